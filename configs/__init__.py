@@ -1,0 +1,1 @@
+"""Tuned YAML files, shipped as `basic_model.configs`."""

@@ -1,0 +1,26 @@
+"""Weight initializers. Without a `seed`, each variable that shares one gets its own values."""
+
+from collections.abc import Callable
+
+import numpy.typing as npt
+import tensorflow.compat.v1 as tf
+
+Initializer = Callable[..., tf.Tensor]
+
+
+def kaiming_initializer(
+    scale: float = 2.0, distribution: str = "truncated_normal", seed: int | None = None
+) -> Initializer:
+    """Variance `scale` / fan-in (He et al. 2015)."""
+    return tf.variance_scaling_initializer(scale, "fan_in", distribution, seed)
+
+
+def xavier_initializer(
+    scale: float = 1.0, distribution: str = "truncated_normal", seed: int | None = None
+) -> Initializer:
+    """Variance `scale` / the mean of fan-in and fan-out (Glorot and Bengio 2010)."""
+    return tf.variance_scaling_initializer(scale, "fan_avg", distribution, seed)
+
+
+def constant_initializer(val: npt.ArrayLike) -> Initializer:
+    return tf.constant_initializer(val)

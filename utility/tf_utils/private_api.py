@@ -1,0 +1,68 @@
+"""Every private TensorFlow name that we use. Each has a test in `tests/utility/test_private_api.py`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.ops import cond_v2
+from tensorflow.python.training.saving import saveable_object_util
+
+# Node attributes that tie an op to the graph it was built in, or to the ordinary executor.
+COLOCATION_ATTRIBUTE = "_class"
+LOWERING_ATTRIBUTE = "_lower_using_switch_merge"
+
+
+def direct_callable(
+    session: tf.Session,
+    feeds: Sequence[tf.Tensor],
+    fetches: Sequence[tf.Tensor],
+    targets: Sequence[tf.Operation],
+    options: tf.RunOptions,
+) -> Callable[..., list[Any]]:
+    """`call(*feed_values, run_metadata=None)` without the per-call work of `Session.run`. It checks no input."""
+    if not hasattr(session, "_make_callable_from_options"):  # a wrapper, such as MonitoredSession
+        return lambda *values, run_metadata=None: session.run(
+            [list(fetches), list(targets)], dict(zip(feeds, values, strict=True)), options, run_metadata
+        )[0]
+    request = config_pb2.CallableOptions(
+        feed=[tensor.name for tensor in feeds],
+        fetch=[tensor.name for tensor in fetches],
+        target=[op.name for op in targets],
+        run_options=options,
+    )
+    return session._make_callable_from_options(request)
+
+
+def is_closed(session: tf.Session) -> bool:
+    return getattr(session, "_closed", False)
+
+
+def is_stateful(op: tf.Operation) -> bool:
+    return op._is_stateful
+
+
+def read_only_inputs(op: tf.Operation) -> Sequence[int]:
+    """Which variables, by input position, a cond, loop or function call is known only to read."""
+    try:
+        return op.get_attr("_read_only_resource_inputs")
+    except ValueError:
+        return ()
+
+
+def functional_cond(condition: tf.Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`tf.cond` as one op, also where TensorFlow 1.x control flow is switched on."""
+    return cond_v2.cond_v2(condition, then, otherwise)
+
+
+def create_slots(optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable]) -> None:
+    """Make the optimizer's state now. Made inside a `cond`, Adam's would get other names."""
+    optimizer._create_slots(list(variables))
+
+
+def saver_variables(saver: tf.train.Saver) -> dict[str, tf.Variable]:
+    """The variables that `saver` writes, by their names in its files."""
+    listed = saver._var_list
+    if isinstance(listed, dict):
+        return dict(listed)
+    return saveable_object_util.op_list_to_dict(listed, convert_variable_to_tensor=False)

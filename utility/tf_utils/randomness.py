@@ -1,0 +1,102 @@
+"""Random draws that are seeded, saved with the run, and the same with and without XLA.
+
+`tf.random.*` is none of these under XLA. Here each draw site keeps its own Philox counter in a variable, and
+everything is derived from Philox's raw bits, which both executors agree on.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from utility.tf_utils.ownership import state_variable
+from utility.tf_utils.scopes import outer_graph
+from utility.tf_utils.variables import assign_values
+
+_SITES = ("basic_model", "random_sites")
+_PHILOX = 1
+_KEY = np.array([0x243F6A8885A308D3], np.uint64)  # any constant serves: sites differ by their counters
+_FRACTION_BITS = 23
+
+
+class RandomStream:
+    """Each method adds one draw site to the graph, which gives new values on every evaluation."""
+
+    def __init__(self, building: Callable[[], AbstractContextManager[Any]] = nullcontext) -> None:
+        self._building = building
+
+    def uniform(self, shape: Any, minval: Any = 0, maxval: Any = 1, dtype: Any = tf.float32) -> tf.Tensor:
+        """Values in [minval, maxval), of a float or an integer type."""
+        with self._building(), tf.name_scope("uniform"):
+            if tf.as_dtype(dtype).is_integer:
+                low = tf.cast(minval, tf.int64)
+                return tf.cast(low + _bits("uniform", shape, tf.int64) % (tf.cast(maxval, tf.int64) - low), dtype)
+            return minval + (maxval - minval) * tf.cast(_fractions("uniform", shape), dtype)
+
+    def normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
+        with self._building(), tf.name_scope("normal"):
+            return mean + stddev * tf.cast(_normals("normal", shape, 1.0), dtype)
+
+    def truncated_normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
+        """Normal values within two `stddev` of the mean."""
+        with self._building(), tf.name_scope("truncated_normal"):
+            return mean + stddev * tf.cast(_normals("truncated_normal", shape, math.erf(math.sqrt(2))), dtype)
+
+    def categorical(self, logits: Any, num_samples: int | None = None, dtype: Any = tf.int32) -> tf.Tensor:
+        """Class numbers for logits of shape [..., classes]: of shape [...], or [..., num_samples]."""
+        with self._building(), tf.name_scope("categorical"):
+            logits = tf.cast(logits, tf.float32)
+            if num_samples is not None:
+                logits = logits[..., None, :] + tf.zeros([num_samples, 1])
+            gumbel = -tf.log(-tf.log(_fractions("categorical", tf.shape(logits))))
+            gumbel.set_shape(logits.shape)
+            return tf.argmax(logits + gumbel, -1, output_type=dtype)
+
+    def permutation(self, size: Any) -> tf.Tensor:
+        """The numbers 0 to size - 1 in random order."""
+        with self._building(), tf.name_scope("permutation"):
+            return tf.math.top_k(_bits("permutation", [size], tf.int32), size).indices
+
+
+def reseed(session: tf.Session, variables: Iterable[tf.Variable], seed: int) -> None:
+    """Start those of `variables` that are draw sites again, from `seed`."""
+    sites = {id(site) for site in session.graph.get_collection(_SITES)}
+    assign_values(session, [(site, _first_counter(seed, site.op.name)) for site in variables if id(site) in sites])
+
+
+def _first_counter(seed: int | None, site: str) -> np.ndarray:
+    name = int.from_bytes(hashlib.sha256(site.encode()).digest()[:16], "little")
+    words = np.random.SeedSequence(None if seed is None else seed % 2**64, spawn_key=[name]).generate_state(2, np.uint64)
+    return (words >> np.uint64(2)).astype(np.int64)  # with room to count up in both words
+
+
+def _bits(kind: str, shape: Any, dtype: tf.DType) -> tf.Tensor:
+    if tf.executing_eagerly():
+        counter = tf.random.uniform([2], maxval=2**62, dtype=tf.int64)
+    else:
+        graph = outer_graph()
+        position = f"{tf.get_variable_scope().name}/{len(graph.get_collection_ref(_SITES))}"
+        site = state_variable(f"random/{kind}", _first_counter(graph.seed, position))
+        graph.get_collection_ref(_SITES).append(site)
+        # Philox counts through one draw in the low word; we count the draws in the high one.
+        counter = site.read_value()
+        with tf.control_dependencies([site.assign(counter + np.array([0, 1], np.int64), read_value=False)]):
+            counter = tf.identity(counter)
+    shape = shape.as_list() if isinstance(shape, tf.TensorShape) else shape
+    return tf.raw_ops.StatelessRandomUniformFullIntV2(
+        shape=tf.cast(shape, tf.int32), key=_KEY, counter=tf.bitcast(counter, tf.uint64), alg=_PHILOX, dtype=dtype
+    )
+
+
+def _fractions(kind: str, shape: Any) -> tf.Tensor:
+    """Uniform float32 values strictly between 0 and 1. No step rounds, so no executor can differ."""
+    steps = tf.bitwise.bitwise_and(_bits(kind, shape, tf.int32), 2**_FRACTION_BITS - 1)
+    return (tf.cast(steps, tf.float32) + 0.5) * 2.0**-_FRACTION_BITS
+
+
+def _normals(kind: str, shape: Any, central_mass: float) -> tf.Tensor:
+    return math.sqrt(2) * tf.math.erfinv((2 * _fractions(kind, shape) - 1) * central_mass)

@@ -1,0 +1,29 @@
+"""Moving values in and out of variables without adding ops."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+
+def assign_values(session: tf.Session, pairs: Iterable[tuple[tf.Variable, Any]]) -> None:
+    """Set variables by feeding their initializers. The arrays must not be changed afterwards."""
+    feeds = {variable.initializer: value for variable, value in pairs}
+    if feeds:
+        session.run(list(feeds), {initializer.inputs[1]: value for initializer, value in feeds.items()})
+
+
+def read_values(session: tf.Session, variables: Sequence[tf.Variable]) -> list[np.ndarray]:
+    return [np.asarray(value) for value in session.run(list(variables))] if variables else []
+
+
+@contextmanager
+def preserved(session: tf.Session, variables: Sequence[tf.Variable]) -> Iterator[None]:
+    """Put `variables` back as they were when the block ends."""
+    values = read_values(session, variables)
+    try:
+        yield
+    finally:
+        assign_values(session, zip(variables, values, strict=True))

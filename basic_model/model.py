@@ -1,0 +1,277 @@
+"""`Model`: a Module with its own session, checkpoints and logs."""
+
+import threading
+import warnings
+import weakref
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.layer import derived
+from basic_model.module import Module
+from basic_model.optim.guarded_update import SKIP_COUNTERS
+from basic_model.storage import summaries, worker_stats
+from basic_model.storage.checkpoint import CheckpointError, find_checkpoints
+from basic_model.storage.checkpoint_folder import CheckpointFolder, best_first
+from basic_model.storage.contents import Contents, GraphSaver
+from utility.debug_tools import display_var_info
+from utility.errors import InputError
+from utility.files import StrPath
+from utility.logger import Logger
+from utility.settings import parse_settings, setting
+from utility.stateful import Stateful
+from utility.tf_utils.functions import Function
+from utility.tf_utils.ownership import STATE, SUMMARIES
+from utility.utils import next_graph_seed, pwc
+from utility.yaml_op import plain_data, save_args
+
+__all__ = ["Model", "Module"]
+
+
+@dataclass
+class ModelSettings:
+    seed: int | None = setting(None, "Seeds the initial weights and `random`.", at_least=0, below=2**63)
+    keep: int = setting(3, "How many of the newest checkpoints stay, besides the best.", at_least=1)
+
+
+class Model(Module):
+    """Builds its graph, opens a session on it and initialises its variables.
+
+    `save` turns on checkpoints in `model_root_dir/model_name`. `log` (the table `log.txt`), `log_tensorboard` and
+    `log_stats` (of `env_stats`) write to `log_root_dir/model_name`. All of these are keys of `args`.
+    """
+
+    model_file: Any = None
+    saver: Any = None
+    writer: Any = None
+    logger: Any = None
+    stats: Any = None
+    graph_summary: Any = None
+
+    _must_resume_exactly = False
+
+    def __init__(
+        self,
+        name: str,
+        args: Mapping[str, Any],
+        sess_config: tf.ConfigProto | None = None,
+        save: bool = False,
+        log: bool = False,
+        log_tensorboard: bool = False,
+        log_params: bool = False,
+        log_stats: bool = False,
+        device: str | None = None,
+        reuse: Any = None,
+        graph: tf.Graph | None = None,
+        *,
+        verbose: bool = True,
+    ) -> None:
+        _require(args, save, "save=True", "model_name", "model_root_dir")
+        _require(args, log or log_tensorboard or log_stats, "logging", "model_name", "log_root_dir")
+        _require(args, log_stats, "log_stats=True", "env_stats")
+        self.__settings = parse_settings(ModelSettings, {key: args[key] for key in ("seed", "keep") if key in args})
+        self.__saves = save
+        self.__stats_lock = threading.Lock()
+        self.__saver_size: int | None = None
+        self.__folders: dict[Path, CheckpointFolder] = {}
+        # What is in here must not refer to the Model, so that a dropped one is cleaned up too.
+        self.__resources = ExitStack()
+        weakref.finalize(self, self.__resources.close)
+        graph = graph or tf.Graph()
+        self.sess = self.__session = tf.Session(graph=graph, config=sess_config or _default_session_config())
+        try:
+            super().__init__(name, args, graph, "", log_tensorboard, log_params, device, reuse)
+            with self._owning():
+                if log_tensorboard:
+                    self.graph_summary = self._setup_tensorboard_summary()
+                if log_stats:
+                    self.stats = self._setup_stats_logs(args["env_stats"])
+                if save:
+                    self.__current_saver()
+            self._ownership.initialize_in(self.__session)
+            self.__open_outputs(log, log_tensorboard or log_stats)
+        except BaseException:
+            self.__release()
+            raise
+        if verbose:
+            display_var_info(self.trainable_variables)
+            self.print_construction_complete()
+
+    @derived
+    def model_name(self) -> str:
+        return str(self.args.get("model_name", self.name))
+
+    @derived
+    def skipped_updates(self) -> int:
+        """How many updates were skipped because a gradient was NaN or infinite."""
+        totals = [counters.total for counters in self._ownership.owned(SKIP_COUNTERS)]
+        return int(sum(self.__session.run(totals)))
+
+    def function(
+        self,
+        inputs: Iterable[Any],
+        outputs: Any,
+        updates: Iterable[Any] | None = None,
+        givens: Mapping[tf.Tensor, Any] | None = None,
+    ) -> Function:
+        """A fast callable `f(*inputs)` on this session. `f.repeat(*stacked_inputs)` runs it in one compiled loop."""
+        return Function(inputs, outputs, updates, givens, self.__session, self._must_resume_exactly)
+
+    def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
+        """Write a checkpoint, whole or not at all, and return its prefix. The one of highest `score` is kept."""
+        if not self.__saves:
+            warnings.warn(f"Nothing was saved: {self.name!r} was built with save=False.", stacklevel=2)
+            return None
+        prefix = self._save_contents(self._checkpoint_contents(), score)
+        if print_terminal_info:
+            pwc(f"Saved {self.model_name} to {prefix}", "magenta")
+        return prefix
+
+    def restore(self, model_file: StrPath | None = None, partial: bool = False, best: bool = False) -> bool:
+        """Load the newest whole checkpoint, or the `best`, from a folder or a prefix; by default our own.
+
+        Loads everything, or raises and loads nothing; with `partial`, loads what fits and warns of the rest.
+        Returns False only if no `model_file` is given and nothing has been saved yet.
+        """
+        _require(self.args, not (model_file or self.model_file), "restore() with no path", "model_name", "model_root_dir")
+        path = Path(model_file or self.model_file).expanduser()
+        checkpoints = find_checkpoints(path)
+        if not checkpoints and model_file is None:
+            pwc(f"Nothing to restore: {path.parent} has no checkpoint yet.", "magenta")
+            return False
+        if not checkpoints:
+            raise CheckpointError(f"There is no checkpoint at {path}. Give its folder, or its path without `.index`.")
+        if best and not (checkpoints := best_first(checkpoints)):
+            raise CheckpointError(f"No checkpoint at {path} has a score. Save with score=, or restore the newest.")
+        checkpoint, _ = self._checkpoint_contents().load_first_whole(checkpoints, partial)
+        pwc(f"Restored {self.model_name} from {checkpoint.prefix}", "magenta")
+        return True
+
+    def record_stats(self, **values: Any) -> None:
+        """Write some of `env_stats` for `worker_no`, at `global_step` or else at that worker's count of calls."""
+        if self.stats is None:
+            raise InputError("record_stats needs a Model built with log_stats=True.")
+        with self.__stats_lock:
+            self._record_stats_impl(values)
+
+    def log_tabular(self, key: object, value: object) -> None:
+        self.__logger().log_tabular(key, value)
+
+    def dump_tabular(self, print_terminal_info: bool = True) -> None:
+        self.__logger().dump_tabular(print_terminal_info)
+
+    def print_construction_complete(self) -> None:
+        pwc(f"{self.name} has been constructed.", "cyan")
+
+    def close(self) -> None:
+        """Flush the logs, and release the session and the checkpoint folder."""
+        self.__release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if callable(type(self).close):  # the class's, as an old subclass may use the attribute for data
+                type(self).close(self)
+        finally:
+            self.__release()
+
+    def _setup_saver(self) -> tf.train.Saver:
+        # A Saver writes no file at all for no variables.
+        return GraphSaver(self.global_variables or [tf.Variable(0, name="no_variables", collections=[STATE])])
+
+    def _setup_logger(self, log_dir: str, model_name: str) -> Logger:
+        return Logger(log_dir, exp_name=model_name)
+
+    def _setup_writer(self, writer_dir: str) -> tf.summary.FileWriter:
+        return summaries.open_writer(Path(writer_dir), self.__session.graph)
+
+    def _setup_model_path(self, root_dir: str, model_name: str) -> str:
+        return str(Path(root_dir, model_name, "ckpt").expanduser())
+
+    def _setup_tensorboard_summary(self) -> tf.Tensor:
+        return summaries.merged(self._ownership.owned(SUMMARIES))
+
+    def _setup_stats_logs(self, env_stats: Mapping[str, Any]) -> list[worker_stats.WorkerStats]:
+        return worker_stats.build_stats(env_stats)
+
+    def _save_args(self, log_dir: str) -> None:
+        save_args(plain_data(self.args, describe=repr), filename=Path(log_dir, "args.yaml"))
+
+    def _record_stats_impl(self, values: Mapping[str, Any]) -> None:
+        worker_stats.record(self.__session, self.writer, self.stats, values)
+
+    def _time_to_save(self, steps: int, interval: int = 100) -> bool:
+        return steps % interval == 0
+
+    def _before_building(self) -> None:
+        seed = next_graph_seed() if self.__settings.seed is None else self.__settings.seed
+        if seed is not None:
+            self.__session.graph.seed = seed
+        with self._owning():
+            self._ownership.become_host()
+
+    def _checkpoint_contents(self) -> Contents:
+        workers = self.stats if isinstance(self.stats, list) else []
+        counters = [worker["counter"] for worker in workers if isinstance(worker, dict) and "counter" in worker]
+        saver = self.__current_saver()
+        objects: dict[str, Stateful] = {"model": self} if isinstance(self, Stateful) else {}
+        return Contents(self.__session, saver, self._ownership.owned(STATE), counters, objects)
+
+    def _save_contents(self, contents: Contents, score: float | None) -> str:
+        prefix = Path(self.model_file)
+        if prefix not in self.__folders:
+            self.__folders[prefix] = CheckpointFolder(prefix, self.__settings.keep)
+            self.__resources.callback(self.__folders[prefix].release)
+        score = None if score is None else float(score)
+        return str(self.__folders[prefix].save(contents.save_variables, contents.state(), score).prefix)
+
+    def __current_saver(self) -> tf.train.Saver:
+        """`saver`, made again if variables were added since it was made."""
+        size = len(self.global_variables)
+        if self.saver is None or self.__saver_size not in (None, size):
+            with self._owning():
+                self.saver = self._setup_saver()
+        self.__saver_size = size
+        return self.saver
+
+    def __open_outputs(self, table: bool, events: bool) -> None:
+        """Last of all, so that a model that fails to build leaves nothing on disk."""
+        if self.args.get("model_name") is None:
+            return
+        if self.args.get("model_root_dir") is not None:
+            self.model_file = self._setup_model_path(self.args["model_root_dir"], self.model_name)
+        if self.args.get("log_root_dir") is not None:
+            log_dir = str(Path(self.args["log_root_dir"], self.model_name).expanduser())
+            Path(log_dir).mkdir(parents=True, exist_ok=True)
+            self._save_args(log_dir)
+            if table:
+                self.logger = self._setup_logger(log_dir, self.model_name)
+            if events:
+                with self._owning():
+                    self.writer = self._setup_writer(log_dir)
+                self.__resources.callback(getattr(self.writer, "close", lambda: None))
+
+    def __logger(self) -> Logger:
+        if self.logger is None:
+            raise InputError("log_tabular and dump_tabular need a Model built with log=True.")
+        return self.logger
+
+    def __release(self) -> None:
+        self.__resources.close()
+        self.__session.close()
+
+
+def _require(args: Mapping[str, Any], needed: bool, purpose: str, *keys: str) -> None:
+    missing = [key for key in keys if needed and args.get(key) in (None, "")]
+    if missing:
+        raise InputError(f"{purpose} needs {' and '.join(missing)} in args. Add {'it' if len(missing) == 1 else 'them'}.")
+
+
+def _default_session_config() -> tf.ConfigProto:
+    return tf.ConfigProto(allow_soft_placement=True, gpu_options=tf.GPUOptions(allow_growth=True))

@@ -1,0 +1,47 @@
+"""Computing and clipping gradients, and their histograms."""
+
+from collections.abc import Sequence
+
+import tensorflow.compat.v1 as tf
+
+from utility.errors import InputError
+
+Pairs = Sequence[tuple[tf.Tensor, tf.Variable]]
+
+
+def clipped_gradients(
+    loss: tf.Tensor, optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable], clip_norm: float | None
+) -> list[tuple[tf.Tensor, tf.Variable]]:
+    """Dense gradients within the global norm `clip_norm`, for those of `variables` that have one."""
+    variables = list({id(variable): variable for variable in variables}.values())
+    if not variables:
+        raise InputError("tvars is empty, so there is nothing to train. Pass some variables, or build layers first.")
+    pairs = with_gradients(optimizer.compute_gradients(loss, variables))
+    gradients = [gradient for gradient, _ in pairs]
+    if clip_norm is not None:
+        gradients, _ = tf.clip_by_global_norm(gradients, clip_norm)
+    return [(gradient, variable) for gradient, (_, variable) in zip(gradients, pairs, strict=True)]
+
+
+def with_gradients(pairs: Pairs) -> list[tuple[tf.Tensor, tf.Variable]]:
+    """The pairs that have a gradient, made dense: the norm of a sparse one counts a repeated row wrongly."""
+    pairs = list(pairs)
+    kept = [(_dense(gradient, variable), variable) for gradient, variable in pairs if gradient is not None]
+    if not kept:
+        names = ", ".join(variable.op.name for _, variable in pairs[:5])
+        raise InputError(f"The loss has no gradient for any of tvars ({names}). Check that it depends on them.")
+    return kept
+
+
+def add_histograms(scope: str, pairs: Pairs) -> None:
+    """A histogram summary `scope/<variable>` of each pair's finite values."""
+    with tf.name_scope(scope):
+        for values, variable in pairs:
+            flat = tf.reshape(values, [-1])
+            tf.summary.histogram(variable.op.name, tf.boolean_mask(flat, tf.is_finite(flat)))
+
+
+def _dense(gradient: tf.Tensor | tf.IndexedSlices, variable: tf.Variable) -> tf.Tensor:
+    if isinstance(gradient, tf.IndexedSlices):
+        return tf.unsorted_segment_sum(gradient.values, gradient.indices, variable.shape[0])
+    return tf.convert_to_tensor(gradient, variable.dtype.base_dtype)

@@ -1,0 +1,1 @@
+"""What a Model keeps on disk: checkpoints, summaries and per-worker stats."""

@@ -1,0 +1,168 @@
+"""One checkpoint's files: writing, finding and verifying them. `docs/checkpoints.md` describes the format."""
+
+import glob
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.storage import state_codec
+from utility.errors import InputError
+
+FORMAT_VERSION = 1
+
+INDEX = ".index"  # TensorFlow's; a checkpoint exists from the moment that this file does
+MANIFEST = ".manifest.json"
+BULK = ".bulk.npz"
+_STATE = ".state.json"
+_ARRAYS = ".arrays.npz"
+
+BULK_ARRAY_BYTES = 2**20
+BULK_TOTAL_BYTES = 64 * 2**20
+
+
+class CheckpointError(InputError):
+    """A checkpoint is missing, or can't be loaded."""
+
+
+class DamagedCheckpointError(CheckpointError):
+    """This checkpoint isn't whole, so the one before it may be tried."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The files that share a prefix. Without a manifest it is a plain Saver checkpoint, as from 1.15."""
+
+    prefix: Path
+
+    def file(self, suffix: str) -> Path:
+        return self.prefix.with_name(self.prefix.name + suffix)
+
+    def files(self) -> list[Path]:
+        own = re.compile(re.escape(self.prefix.name) + r"\.(index|data-\d+-of-\d+|\w+\.(json|npz))")
+        return sorted(path for path in self.prefix.parent.iterdir() if own.fullmatch(path.name))
+
+    @property
+    def number(self) -> int:
+        match = re.search(r"-(\d+)$", self.prefix.name)
+        return int(match[1]) if match else -1
+
+    @property
+    def is_ours(self) -> bool:
+        return self.file(MANIFEST).exists() or self.file(_STATE).exists()
+
+    @property
+    def score(self) -> float | None:
+        try:
+            return self.manifest().get("score")
+        except DamagedCheckpointError:
+            return None
+
+    def write(self, save_variables: Callable[[str], object], state: Any, score: float | None) -> None:
+        """Write all files. It isn't atomic; `CheckpointFolder` makes it so."""
+        arrays: dict[str, np.ndarray] = {}
+        self.file(_STATE).write_text(json.dumps(state_codec.encode(state, arrays), separators=(",", ":")))
+        bulk = {name: array for name, array in arrays.items() if array.nbytes >= BULK_ARRAY_BYTES}
+        if sum(array.nbytes for array in bulk.values()) < BULK_TOTAL_BYTES:
+            bulk = {}
+        for suffix, members in [(BULK, bulk), (_ARRAYS, {n: a for n, a in arrays.items() if n not in bulk})]:
+            if members:
+                np.savez(self.file(suffix), allow_pickle=False, **members)
+        save_variables(str(self.prefix))
+        files = {path.name.removeprefix(self.prefix.name): _file_hash(path) for path in self.files()}
+        manifest = {"format": FORMAT_VERSION, "score": score, "files": files}
+        self.file(MANIFEST).write_text(json.dumps({**manifest, "sha256": _json_hash(manifest)}, indent=1) + "\n")
+
+    def manifest(self) -> dict[str, Any]:
+        """The verified manifest; empty for a plain Saver checkpoint."""
+        if not self.is_ours:
+            return {}
+        try:
+            manifest = json.loads(self.file(MANIFEST).read_bytes())
+            is_whole = manifest.pop("sha256") == _json_hash(manifest)
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+            is_whole = False
+        if not is_whole:
+            raise DamagedCheckpointError(f"{self.file(MANIFEST)} is missing or damaged")
+        if manifest["format"] > FORMAT_VERSION:
+            raise CheckpointError(
+                f"{self.prefix} has format {manifest['format']}, and this basic-model reads up to {FORMAT_VERSION}. "
+                "Upgrade basic-model."
+            )
+        return manifest
+
+    def read(self, names: Iterable[str], with_bulk: bool = True) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """Those of the named variables that it has, and its other state. Without `with_bulk`, bulk arrays are None."""
+        listed = {name: digest for name, digest in self.manifest().get("files", {}).items() if with_bulk or name != BULK}
+        if BULK in listed and not self.file(BULK).exists():
+            raise DamagedCheckpointError(f"{self.file(BULK)} is gone; only the newest two checkpoints keep bulk state")
+        try:
+            for suffix, digest in listed.items():
+                if _file_hash(self.file(suffix)) != digest:
+                    raise DamagedCheckpointError(f"{self.file(suffix)} doesn't match its checksum")
+            with self._literal_prefix() as prefix:
+                reader = tf.train.NewCheckpointReader(prefix)
+                variables = {name: np.asarray(reader.get_tensor(name)) for name in names if reader.has_tensor(name)}
+            return variables, self._read_state(listed)
+        except FileNotFoundError as error:
+            raise DamagedCheckpointError(f"{error.filename} is missing") from None
+        except (tf.errors.OpError, RuntimeError, IndexError) as error:  # the reader's types for a bad plain checkpoint
+            raise DamagedCheckpointError(f"{self.prefix} can't be read: {error}") from None
+
+    def _read_state(self, listed: Mapping[str, str]) -> dict[str, Any]:
+        if _STATE not in listed:
+            return {}
+        with ExitStack() as stack:
+            paths = [self.file(suffix) for suffix in (_ARRAYS, BULK) if suffix in listed]
+            archives = [stack.enter_context(np.load(path, allow_pickle=False)) for path in paths]
+            homes = {name: archive for archive in archives for name in archive.files}
+            data = json.loads(self.file(_STATE).read_bytes())
+            return state_codec.decode(data, lambda name: homes[name][name] if name in homes else None)
+
+    @contextmanager
+    def _literal_prefix(self) -> Iterator[str]:
+        """TensorFlow's reader takes its path for a pattern, and so misses one such as `hidden=[64]/ckpt`."""
+        if glob.escape(str(self.prefix)) == str(self.prefix):
+            yield str(self.prefix)
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            for path in self.files():
+                Path(folder, "ckpt" + path.name.removeprefix(self.prefix.name)).symlink_to(path.absolute())
+            yield str(Path(folder, "ckpt"))
+
+
+def find_checkpoints(path: Path) -> list[Checkpoint]:
+    """The checkpoints in a folder, or those called `prefix` and `prefix-<number>`. Newest first."""
+    is_folder = path.is_dir() and not Checkpoint(path.absolute()).file(INDEX).exists()
+    folder = path if is_folder else path.parent
+    family = ".+" if is_folder else re.escape(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path.name)) + r"(-\d+)?"
+    names = [file.stem for file in folder.iterdir() if file.suffix == INDEX] if folder.is_dir() else []
+    found = [Checkpoint(folder / name) for name in names if re.fullmatch(family, name)]
+    # Only another Saver's word for the latest is needed, as we number ours. The folder it names may have moved.
+    latest = _latest_name(folder)
+    return sorted(found, key=lambda c: (c.prefix.name == latest and not c.is_ours, c.number, c.prefix), reverse=True)
+
+
+def _latest_name(folder: Path) -> str | None:
+    try:
+        state = tf.train.get_checkpoint_state(str(folder))
+    except ValueError:
+        return None
+    return re.split(r"[/\\]", state.model_checkpoint_path)[-1] if state else None
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _json_hash(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()

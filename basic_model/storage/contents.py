@@ -1,0 +1,108 @@
+"""What of a live model goes into a checkpoint, and how it comes back: all of it, or nothing."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.storage.checkpoint import Checkpoint, CheckpointError, DamagedCheckpointError
+from utility.stateful import Stateful, state_misfits
+from utility.tf_utils.private_api import saver_variables
+from utility.tf_utils.variables import assign_values, read_values
+
+_FRAMEWORK = "framework_variables"
+
+
+class GraphSaver(tf.train.Saver):
+    """A Saver that can be called from eager code, as in any program that hasn't switched TensorFlow 2 off."""
+
+    def save(self, sess: tf.Session, *args: Any, **kwargs: Any) -> str:
+        with sess.graph.as_default():
+            return super().save(sess, *args, **kwargs)
+
+    def restore(self, sess: tf.Session, save_path: str) -> None:
+        with sess.graph.as_default():
+            super().restore(sess, save_path)
+
+
+@dataclass
+class Contents:
+    """`framework` variables and those in `optional` may be missing from a checkpoint."""
+
+    session: tf.Session
+    saver: tf.train.Saver
+    framework: Sequence[tf.Variable]
+    optional: Sequence[tf.Variable]
+    objects: dict[str, Stateful] = field(default_factory=dict)
+
+    def save_variables(self, prefix: str) -> None:
+        with self.session.graph.as_default():
+            self.saver.save(self.session, prefix, write_meta_graph=False, write_state=False)
+
+    def state(self) -> dict[str, Any]:
+        names = [variable.op.name for variable in self.framework]
+        framework = dict(zip(names, read_values(self.session, self.framework), strict=True))
+        return {_FRAMEWORK: framework, **{name: item.get_state() for name, item in self.objects.items()}}
+
+    def load_first_whole(
+        self, checkpoints: Sequence[Checkpoint], partial: bool = False, with_bulk: bool = True
+    ) -> tuple[Checkpoint, dict[str, Any]]:
+        """Load the first of `checkpoints` that isn't damaged. Returns it, and the state that it holds."""
+        variables = saver_variables(self.saver)
+        damage: list[str] = []
+        for checkpoint in checkpoints:
+            try:
+                values, state = checkpoint.read(variables, with_bulk)
+            except DamagedCheckpointError as error:
+                damage.append(str(error))
+                continue
+            if damage:
+                warnings.warn(f"{'; '.join(damage)}. Loading {checkpoint.prefix} instead.", stacklevel=3)
+            self._load(checkpoint, variables, values, state, partial)
+            return checkpoint, state
+        raise CheckpointError("No checkpoint is whole, so nothing was loaded. Restore a backup of one:" + _listed(damage))
+
+    def _load(
+        self,
+        checkpoint: Checkpoint,
+        variables: Mapping[str, tf.Variable],
+        values: Mapping[str, np.ndarray],
+        state: Mapping[str, Any],
+        partial: bool,
+    ) -> None:
+        optional = {id(variable) for variable in [*self.optional, *self.framework]}
+        saved = [(name, variable, values.get(name)) for name, variable in variables.items()]
+        saved += [(v.op.name, v, state.get(_FRAMEWORK, {}).get(v.op.name)) for v in self.framework]
+        saved = [entry for entry in saved if entry[2] is not None or id(entry[1]) not in optional]
+        misfits = {name: misfit for name, variable, value in saved if (misfit := _misfit(variable, value))}
+        problems = [f"{name} {misfit}" for name, misfit in misfits.items()]
+        # A plain Saver checkpoint has variables only.
+        objects = {name: state_misfits(item, state.get(name)) for name, item in self.objects.items() if state}
+        problems += [misfit for found in objects.values() for misfit in found]
+        if problems and not partial:
+            raise CheckpointError(
+                f"{checkpoint.prefix} doesn't fit this model, so nothing was loaded. Build the model as it was "
+                "when saved, or restore with partial=True to load what fits:" + _listed(problems)
+            )
+        assign_values(self.session, [(variable, value) for name, variable, value in saved if name not in misfits])
+        for name in [name for name, found in objects.items() if not found]:
+            self.objects[name].set_state(state[name])
+        if problems:
+            warnings.warn(f"Restored {checkpoint.prefix}, except that:" + _listed(problems), stacklevel=4)
+
+
+def _misfit(variable: tf.Variable, value: np.ndarray | None) -> str | None:
+    if value is None:
+        return "is missing from the checkpoint"
+    if not variable.shape.is_compatible_with(value.shape):
+        return f"has shape {variable.shape} here, but {value.shape} in the checkpoint"
+    if tf.as_dtype(value.dtype) != variable.dtype.base_dtype:
+        return f"is {variable.dtype.base_dtype.name} here, but {value.dtype} in the checkpoint"
+    return None
+
+
+def _listed(lines: Sequence[str]) -> str:
+    return "".join(f"\n  {line}" for line in lines)

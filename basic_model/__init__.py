@@ -1,33 +1,29 @@
 """A graph-mode, TF1-compatible model framework for reinforcement learning."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from utility.lazy_exports import lazy_exports
 
 if TYPE_CHECKING:
-    from basic_model.layer import Layer
-    from basic_model.model import Model
-    from basic_model.module import Module
-    from basic_model.rl.config import config_names, load_config
-    from basic_model.rl.runs import evaluate, resume, train
-    from utility.errors import InputError
+    from basic_model.layer import Layer as Layer
+    from basic_model.model import Model as Model
+    from basic_model.module import Module as Module
+    from basic_model.rl.config import load_config as load_config
+    from basic_model.rl.config import shipped_configs as shipped_configs
+    from basic_model.rl.outcomes import Interrupted as Interrupted
+    from basic_model.rl.outcomes import TrainingError as TrainingError
+    from basic_model.rl.runs import evaluate as evaluate
+    from basic_model.rl.runs import resume as resume
+    from basic_model.rl.runs import train as train
+    from utility.errors import InputError as InputError
 
-__all__ = ["InputError", "Layer", "Model", "Module", "config_names", "evaluate", "load_config", "resume", "train"]
-
-# Imported on first use: TensorFlow takes seconds to load, and `--help` must not wait for it.
-_HOMES = {
-    "InputError": "utility.errors",
-    "Layer": "basic_model.layer",
-    "Model": "basic_model.model",
-    "Module": "basic_model.module",
-    "config_names": "basic_model.rl.config",
-    "load_config": "basic_model.rl.config",
-    "evaluate": "basic_model.rl.runs",
-    "resume": "basic_model.rl.runs",
-    "train": "basic_model.rl.runs",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+__all__, __getattr__ = lazy_exports(
+    {
+        "basic_model.layer": ["Layer"],
+        "basic_model.model": ["Model", "Module"],
+        "basic_model.rl.config": ["load_config", "shipped_configs"],
+        "basic_model.rl.outcomes": ["Interrupted", "TrainingError"],
+        "basic_model.rl.runs": ["evaluate", "resume", "train"],
+        "utility.errors": ["InputError"],
+    }
+)

@@ -137,7 +137,9 @@ class Model(Module):
         Loads everything, or raises and loads nothing; with `partial`, loads what fits and warns of the rest.
         Returns False only if no `model_file` is given and nothing has been saved yet.
         """
-        _require(self.args, not (model_file or self.model_file), "restore() with no path", "model_name", "model_root_dir")
+        _require(
+            self.args, not (model_file or self.model_file), "restore() with no path", "model_name", "model_root_dir"
+        )
         path = Path(model_file or self.model_file).expanduser()
         checkpoints = find_checkpoints(path)
         if not checkpoints and model_file is None:
@@ -270,7 +272,9 @@ class Model(Module):
 def _require(args: Mapping[str, Any], needed: bool, purpose: str, *keys: str) -> None:
     missing = [key for key in keys if needed and args.get(key) in (None, "")]
     if missing:
-        raise InputError(f"{purpose} needs {' and '.join(missing)} in args. Add {'it' if len(missing) == 1 else 'them'}.")
+        raise InputError(
+            f"{purpose} needs {' and '.join(missing)} in args. Add {'it' if len(missing) == 1 else 'them'}."
+        )
 
 
 def _default_session_config() -> tf.ConfigProto:

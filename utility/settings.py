@@ -36,9 +36,14 @@ def setting(
     above: float | None = None,
     at_most: float | None = None,
     below: float | None = None,
+    adjustable: bool = False,
 ) -> Any:
-    """A dataclass field with its meaning and bounds. A subclass that gives a new default inherits both."""
-    metadata = {"doc": doc, "at_least": at_least, "above": above, "at_most": at_most, "below": below}
+    """A dataclass field with its meaning and bounds. An `adjustable` one may be changed when a run is resumed.
+
+    A subclass that only gives a new default inherits the rest.
+    """
+    bounds = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
+    metadata = {"doc": doc, "adjustable": adjustable, **bounds}
     if isinstance(default, list | dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
@@ -96,7 +101,9 @@ def describe_kind(kind: Any) -> str:
     if origin is Literal:
         return " or ".join(map(str, arguments))
     if (origin or kind) in (list, tuple, Sequence):
-        return "a list" + (f", each item {describe_kind(arguments[0])}" if arguments and arguments[0] is not Any else "")
+        return "a list" + (
+            f", each item {describe_kind(arguments[0])}" if arguments and arguments[0] is not Any else ""
+        )
     if (origin or kind) in (dict, Mapping) or dataclasses.is_dataclass(kind):
         return "a mapping"
     return _KIND_NAMES.get(kind, getattr(kind, "__name__", str(kind)))

@@ -126,7 +126,9 @@ def _cleared(value: Any) -> Any:
 
 def _misfits(current: Any, state: Any, path: str) -> Iterable[str]:
     if isinstance(current, Stateful):
-        yield from _key_misfits({name: getattr(current, name, None) for name in current.stateful_fields_names}, state, path)
+        yield from _key_misfits(
+            {name: getattr(current, name, None) for name in current.stateful_fields_names}, state, path
+        )
     elif isinstance(current, dict):
         if _restores_in_place(current):
             yield from _key_misfits(current, state, path)

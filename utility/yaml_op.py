@@ -56,7 +56,9 @@ class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         """Quote whatever our reader would take for something other than this text."""
         lookalike = FLOAT.match(text) or NUMBER_WITH_COMMA.match(text) or text.lstrip("+-")[:2] in ("0o", "0x", "0b")
-        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if lookalike or not text.isprintable() else None)
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", text, '"' if lookalike or not text.isprintable() else None
+        )
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

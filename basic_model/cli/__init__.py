@@ -1,0 +1,43 @@
+"""The `basic-model` command. Each subcommand is a file with `add_arguments` and `run`."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from basic_model.cli import configs, evaluate, resume, terminal, train
+from basic_model.rl.outcomes import Interrupted, TrainingError
+from utility.errors import InputError
+
+_COMMANDS = {"train": train, "resume": resume, "eval": evaluate, "configs": configs}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0, 2 for bad input, 128 plus the signal if one stopped it, and 1 for other failures."""
+    command, options = _parse(list(sys.argv[1:] if argv is None else argv))
+    try:
+        with terminal.messages_on_stderr():
+            _COMMANDS[command].run(options)
+    except Interrupted as stop:
+        terminal.print_summary(stop.result)
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        terminal.say("Stopped at once. Checkpoints from before are kept.")
+        return 128 + signal.SIGINT
+    except (InputError, TrainingError) as error:
+        terminal.say(f"Error: {error}")
+        return 2 if isinstance(error, InputError) else 1
+    return 0
+
+
+def _parse(argv: list[str]) -> tuple[str, argparse.Namespace]:
+    parser = argparse.ArgumentParser(prog="basic-model", description="Train, resume and evaluate agents.")
+    parser.add_argument("--version", action="version", version=f"basic-model {metadata.version('basic-model')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    if not argv or argv[0] not in _COMMANDS:
+        parser.parse_args(argv)  # exits, with the help or an error
+    # Only a parser without subcommands lets overrides stand on both sides of an option.
+    return argv[0], commands.choices[argv[0]].parse_intermixed_args(argv[1:])

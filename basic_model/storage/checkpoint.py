@@ -101,7 +101,9 @@ class Checkpoint:
 
     def read(self, names: Iterable[str], with_bulk: bool = True) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """Those of the named variables that it has, and its other state. Without `with_bulk`, bulk arrays are None."""
-        listed = {name: digest for name, digest in self.manifest().get("files", {}).items() if with_bulk or name != BULK}
+        listed = {
+            name: digest for name, digest in self.manifest().get("files", {}).items() if with_bulk or name != BULK
+        }
         if BULK in listed and not self.file(BULK).exists():
             raise DamagedCheckpointError(f"{self.file(BULK)} is gone; only the newest two checkpoints keep bulk state")
         try:

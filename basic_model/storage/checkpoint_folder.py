@@ -10,22 +10,12 @@ from typing import Any
 import filelock
 import tensorflow.compat.v1 as tf
 
-from basic_model.storage.checkpoint import BULK, INDEX, MANIFEST, Checkpoint, CheckpointError, find_checkpoints
+from basic_model.storage.checkpoint import BULK, INDEX, MANIFEST, Checkpoint, find_checkpoints
 from utility import files
+from utility.folder_lock import lock_folder
 
 _KEEP_BULK = 2
 _one_save_at_a_time = threading.Lock()  # the file lock is shared by the Models of one process
-
-
-def lock_folder(folder: Path) -> filelock.BaseFileLock:
-    """Become the folder's only writing process, until `release()` or until the process ends, however it ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder.resolve() / ".lock", thread_local=False, is_singleton=True)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise CheckpointError(f"Another process is writing to {folder}. Stop it, or use another folder.") from None
-    return lock
 
 
 def best_first(checkpoints: list[Checkpoint]) -> list[Checkpoint]:

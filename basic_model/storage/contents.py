@@ -63,7 +63,9 @@ class Contents:
                 warnings.warn(f"{'; '.join(damage)}. Loading {checkpoint.prefix} instead.", stacklevel=3)
             self._load(checkpoint, variables, values, state, partial)
             return checkpoint, state
-        raise CheckpointError("No checkpoint is whole, so nothing was loaded. Restore a backup of one:" + _listed(damage))
+        raise CheckpointError(
+            "No checkpoint is whole, so nothing was loaded. Restore a backup of one:" + _listed(damage)
+        )
 
     def _load(
         self,

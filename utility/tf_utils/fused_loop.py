@@ -37,7 +37,7 @@ def build_loop(
     outputs = [result for result in subgraph.results if isinstance(result, tf.Tensor)]
 
     def body(index: tf.Tensor, arrays: list[tf.TensorArray]) -> tuple[tf.Tensor, list[tf.TensorArray]]:
-        slices = {name: _slice(stack, index) for name, stack in stacks.items()}
+        slices = {name: tf.gather(stack, index) for name, stack in stacks.items()}
         results = subgraph.copy({**constants, **slices}, edges, for_xla=True)
         values = [result for result in results if isinstance(result, tf.Tensor)]
         with tf.control_dependencies([result for result in results if isinstance(result, tf.Operation)]):
@@ -52,7 +52,3 @@ def build_loop(
 
     done, *stacked = loop()
     return stacked, done.op
-
-
-def _slice(stack: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
-    return tf.gather(stack, index)

@@ -60,7 +60,9 @@ def ordering_edges(subgraph: Subgraph, outputs: Sequence[tf.Tensor], updates: Se
     return edges
 
 
-def _stages(subgraph: Subgraph, outputs: Sequence[tf.Tensor], updates: Sequence[tf.Operation]) -> dict[tf.Operation, int]:
+def _stages(
+    subgraph: Subgraph, outputs: Sequence[tf.Tensor], updates: Sequence[tf.Operation]
+) -> dict[tf.Operation, int]:
     """0 for what the outputs need, and n for what update n is the first to need."""
     stages = dict.fromkeys(subgraph.ops, 0)
     for number, update in reversed(list(enumerate(updates, 1))):

@@ -70,7 +70,9 @@ def reseed(session: tf.Session, variables: Iterable[tf.Variable], seed: int) -> 
 
 def _first_counter(seed: int | None, site: str) -> np.ndarray:
     name = int.from_bytes(hashlib.sha256(site.encode()).digest()[:16], "little")
-    words = np.random.SeedSequence(None if seed is None else seed % 2**64, spawn_key=[name]).generate_state(2, np.uint64)
+    words = np.random.SeedSequence(None if seed is None else seed % 2**64, spawn_key=[name]).generate_state(
+        2, np.uint64
+    )
     return (words >> np.uint64(2)).astype(np.int64)  # with room to count up in both words
 
 

@@ -1,0 +1,33 @@
+"""Play greedy episodes with a run's checkpoint."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from contextlib import redirect_stdout
+
+import basic_model
+from utility.utils import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_dir", metavar="DIR", help="the run's folder")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="such as env.kwargs.g=9")
+    parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many (default: 10)")
+    parser.add_argument("--best", action="store_true", help="the checkpoint that evaluated best, not the newest")
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds the episodes (default: 0)")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def run(options: argparse.Namespace) -> None:
+    with redirect_stdout(sys.stderr):  # what the user's code prints must not get into the JSON
+        result = basic_model.evaluate(
+            options.run_dir, options.overrides, episodes=options.episodes, best=options.best, seed=options.seed
+        )
+    if options.json:
+        print(json.dumps(dataclasses.asdict(result)))
+        return
+    spread = f"{result.mean_return:.5g} +/- {result.std_return:.3g}"
+    print(f"Return {spread} over {result.episodes} episodes, with the checkpoint of step {result.step:,}.")
+    for name, value in result.info.items():
+        print(f"  {printable(name)}: {value:.5g}")

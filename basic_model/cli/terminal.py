@@ -1,0 +1,82 @@
+"""What the commands print. Results go to standard output, and all else to standard error."""
+
+import logging
+import os
+import re
+import shlex
+import shutil
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tqdm import tqdm
+
+from basic_model.rl.outcomes import RunResult
+from utility.utils import printable
+
+_COLOUR = r"\x1b\[[0-9;]*m"  # Gymnasium colours its warnings
+
+
+def say(message: object) -> None:
+    """Print above the progress bar. Terminal codes in names from files or from the user are spelt out."""
+    tqdm.write("\n".join(map(printable, str(message).split("\n"))), sys.stderr)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def messages_on_stderr() -> Iterator[None]:
+    """Our notes and each distinct warning as plain lines, and none of TensorFlow's start-up chatter."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    seen: set[str] = set()
+
+    def show(message: object, *_: object, **__: object) -> None:
+        if str(message) not in seen:
+            seen.add(str(message))
+            say(f"Warning: {re.sub(_COLOUR, '', str(message)).removeprefix('WARN: ')}")
+
+    log, handler = logging.getLogger("basic_model"), _Handler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    log.propagate = False
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+        log.propagate = True
+
+
+def print_summary(result: RunResult) -> None:
+    folder = printable(shlex.quote(str(result.run_dir)))
+    print(
+        f"{'Finished' if result.finished else 'Stopped and saved'} at step {result.step:,}, after {result.seconds:,.0f} s."
+    )
+    lines = {
+        "Training return": None if result.mean_return is None else f"{result.mean_return:.5g}",
+        "Greedy return": None if result.eval_return is None else f"{result.eval_return:.5g}",
+        "Best greedy return": None if result.best_eval_return is None else f"{result.best_eval_return:.5g}",
+        "Run": folder,
+        "Curves": f"{_command('tensorboard')} --logdir {folder}",
+        "Evaluate": f"{_command('basic-model')} eval {folder}",
+        "Go on": None if result.finished else f"{_command('basic-model')} resume {folder}",
+    }
+    for label, text in lines.items():
+        if text is not None:
+            print(f"  {label + ':':<20}{text}")
+
+
+def _command(name: str) -> str:
+    """`name`, or its path if it is in an environment that hasn't been activated."""
+    beside_python = Path(sys.executable).with_name(name)
+    if not beside_python.exists() or shutil.which(name) == str(beside_python):
+        return name
+    near = beside_python.is_relative_to(Path.cwd())
+    return shlex.quote(str(beside_python.relative_to(Path.cwd()) if near else beside_python))

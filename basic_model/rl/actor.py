@@ -1,0 +1,84 @@
+"""`Policy`, the tensors that act, and the `Actor` that runs them on an environment's observations."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.rl.normalizers import ObservationNormalizer
+from basic_model.rl.spaces import ActionFormat, ObservationFormat
+from utility.errors import InputError
+from utility.tf_utils.functions import Function
+
+
+@dataclass
+class Policy:
+    """The tensors that act, each with the batch as its first axis.
+
+    Discrete actions count from 0. Box actions are flat, with -1 and 1 for the bounds; the environment gets them
+    scaled and clipped. `extras` are recorded in the batch. A recurrent `state` is zero at the start of an episode.
+    """
+
+    observation: tf.Tensor
+    action: tf.Tensor
+    greedy_action: tf.Tensor
+    extras: Mapping[str, tf.Tensor] = field(default_factory=dict)
+    state: tf.Tensor | None = None
+    next_state: tf.Tensor | None = None
+
+
+class Actor:
+    def __init__(
+        self,
+        policy: Policy,
+        function: Callable[..., Function],
+        observations: ObservationFormat,
+        actions: ActionFormat,
+        normalizer: ObservationNormalizer | None,
+    ) -> None:
+        _check(policy, actions)
+        self.policy, self.observations, self.actions, self.normalizer = policy, observations, actions, normalizer
+        recurrent = policy.state is not None
+        inputs = [policy.observation, policy.state] if recurrent else [policy.observation]
+        carried = [policy.next_state] if recurrent else []
+        self._explore = function(inputs, [policy.action, *policy.extras.values(), *carried])
+        self._greedy = function(inputs, [policy.greedy_action, *carried])
+
+    def initial_state(self, batch_size: int) -> np.ndarray | None:
+        state = self.policy.state
+        return None if state is None else np.zeros([batch_size, *state.shape[1:]], state.dtype.as_numpy_dtype)
+
+    def perceive(self, raw: np.ndarray) -> np.ndarray:
+        """A batch of the environment's observations as the policy takes them."""
+        return self.normalizer(raw) if self.normalizer else raw.astype(self.observations.dtype, copy=False)
+
+    def decide(self, observation: np.ndarray, state: Any, greedy: bool) -> tuple[np.ndarray, list[np.ndarray], Any]:
+        """The action, the extras (none if `greedy`) and the next state."""
+        function = self._greedy if greedy else self._explore
+        if state is None:
+            action, *extras = function(observation)
+        else:
+            action, *extras, state = function(observation, state)
+        return action, extras, state
+
+
+def _check(policy: Any, actions: ActionFormat) -> None:
+    if not isinstance(policy, Policy):
+        raise InputError("An agent's _build_graph must set self.policy = Policy(observation, action, greedy_action).")
+    expected = tf.TensorShape([None, *actions.shape])
+    for name in ("action", "greedy_action"):
+        tensor = getattr(policy, name)
+        is_integer = actions.dtype.kind == "i"
+        if (
+            not tf.is_tensor(tensor)
+            or not expected.is_compatible_with(tensor.shape)
+            or tensor.dtype.is_integer != is_integer
+        ):
+            kind = "an integer" if is_integer else "a float"
+            raise InputError(f"For {actions.space}, policy.{name} must be {kind} tensor of shape {expected}: {tensor}.")
+    if (policy.state is None) != (policy.next_state is None):
+        raise InputError("A recurrent policy needs both state and next_state. Give both, or neither.")
+    if policy.state is not None and not policy.state.shape[1:].is_fully_defined():
+        raise InputError(f"policy.state needs a known shape after its batch axis, but has {policy.state.shape}.")

@@ -1,0 +1,166 @@
+"""`Agent`: a Model that acts in an environment and learns from batches of experience."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+import numpy.typing as npt
+import tensorflow.compat.v1 as tf
+
+from basic_model.model import Model
+from basic_model.optim.schedules import make_progress
+from basic_model.optim.settings import OptimizerSettings
+from basic_model.rl import networks, user_code
+from basic_model.rl.actor import Actor, Policy
+from basic_model.rl.batch import Batch
+from basic_model.rl.normalizers import ObservationNormalizer
+from basic_model.rl.seeds import Stream, derived_seed
+from basic_model.rl.spaces import ActionFormat, ObservationFormat
+from utility.errors import InputError
+from utility.settings import parse_settings, setting, setting_names
+from utility.stateful import Stateful
+from utility.tf_distributions import Distribution
+
+_MODEL_ARGS = ("algorithm", "model_name", "model_root_dir", "log_root_dir", "env_stats", "seed", "keep")
+
+
+@dataclass(kw_only=True)
+class AgentSettings(OptimizerSettings):
+    """What most agents have. Where an agent's own `Settings` lack one of these, this default holds."""
+
+    learning_rate: float = 3e-4
+    n_steps: int = setting(128, "Steps of each environment in one batch.", at_least=1)
+    gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1, adjustable=True)
+    hidden: tuple[int, ...] = setting((64, 64), "The widths of the body's dense layers.", at_least=1)
+    activation: networks.ActivationName = setting("tanh", "What follows each of them.")
+    network: str | None = setting(None, "`file.py:function`, where `function(agent, x)` builds the body instead.")
+
+
+@Stateful.infer_class_state
+class Agent(Model, Stateful):
+    """A subclass gives `Settings`, sets `self.policy` in `_build_graph`, and defines `learn`.
+
+    `args` are the keys of `Settings`, and those of `Model`. To have more than variables saved with the run, decorate
+    the subclass with `Stateful.infer_class_state` and annotate the fields. `rng` is saved already.
+    """
+
+    Settings: ClassVar[Any] = AgentSettings
+
+    rng: np.random.Generator
+    observation_normalizer: ObservationNormalizer | None
+
+    _must_resume_exactly = True
+
+    def __init__(
+        self,
+        name: str,
+        args: Mapping[str, Any],
+        observation_space: gym.Space,
+        action_space: gym.Space,
+        *,
+        normalize_observations: bool = False,
+        **model_options: Any,
+    ) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.__observations, self.__actions = ObservationFormat(observation_space), ActionFormat(action_space)
+        model_args = {key: value for key, value in args.items() if key in _MODEL_ARGS}
+        own_args = {key: value for key, value in args.items() if key not in _MODEL_ARGS}
+        self.settings: Any = parse_settings(self._settings_class(), own_args, "agent.")
+        self.policy: Policy = None  # type: ignore[assignment]
+        self.progress = 0.0
+        seed = model_args.get("seed")
+        self.rng = np.random.default_rng(None if seed is None else derived_seed(int(seed), Stream.AGENT))
+        normalizes = normalize_observations and self.__observations.dtype == np.float32
+        self.observation_normalizer = ObservationNormalizer(shape=self.__observations.shape) if normalizes else None
+        self._request_save: Callable[[], None] | None = None
+        self.__episode_state: np.ndarray | None = None
+        args = {**dataclasses.asdict(self.settings), **model_args}
+        super().__init__(name, args, **{"verbose": False, **model_options})
+
+    def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike] | None:
+        """Learn from the next stretch of experience. The mean of each metric that it returns is logged."""
+        raise NotImplementedError(f"{type(self).__name__} must define learn(self, batch).")
+
+    def act(self, observation: npt.ArrayLike, deterministic: bool = True) -> Any:
+        """The environment's action for one of its observations, or a batch of them for a batch.
+
+        A recurrent policy carries its state from call to call, until `start_episode`.
+        """
+        raw, shape = np.asarray(observation), self.__observations.shape
+        is_single = raw.shape == shape
+        if not is_single and (raw.shape[1:] != shape or not raw.ndim):
+            raise InputError(f"act takes an observation of shape {shape}, or a batch of them, but got {raw.shape}.")
+        batch = self._actor.perceive(raw[None] if is_single else raw)
+        if self.__episode_state is None or len(self.__episode_state) != len(batch):
+            self.__episode_state = self._actor.initial_state(len(batch))
+        action, _, self.__episode_state = self._actor.decide(batch, self.__episode_state, deterministic)
+        actions = self.__actions.to_env(action)
+        return actions[0] if is_single else np.asarray(actions)
+
+    def start_episode(self) -> None:
+        """Have `act` forget its recurrent state."""
+        self.__episode_state = None
+
+    def observation_input(self, name: str = "observation") -> tf.Tensor:
+        """A placeholder for a batch of observations."""
+        return tf.placeholder(self.__observations.dtype, [None, *self.__observations.shape], name)
+
+    def action_input(self, name: str = "action") -> tf.Tensor:
+        """A placeholder for a batch of the policy's actions."""
+        return tf.placeholder(self.__actions.dtype, [None, *self.__actions.shape], name)
+
+    def body(self, observation: tf.Tensor) -> tf.Tensor:
+        """Features of shape [batch, n], from the settings `hidden` and `activation`, or from the user's `network`."""
+        x = networks.as_floats(observation, self.__observations)
+        if reference := self._setting("network"):
+            features = user_code.load(reference, "agent.network")(self, x)
+            if not tf.is_tensor(features):
+                raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
+            return networks.flattened(features)
+        return networks.mlp(self, x, self._setting("hidden"), self._setting("activation"))
+
+    def action_distribution(self, features: tf.Tensor) -> Distribution:
+        """A Categorical over Discrete actions, or a DiagGaussian with a learned deviation over Box ones."""
+        return networks.action_distribution(self, features, self.__actions)
+
+    def build_graph(self) -> None:
+        super().build_graph()
+        function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
+        self._actor = Actor(self.policy, function, self.__observations, self.__actions, self.observation_normalizer)
+        fraction = tf.placeholder(tf.float32, (), "progress_value")
+        self.__store_progress = function([fraction], [], [self.__progress.assign(fraction, read_value=False)])
+
+    def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
+        """As `Model.save`. Inside a run it asks the loop to save when the batch is done, and returns None."""
+        if self._request_save:
+            return self._request_save()
+        return super().save(print_terminal_info, score)
+
+    @property
+    def stateful_fields_names(self) -> tuple[str, ...]:
+        # A subclass may annotate these two for its type checker.
+        return tuple(name for name in super().stateful_fields_names if name not in ("settings", "policy"))
+
+    @classmethod
+    def _settings_class(cls) -> Any:
+        if "__dataclass_fields__" not in vars(cls.Settings):
+            raise InputError(f"{cls.__name__}.Settings must be a dataclass. Put @dataclass above it.")
+        if taken := [name for name in setting_names(cls.Settings) if name in _MODEL_ARGS]:
+            raise InputError(f"{cls.__name__}.Settings can't have {taken[0]!r}: the run sets that itself. Rename it.")
+        return cls.Settings
+
+    def _setting(self, name: str) -> Any:
+        return getattr(self.settings, name, getattr(AgentSettings, name))
+
+    def _set_progress(self, progress: float) -> None:
+        self.progress = progress
+        self.__store_progress(progress)
+
+    def _before_building(self) -> None:
+        super()._before_building()
+        with self._owning():
+            self.progress_tensor = self.__progress = make_progress()
+            self._training = tf.placeholder_with_default(False, (), "training")

@@ -1,0 +1,125 @@
+"""Putting environments, agent and loop together from a config."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from basic_model.rl import overrides, run_folder, user_code
+from basic_model.rl.agent import Agent
+from basic_model.rl.agents import AGENTS
+from basic_model.rl.collector import LocalCollector
+from basic_model.rl.config import Config
+from basic_model.rl.environments import Environments
+from basic_model.rl.evaluation import play_episodes
+from basic_model.rl.loop import Loop
+from basic_model.rl.outcomes import Evaluation, Hook, Interrupted, RunResult, TrainingError
+from basic_model.rl.reports import episode_means
+from basic_model.rl.seeds import Stream, derived_seed, global_random_state
+from basic_model.rl.stop_signals import StopRequest
+from basic_model.storage.checkpoint import Checkpoint, CheckpointError, find_checkpoints
+from basic_model.storage.checkpoint_folder import best_first
+from utility.errors import InputError
+from utility.settings import SettingError
+
+_log = logging.getLogger(__name__)
+
+
+def train(config: Config, folder: Path, hook: Hook | None, progress: bool) -> RunResult:
+    agent_class = _agent_class(config)
+    sections = overrides.resolved(config, agent_class.Settings)
+    with _open_loop(agent_class, config, folder) as loop, StopRequest() as stop:
+        loop.start()
+        run_folder.store(folder, sections)
+        _log.info("Training %s on %s in %s", agent_class.__name__, config.env.name.rpartition(":")[2], folder)
+        return _run(loop, folder, stop, hook, progress)
+
+
+def resume(stored: Config, wanted: Config, folder: Path, hook: Hook | None, progress: bool) -> RunResult:
+    overrides.refuse_other_agent(stored, wanted)
+    agent_class = _agent_class(wanted)
+    overrides.refuse_fixed_changes(stored, wanted, agent_class.Settings)
+    config, checkpoints = overrides.keeping_horizon(stored, wanted), _checkpoints(folder)
+    with _open_loop(agent_class, config, folder) as loop:
+        loop.restore(checkpoints)
+        if config.train.steps != stored.train.steps and config.train.steps < min(loop.step, stored.train.steps):
+            raise InputError(
+                f"train.steps can't be {config.train.steps:,}: the run is at step {loop.step:,}. Raise it."
+            )
+        if loop.result(folder).finished:
+            _log.info("This run has finished. To train it further, resume with train.steps above %d.", loop.step)
+            return loop.result(folder)
+        run_folder.warn_of_other_versions(folder)
+        with StopRequest() as stop:
+            run_folder.store(folder, overrides.resolved(config, agent_class.Settings))
+            _log.info("Resuming %s from step %s", folder, f"{loop.step:,}")
+            return _run(loop, folder, stop, hook, progress)
+
+
+def evaluate(stored: Config, wanted: Config, folder: Path, episodes: int, best: bool, seed: int) -> Evaluation:
+    overrides.refuse_other_agent(stored, wanted)
+    agent_class = _agent_class(wanted)
+    overrides.refuse_fixed_changes(stored, wanted, agent_class.Settings, overrides.FREE_IN_EVALUATION)
+    checkpoints = _checkpoints(folder)
+    if best and not (checkpoints := best_first(checkpoints)):
+        raise CheckpointError(f"{folder} has no best checkpoint, as it hasn't been evaluated. Use the newest one.")
+    with closing(Environments(wanted.env, 1)) as environments:
+        agent = _build_agent(agent_class, wanted, environments)
+    with agent:
+        _, state = agent._checkpoint_contents().load_first_whole(checkpoints, with_bulk=False)
+        # A stream of its own: the episodes that chose the best checkpoint would flatter it.
+        played = play_episodes(agent, wanted.env, episodes, derived_seed(seed, Stream.EVALUATION, 1)) or []
+    means, returns = episode_means(played), [episode["return"] for episode in played]
+    info = {name.removeprefix("info/"): value for name, value in means.items() if name.startswith("info/")}
+    return Evaluation(
+        means["return"], float(np.std(returns)), episodes, state["run"]["step"], means["length"], returns, info
+    )
+
+
+def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progress: bool) -> RunResult:
+    try:
+        loop.run(stop, hook, progress)
+    except TrainingError as error:
+        raise TrainingError(f"{error} The last good checkpoint is kept in {folder}.") from None
+    if stop.signal_number is not None:
+        raise Interrupted(loop.result(folder), stop.signal_number)
+    return loop.result(folder)
+
+
+@contextmanager
+def _open_loop(agent_class: type[Agent], config: Config, folder: Path) -> Iterator[Loop]:
+    env, settings = config.env, config.train
+    with (
+        global_random_state(settings.seed),
+        closing(Environments(env, env.n_envs)) as environments,
+        _build_agent(agent_class, config, environments, folder.resolve()) as agent,
+    ):
+        yield Loop(agent, LocalCollector(environments, agent._actor, settings.seed), env, settings)
+
+
+def _build_agent(cls: type[Agent], config: Config, environments: Environments, folder: Path | None = None) -> Agent:
+    """Without a `folder` it writes nothing."""
+    args: dict[str, Any] = {**config.data["agent"], "seed": config.train.seed, "keep": config.train.keep}
+    if folder:
+        args |= {"model_name": folder.name, "model_root_dir": str(folder.parent), "log_root_dir": str(folder.parent)}
+    outputs = dict.fromkeys(["save", "log", "log_tensorboard"], folder is not None)
+    spaces = environments.observation_space, environments.action_space
+    return cls("agent", args, *spaces, normalize_observations=config.env.normalizes("observations"), **outputs)
+
+
+def _agent_class(config: Config) -> type[Agent]:
+    found = user_code.load(AGENTS.get(config.algorithm, config.algorithm), "agent.algorithm")
+    if not (isinstance(found, type) and issubclass(found, Agent)):
+        raise SettingError("agent.algorithm", f"{config.algorithm} must be a subclass of basic_model.rl.Agent.")
+    found._settings_class()
+    return found
+
+
+def _checkpoints(folder: Path) -> list[Checkpoint]:
+    checkpoints = [item for item in find_checkpoints(folder / "ckpt") if item.is_ours]
+    if not checkpoints:
+        raise CheckpointError(f"{folder} has no checkpoint. Put its `ckpt-*` files back, or train a new run.")
+    return checkpoints

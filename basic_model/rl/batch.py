@@ -1,0 +1,49 @@
+"""A stretch of experience, and cutting it into minibatches."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass
+class Batch:
+    """Arrays of shape [time, env, ...], as the policy sees them: normalised, with actions on its own scale.
+
+    Where an episode ended, `next_observation` is its final observation, and the next step starts a new episode.
+    A `truncated` episode was cut off, so its value goes on; a `terminated` one has none left.
+    """
+
+    observation: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_observation: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    extras: dict[str, np.ndarray] = field(default_factory=dict)
+    state: np.ndarray | None = None  # of a recurrent policy, before each step
+
+    @property
+    def size(self) -> int:
+        return self.reward.size
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    @staticmethod
+    def flat(array: np.ndarray) -> np.ndarray:
+        """[time, env, ...] as [time × env, ...]."""
+        return array.reshape(-1, *array.shape[2:])
+
+
+def minibatches(rng: np.random.Generator, size: int, batch_size: int, epochs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Shuffled row numbers for `repeat`, of shape [updates, batch_size], and which of them count.
+
+    Each epoch holds each row once. Its last minibatch is padded, so that all have one shape.
+    """
+    batch_size = min(batch_size, size)
+    positions = np.arange(-(-size // batch_size) * batch_size)
+    orders = rng.permuted(np.tile(np.arange(size), (epochs, 1)), axis=1)
+    return orders[:, positions % size].reshape(-1, batch_size), np.tile(positions < size, epochs).reshape(
+        -1, batch_size
+    )

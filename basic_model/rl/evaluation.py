@@ -1,0 +1,68 @@
+"""Playing greedy episodes, with no effect on training."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from basic_model.rl.actor import Actor
+from basic_model.rl.agent import Agent
+from basic_model.rl.environments import Environments, Episode, ReplayableEnv
+from basic_model.rl.seeds import Stream, derived_seed, global_random_state
+from basic_model.rl.settings import EnvSettings
+from utility.tf_utils.ownership import STATE
+from utility.tf_utils.randomness import reseed
+from utility.tf_utils.variables import preserved
+
+MAX_EPISODE_STEPS = 30_000  # an environment without a time limit would never let a good or a stuck policy finish
+
+
+def play_episodes(
+    agent: Agent, settings: EnvSettings, episodes: int, seed: int, should_stop: Callable[[], bool] = lambda: False
+) -> list[Episode] | None:
+    """Each episode has a seed of its own, on environments made for the purpose. None if it stopped early."""
+    own_seed = derived_seed(seed, Stream.EVALUATION)
+    framework = agent._ownership.owned(STATE)
+    changed_by_acting = [*framework, *(variable for variable in agent.global_variables if not variable.trainable)]
+    with (
+        global_random_state(own_seed),
+        preserved(agent.sess, changed_by_acting),
+        closing(Environments(settings, min(episodes, settings.n_envs))) as environments,
+    ):
+        reseed(agent.sess, framework, own_seed)
+        results: list[Episode] = []
+        while len(results) < episodes:
+            members = environments.members[: episodes - len(results)]
+            for index, member in enumerate(members, len(results)):
+                member.start(derived_seed(own_seed, Stream.ENVIRONMENTS, index))
+            if (played := _play_one_each(agent._actor, members, should_stop)) is None:
+                return None
+            results += played
+        return results
+
+
+def _play_one_each(actor: Actor, members: list[ReplayableEnv], should_stop: Callable[[], bool]) -> list[Episode] | None:
+    results: dict[int, Episode] = {}
+    state = actor.initial_state(len(members))
+    while len(results) < len(members):
+        if should_stop():
+            return None
+        observation = actor.perceive(np.array([member.observation for member in members]))
+        action, _, state = actor.decide(observation, state, greedy=True)
+        for index, (member, env_action) in enumerate(zip(members, actor.actions.to_env(action), strict=True)):
+            if index not in results and (episode := _step(member, env_action)):
+                results[index] = episode
+    return [results[index] for index in range(len(members))]
+
+
+def _step(member: ReplayableEnv, action: object) -> Episode | None:
+    episode = member.step(action)[-1]
+    if episode is None and member.length >= MAX_EPISODE_STEPS and not getattr(member.env.spec, "max_episode_steps", 0):
+        warnings.warn(
+            f"An evaluation episode was cut off after {MAX_EPISODE_STEPS:,} steps. "
+            "Set env.kwargs.max_episode_steps to choose the limit.",
+            stacklevel=1,
+        )
+        return {"return": member.episode_return, "length": float(member.length)}
+    return episode

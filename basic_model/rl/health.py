@@ -1,0 +1,76 @@
+"""Watching a run for numbers that have stopped being finite."""
+
+import math
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+
+from basic_model.optim.guarded_update import LEARNING_RATES, SKIP_COUNTERS
+from basic_model.rl.agent import Agent
+from basic_model.rl.batch import Batch
+from basic_model.rl.outcomes import TrainingError
+from utility.errors import InputError
+from utility.stateful import Stateful
+from utility.tf_utils.functions import Function
+from utility.tf_utils.variables import read_values
+
+# Both must be reached: one bad batch can spoil hundreds of updates, and some agents make one update a batch.
+MAX_SKIPPED_IN_A_ROW = 10
+MAX_BAD_BATCHES = 3
+
+
+@Stateful.infer_class_state
+class Health(Stateful):
+    bad_batches: int  # in a row, that left an optimizer on a streak of skipped updates
+
+    def __init__(self, agent: Agent) -> None:
+        self.bad_batches = 0
+        self._agent = agent
+        self._variable_count = len(agent.global_variables)
+        self._counters = agent._ownership.owned(SKIP_COUNTERS)
+        self._streaks = Function([], [counters.streak for counters in self._counters], session=agent.sess)
+        rates = agent._ownership.owned(LEARNING_RATES)
+        self._rates = {"learning_rate" if name == agent.name else f"{name}_lr": rate for name, rate in rates}
+
+    def check_experience(self, batch: Batch, step: int) -> None:
+        """The policy and the normaliser don't recover from these. A bad reward only costs its updates."""
+        for name in "observation", "action", "next_observation":
+            values = getattr(batch, name)
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                time, env = np.argwhere(~np.isfinite(values))[0][:2]
+                source = "The policy gave an action" if name == "action" else "The environment gave an observation"
+                raise TrainingError(f"{source} that isn't finite at step {step + time * values.shape[1] + env:,}.")
+
+    def check_updates(self, batch: Batch, metrics: Mapping[str, float], step: int) -> None:
+        streaks = self._streaks() if self._counters else [0]
+        self.bad_batches = self.bad_batches + 1 if max(streaks) else 0
+        if not self.bad_batches:
+            return
+        counters = self._counters[int(np.argmax(streaks))]
+        causes = [] if np.isfinite(batch.reward).all() else ["a reward"]
+        causes += [name for name, value in metrics.items() if not math.isfinite(value)]
+        causes.append(f"the gradient of {counters.variable_names[self._agent.sess.run(counters.culprit)]}")
+        if self.bad_batches >= MAX_BAD_BATCHES and max(streaks) >= MAX_SKIPPED_IN_A_ROW:
+            raise TrainingError(
+                f"At step {step:,}, {max(streaks)} updates in a row have been skipped. Not finite: {', '.join(causes)}. "
+                "Check the rewards, or lower the learning rate."
+            )
+        warnings.warn(f"Updates were skipped. Not finite: {', '.join(causes)}.", RuntimeWarning, stacklevel=1)
+
+    def check_variables(self, step: int) -> None:
+        """Before a save, so that no checkpoint that can't be resumed pushes out one that can."""
+        if late := self._agent.global_variables[self._variable_count :]:
+            raise InputError(
+                f"{late[0].op.name} was made during training, so it can't be resumed. Make it in _build_graph."
+            )
+        variables = self._agent.trainable_variables
+        for variable, value in zip(variables, read_values(self._agent.sess, variables), strict=True):
+            if not np.isfinite(value).all():
+                raise TrainingError(f"At step {step:,}, {variable.op.name} isn't finite. Lower the learning rate.")
+
+    def readings(self) -> dict[str, float]:
+        """Each optimizer's rate, and the number of skipped updates."""
+        varying = {name: rate for name, rate in self._rates.items() if not isinstance(rate, float)}
+        rates = {**self._rates, **(self._agent.sess.run(varying) if varying else {})}
+        return {**{name: float(rate) for name, rate in rates.items()}, "skipped_updates": self._agent.skipped_updates}

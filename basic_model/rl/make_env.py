@@ -1,0 +1,63 @@
+"""Making one environment from a config's `env:` section."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from basic_model.rl import user_code
+from basic_model.rl.settings import EnvSettings, WrapperSettings
+from utility.errors import suggest
+from utility.settings import SettingError
+
+_ARGUMENTS_OF_MAKE = ("max_episode_steps", "disable_env_checker")
+
+
+def make_env(settings: EnvSettings) -> gym.Env:
+    env = _unwrapped(settings.name, settings.kwargs)
+    try:
+        for wrapper in settings.wrappers:
+            env = _wrapped(env, wrapper)
+    except BaseException:
+        env.close()
+        raise
+    return env
+
+
+def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
+    target: Any = name
+    if ":" in name:
+        module, target = user_code.load_module(name, "env.name")
+        if callable(getattr(module, target, None)):
+            target = gym.envs.registration.EnvSpec(target, entry_point=getattr(module, target))
+    try:
+        spec = gym.spec(target) if isinstance(target, str) and target in gym.registry else target
+        if not isinstance(spec, str) and spec.entry_point:
+            creator = spec.entry_point
+            creator = gym.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
+            own = {key: value for key, value in kwargs.items() if key not in _ARGUMENTS_OF_MAKE}
+            _check_arguments(creator, (), {**spec.kwargs, **own}, "env.kwargs")
+        return gym.make(target, **kwargs)
+    except gym.error.NameNotFound:
+        raise SettingError("env.name", f"Unknown env.name {target!r}. {suggest(target, gym.registry)}") from None
+    except gym.error.Error as error:
+        raise SettingError("env.name", f"env.name {name!r} can't be made: {error}") from None
+
+
+def _wrapped(env: gym.Env, settings: WrapperSettings) -> gym.Env:
+    reference = settings.name if ":" in settings.name else f"gymnasium.wrappers:{settings.name.rpartition('.')[2]}"
+    wrapper = user_code.load(reference, "env.wrappers")
+    _check_arguments(wrapper, (env,), settings.kwargs, "env.wrappers")
+    return wrapper(env, **settings.kwargs)
+
+
+def _check_arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> None:
+    """Before the call, to tell a misspelt setting from a TypeError inside the user's code."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        names = list(signature.parameters)[len(args) :]
+        advice = next((suggest(name, names) for name in kwargs if name not in names), "Add it to the kwargs.")
+        raise SettingError(key, f"{key} for {getattr(function, '__name__', function)}: {error}. {advice}") from None

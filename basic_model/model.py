@@ -69,12 +69,13 @@ class Model(Module):
         graph: tf.Graph | None = None,
         *,
         verbose: bool = True,
+        _defer_logs: bool = False,  # a run opens them itself, once nothing can refuse it any more
     ) -> None:
         _require(args, save, "save=True", "model_name", "model_root_dir")
         _require(args, log or log_tensorboard or log_stats, "logging", "model_name", "log_root_dir")
         _require(args, log_stats, "log_stats=True", "env_stats")
         self.__settings = parse_settings(ModelSettings, {key: args[key] for key in ("seed", "keep") if key in args})
-        self.__saves = save
+        self.__saves, self.__logs_table, self.__logs_events = save, log, log_tensorboard or log_stats
         self.__stats_lock = threading.Lock()
         self.__saver_size: int | None = None
         self.__folders: dict[Path, CheckpointFolder] = {}
@@ -93,7 +94,10 @@ class Model(Module):
                 if save:
                     self.__current_saver()
             self._ownership.initialize_in(self.__session)
-            self.__open_outputs(log, log_tensorboard or log_stats)
+            if args.get("model_name") is not None and args.get("model_root_dir") is not None:
+                self.model_file = self._setup_model_path(args["model_root_dir"], self.model_name)
+            if not _defer_logs:
+                self._open_logs()  # last of all, so that a model that fails to build leaves nothing on disk
         except BaseException:
             self.__release()
             raise
@@ -233,6 +237,19 @@ class Model(Module):
         score = None if score is None else float(score)
         return str(self.__folders[prefix].save(contents.save_variables, contents.state(), score).prefix)
 
+    def _open_logs(self) -> None:
+        if self.args.get("model_name") is None or self.args.get("log_root_dir") is None:
+            return
+        log_dir = str(Path(self.args["log_root_dir"], self.model_name).expanduser())
+        Path(log_dir).mkdir(parents=True, exist_ok=True)
+        self._save_args(log_dir)
+        if self.__logs_table:
+            self.logger = self._setup_logger(log_dir, self.model_name)
+        if self.__logs_events:
+            with self._owning():
+                self.writer = self._setup_writer(log_dir)
+            self.__resources.callback(getattr(self.writer, "close", lambda: None))
+
     def __current_saver(self) -> tf.train.Saver:
         """`saver`, made again if variables were added since it was made."""
         size = len(self.global_variables)
@@ -241,23 +258,6 @@ class Model(Module):
                 self.saver = self._setup_saver()
         self.__saver_size = size
         return self.saver
-
-    def __open_outputs(self, table: bool, events: bool) -> None:
-        """Last of all, so that a model that fails to build leaves nothing on disk."""
-        if self.args.get("model_name") is None:
-            return
-        if self.args.get("model_root_dir") is not None:
-            self.model_file = self._setup_model_path(self.args["model_root_dir"], self.model_name)
-        if self.args.get("log_root_dir") is not None:
-            log_dir = str(Path(self.args["log_root_dir"], self.model_name).expanduser())
-            Path(log_dir).mkdir(parents=True, exist_ok=True)
-            self._save_args(log_dir)
-            if table:
-                self.logger = self._setup_logger(log_dir, self.model_name)
-            if events:
-                with self._owning():
-                    self.writer = self._setup_writer(log_dir)
-                self.__resources.callback(getattr(self.writer, "close", lambda: None))
 
     def __logger(self) -> Logger:
         if self.logger is None:

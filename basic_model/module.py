@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
@@ -16,10 +16,11 @@ from utility.tf_utils.norms import is_layer_norm_variable
 from utility.tf_utils.ownership import STATE, TRAINABLE, VARIABLES, has_host, recording_getter
 from utility.tf_utils.randomness import RandomStream
 from utility.tf_utils.scopes import outer_graph
+from utility.tf_utils.variables import is_variable
 
 __all__ = ["Module"]
 
-Step = bool | tf.Variable | None
+Step: TypeAlias = bool | tf.Variable | None
 
 
 class Module(Layer):
@@ -116,7 +117,7 @@ class Module(Layer):
     ) -> tuple[tf.train.Optimizer, float | tf.Tensor, tf.Variable | None]:
         settings = read_settings(self.args, name)
         with self._owning():
-            step = opt_step if isinstance(opt_step, tf.Variable) else None
+            step = opt_step if is_variable(opt_step) else None
             if step is None and (opt_step or settings.decay_steps or (not schedule_lr and needs_step(settings))):
                 step = tf.Variable(0, trainable=False, name="opt_step", use_resource=True)
             if schedule_lr:

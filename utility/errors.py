@@ -1,4 +1,4 @@
-"""The error for input that the user can put right, and the wording that such errors share."""
+"""The errors that the user can put right, and the wording that they share."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix; the command prints it without a traceback."""
+
+
+class SaveError(OSError):
+    """A checkpoint couldn't be written. Those from before are as they were."""
 
 
 def suggest(word: object, valid: Iterable[str]) -> str:

@@ -144,9 +144,13 @@ def _misfits(current: Any, state: Any, path: str) -> Iterable[str]:
             _restored(copying.deepcopy(current), state)
         except (TypeError, ValueError, KeyError):
             yield f"{path} is a random generator, but its state is {state!r:.60}"
-    elif isinstance(current, np.ndarray) and isinstance(state, np.ndarray) and current.size:
-        if current.shape != state.shape:
-            yield f"{path} has shape {current.shape}, but its state has shape {state.shape}"
+    elif (
+        isinstance(current, np.ndarray)
+        and isinstance(state, np.ndarray)
+        and current.size
+        and current.shape != state.shape
+    ):
+        yield f"{path} has shape {current.shape}, but its state has shape {state.shape}"
 
 
 def _key_misfits(current: Mapping[Any, Any], state: Any, path: str) -> Iterable[str]:

@@ -1,6 +1,8 @@
 """The `basic-model` command. Each subcommand is a file with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,7 +10,7 @@ from importlib import metadata
 
 from basic_model.cli import configs, evaluate, resume, terminal, train
 from basic_model.rl.outcomes import Interrupted, TrainingError
-from utility.errors import InputError
+from utility.errors import InputError, SaveError
 
 _COMMANDS = {"train": train, "resume": resume, "eval": evaluate, "configs": configs}
 
@@ -16,6 +18,7 @@ _COMMANDS = {"train": train, "resume": resume, "eval": evaluate, "configs": conf
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 2 for bad input, 128 plus the signal if one stopped it, and 1 for other failures."""
     command, options = _parse(list(sys.argv[1:] if argv is None else argv))
+    atexit.register(gc.freeze)  # else Python spends a second on searching TensorFlow for garbage as it exits
     try:
         with terminal.messages_on_stderr():
             _COMMANDS[command].run(options)
@@ -25,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         terminal.say("Stopped at once. Checkpoints from before are kept.")
         return 128 + signal.SIGINT
-    except (InputError, TrainingError) as error:
+    except (InputError, TrainingError, SaveError) as error:
         terminal.say(f"Error: {error}")
         return 2 if isinstance(error, InputError) else 1
     return 0

@@ -56,9 +56,8 @@ def messages_on_stderr() -> Iterator[None]:
 
 def print_summary(result: RunResult) -> None:
     folder = printable(shlex.quote(str(result.run_dir)))
-    print(
-        f"{'Finished' if result.finished else 'Stopped and saved'} at step {result.step:,}, after {result.seconds:,.0f} s."
-    )
+    outcome = "Finished" if result.finished else "Stopped and saved"
+    print(f"{outcome} at step {result.step:,}, after {result.seconds:,.0f} s.")
     lines = {
         "Training return": None if result.mean_return is None else f"{result.mean_return:.5g}",
         "Greedy return": None if result.eval_return is None else f"{result.eval_return:.5g}",

@@ -52,6 +52,7 @@ def apply_if_finite(
     def skip() -> tf.Tensor:
         ops = []
         if counters:
+            finite = tf.stack([_are_finite([gradient]) for gradient in gradients])
             ops = [
                 counters.total.assign_add(1, read_value=False),
                 counters.streak.assign_add(1, read_value=False),
@@ -60,8 +61,12 @@ def apply_if_finite(
         with tf.control_dependencies(ops):
             return tf.constant(False)
 
-    finite = tf.stack([tf.reduce_all(tf.is_finite(gradient)) for gradient in gradients])
-    return tf.group(functional_cond(tf.reduce_all(finite), update, skip), name="update")
+    return tf.group(functional_cond(_are_finite(gradients), update, skip), name="update")
+
+
+def _are_finite(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
+    """A gradient whose square overflows counts as infinite: it would make Adam's second moment so, for good."""
+    return tf.is_finite(tf.global_norm([tf.cast(gradient, tf.float32) for gradient in gradients]))
 
 
 def _moving_statistics(gradients: Sequence[tf.Tensor]) -> Subgraph:

@@ -98,7 +98,7 @@ class Agent(Model, Stateful):
             self.__episode_state = self._actor.initial_state(len(batch))
         action, _, self.__episode_state = self._actor.decide(batch, self.__episode_state, deterministic)
         actions = self.__actions.to_env(action)
-        return actions[0] if is_single else np.asarray(actions)
+        return actions[0] if is_single else actions
 
     def start_episode(self) -> None:
         """Have `act` forget its recurrent state."""

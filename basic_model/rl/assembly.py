@@ -105,9 +105,9 @@ def _build_agent(cls: type[Agent], config: Config, environments: Environments, f
     args: dict[str, Any] = {**config.data["agent"], "seed": config.train.seed, "keep": config.train.keep}
     if folder:
         args |= {"model_name": folder.name, "model_root_dir": str(folder.parent), "log_root_dir": str(folder.parent)}
-    outputs = dict.fromkeys(["save", "log", "log_tensorboard"], folder is not None)
+    options: dict[str, Any] = dict.fromkeys(["save", "log", "log_tensorboard", "_defer_logs"], folder is not None)
     spaces = environments.observation_space, environments.action_space
-    return cls("agent", args, *spaces, normalize_observations=config.env.normalizes("observations"), **outputs)
+    return cls("agent", args, *spaces, normalize_observations=config.env.normalizes("observations"), **options)
 
 
 def _agent_class(config: Config) -> type[Agent]:

@@ -55,7 +55,9 @@ class ReplayableEnv(Stateful):
         """Returns the reward, `terminated`, `truncated`, and the episode if it has ended."""
         self.length += 1
         if self.length <= MAX_REPLAYED_STEPS:
-            self.actions.append(action if type(action) is int else action.copy())  # the environment may change it
+            self.actions.append(
+                action.copy() if type(action) is np.ndarray else action
+            )  # the environment may change it
         self.observation, reward, terminated, truncated, info = self.env.step(action)
         reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
         self.episode_return += reward
@@ -79,8 +81,7 @@ class ReplayableEnv(Stateful):
 
     def set_state(self, state: Any) -> None:
         super().set_state(state)
-        actions = np.asarray(self.actions)
-        self.actions = actions.tolist() if isinstance(self.env.action_space, gym.spaces.Discrete) else list(actions)
+        self.actions = list(self.actions)
 
     def replay(self) -> str | None:
         """Bring the environment to where its state says it was. Returns why not, if that fails."""
@@ -126,7 +127,7 @@ class Environments(Stateful):
         """A copy, as an environment may reuse its array."""
         return np.array([member.observation for member in self.members])
 
-    def step(self, actions: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, list[tuple[float, bool, bool]]]:
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[tuple[float, bool, bool]]]:
         """The observations that the actions led to, those to act on next, and each (reward, terminated, truncated).
 
         The first two are one array unless an episode ended.

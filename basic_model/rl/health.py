@@ -53,8 +53,8 @@ class Health(Stateful):
         causes.append(f"the gradient of {counters.variable_names[self._agent.sess.run(counters.culprit)]}")
         if self.bad_batches >= MAX_BAD_BATCHES and max(streaks) >= MAX_SKIPPED_IN_A_ROW:
             raise TrainingError(
-                f"At step {step:,}, {max(streaks)} updates in a row have been skipped. Not finite: {', '.join(causes)}. "
-                "Check the rewards, or lower the learning rate."
+                f"At step {step:,}, {max(streaks)} updates in a row have been skipped. "
+                f"Not finite: {', '.join(causes)}. Check the rewards, or lower the learning rate."
             )
         warnings.warn(f"Updates were skipped. Not finite: {', '.join(causes)}.", RuntimeWarning, stacklevel=1)
 

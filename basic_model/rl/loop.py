@@ -58,6 +58,7 @@ class Loop(Stateful):
 
     def run(self, should_stop: Callable[[], bool], hook: Hook | None, show_progress: bool) -> None:
         """Train until the last step, or until told to stop, and save."""
+        self._agent._open_logs()
         reports.forget_rows_after(self._agent, self.step if self.reported_step == self.step else self.step - 1)
         self.tally.start_clock(self.step)
         batch_size = self._agent._setting("n_steps") * self._env.n_envs
@@ -153,6 +154,7 @@ class Loop(Stateful):
     def _save(self, score: float | None = None) -> None:
         self.health.check_variables(self.step)
         self.tally.tick()
-        self._agent.writer.flush()  # a checkpoint must not be ahead of the curves
+        if self._agent.writer:
+            self._agent.writer.flush()  # a checkpoint must not be ahead of the curves
         self._agent._save_contents(self._contents(), score)
         self._is_saved, self._save_requested = True, False

@@ -40,5 +40,5 @@ def action_distribution(layer: Layer, features: tf.Tensor, format: ActionFormat)
     small = tf.orthogonal_initializer(0.01)  # so that the first policy hardly depends on the observation
     if isinstance(format.space, Discrete):
         return Categorical(layer.dense(features, int(format.space.n), kernel_initializer=small, name="logits"))
-    mean = layer.dense(features, format.shape[0], kernel_initializer=small, name="mean")
+    mean = layer.dense(features, math.prod(format.shape), kernel_initializer=small, name="mean")
     return DiagGaussian((mean, tf.get_variable("logstd", format.shape, initializer=tf.zeros_initializer())))

@@ -23,6 +23,7 @@ from utility.yaml_op import save_args
 
 CONFIG = "config.yaml"
 RECORD = "run.json"
+_RUNS = Path("runs")
 _OUR_FILES = re.compile(r"config\.yaml|run\.json|args\.yaml|log\.txt|checkpoint|ckpt[-.].*|events\.out\.tfevents\..*")
 _LIBRARIES = ("basic-model", "tensorflow", "gymnasium", "numpy")
 
@@ -31,9 +32,12 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def new_run_folder(run_dir: StrPath | None, name: str) -> Iterator[Path]:
-    """Hold a folder that has no run yet: `run_dir`, or `runs/<name>-<number>`. A run that fails to start leaves none."""
-    folder = _next_free(name) if run_dir is None else Path(run_dir).expanduser()
-    made = [path for path in (folder, *folder.parents) if not path.exists() or (run_dir is None and path == folder)]
+    """Hold a folder with no run yet: `run_dir`, or `runs/<name>-<number>`. A run that fails to start leaves none."""
+    wanted = _RUNS if run_dir is None else Path(run_dir).expanduser()
+    made = [path for path in (wanted, *wanted.parents) if not path.exists()]
+    folder = wanted
+    if run_dir is None:
+        made.insert(0, folder := _next_free(name))
     _refuse_if_taken(folder)
     lock = lock_folder(folder)
     try:
@@ -88,7 +92,10 @@ def admit_code(folder: Path, config: Config) -> None:
     record, files = _record(folder), user_code.referenced_files(config.data)
     for key, path in files.items():
         setting = "env.wrappers" if key.startswith("env.wrappers") else key
-        example = "'[path/to/file.py:Name]'" if setting != key else f"path/to/{path.name}:Name"
+        section, _, name = setting.partition(".")
+        example = "'[path/to/file.py:Name]'"
+        if setting == key:
+            example = f"path/to/{path.name}:{config.data[section][name].rpartition(':')[2]}"
         if not path.is_file():
             raise InputError(f"The run's {setting} is in {path}, which is gone. If it moved, add {setting}={example}.")
         if path.resolve().is_relative_to(folder.resolve()) and not config.is_overridden(setting):
@@ -112,7 +119,7 @@ def warn_of_other_versions(folder: Path) -> None:
 
 def _next_free(name: str) -> Path:
     for number in itertools.count(1):
-        folder = Path("runs", f"{name}-{number}")
+        folder = _RUNS / f"{name}-{number}"
         try:
             folder.mkdir(parents=True)  # making it is what reserves it
         except FileExistsError:

@@ -1,4 +1,4 @@
-"""`train`, `resume` and `evaluate`. Each reads its config before it imports TensorFlow, so that a typo is told at once."""
+"""`train`, `resume` and `evaluate`. Each reads its config before TensorFlow loads, to tell of a typo at once."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +9,7 @@ from basic_model.rl.outcomes import Evaluation, Hook, RunResult
 from utility.errors import InputError
 from utility.files import StrPath
 from utility.folder_lock import lock_folder
+from utility.quiet_import import import_tensorflow
 
 
 def train(
@@ -29,6 +30,7 @@ def train(
         user_code.make_importable(Path.cwd())
     name = "run" if isinstance(config, Mapping) else config_path(config).stem
     with run_folder.new_run_folder(run_dir, name) as folder, merged.locating_errors():
+        import_tensorflow()
         from basic_model.rl import assembly
 
         return assembly.train(merged, folder, hook, progress)
@@ -44,6 +46,7 @@ def resume(
     lock = lock_folder(folder)
     try:
         run_folder.admit_code(folder, wanted)
+        import_tensorflow()
         from basic_model.rl import assembly
 
         with wanted.locating_errors():
@@ -65,6 +68,7 @@ def evaluate(
     stored = run_folder.stored_config(folder)
     wanted = stored.overridden(overrides).checked()
     run_folder.admit_code(folder, wanted)
+    import_tensorflow()
     from basic_model.rl import assembly
 
     with wanted.locating_errors():

@@ -45,10 +45,10 @@ class ActionFormat:
             low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
             self._centre, self._radius = (high + low) / 2, (high - low) / 2
 
-    def to_env(self, actions: np.ndarray) -> Any:
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
         """A batch of the policy's actions as members of the space."""
         space: Any = self.space
         if isinstance(space, Discrete):
-            return (actions + space.start).tolist()
+            return np.add(actions, space.start, dtype=space.dtype, casting="unsafe")
         scaled = np.minimum(np.maximum(self._centre + self._radius * actions, self._low), self._high)
         return (scaled if space.dtype.kind == "f" else np.rint(scaled)).astype(space.dtype).reshape(-1, *space.shape)

@@ -92,6 +92,10 @@ def _anchored(reference: str, folder: Path) -> str:
 
 def _import_file(path: Path) -> ModuleType:
     """Import it by its ordinary name if that is free, so that it is the module that its neighbours import."""
+    for module in list(sys.modules.values()):
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and file.endswith(path.name) and Path(file).resolve() == path:
+            return module  # perhaps as `__main__`, or in a namespace package
     top = path.parent if path.name == "__init__.py" else path
     while (top.parent / "__init__.py").is_file():
         top = top.parent

@@ -106,17 +106,19 @@ class Checkpoint:
         }
         if BULK in listed and not self.file(BULK).exists():
             raise DamagedCheckpointError(f"{self.file(BULK)} is gone; only the newest two checkpoints keep bulk state")
+        for suffix, digest in listed.items():
+            try:
+                is_whole = _file_hash(self.file(suffix)) == digest
+            except FileNotFoundError:
+                raise DamagedCheckpointError(f"{self.file(suffix)} is missing") from None
+            if not is_whole:
+                raise DamagedCheckpointError(f"{self.file(suffix)} doesn't match its checksum")
         try:
-            for suffix, digest in listed.items():
-                if _file_hash(self.file(suffix)) != digest:
-                    raise DamagedCheckpointError(f"{self.file(suffix)} doesn't match its checksum")
             with self._literal_prefix() as prefix:
                 reader = tf.train.NewCheckpointReader(prefix)
                 variables = {name: np.asarray(reader.get_tensor(name)) for name in names if reader.has_tensor(name)}
             return variables, self._read_state(listed)
-        except FileNotFoundError as error:
-            raise DamagedCheckpointError(f"{error.filename} is missing") from None
-        except (tf.errors.OpError, RuntimeError, IndexError) as error:  # the reader's types for a bad plain checkpoint
+        except (tf.errors.OpError, RuntimeError, IndexError, ValueError, FileNotFoundError) as error:
             raise DamagedCheckpointError(f"{self.prefix} can't be read: {error}") from None
 
     def _read_state(self, listed: Mapping[str, str]) -> dict[str, Any]:
@@ -146,19 +148,23 @@ def find_checkpoints(path: Path) -> list[Checkpoint]:
     is_folder = path.is_dir() and not Checkpoint(path.absolute()).file(INDEX).exists()
     folder = path if is_folder else path.parent
     family = ".+" if is_folder else re.escape(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path.name)) + r"(-\d+)?"
-    names = [file.stem for file in folder.iterdir() if file.suffix == INDEX] if folder.is_dir() else []
+    names = {file.stem for file in folder.iterdir() if file.suffix == INDEX} if folder.is_dir() else set()
+    listed = _listed_names(folder)
+    # One that was published and has lost its index is damaged, and not a leftover to pass over in silence.
+    names.update(name for name in listed if Checkpoint(folder / name).file(MANIFEST).exists())
     found = [Checkpoint(folder / name) for name in names if re.fullmatch(family, name)]
-    # Only another Saver's word for the latest is needed, as we number ours. The folder it names may have moved.
-    latest = _latest_name(folder)
+    latest = listed[0] if listed else None  # needed only for another Saver's, as we number ours
     return sorted(found, key=lambda c: (c.prefix.name == latest and not c.is_ours, c.number, c.prefix), reverse=True)
 
 
-def _latest_name(folder: Path) -> str | None:
+def _listed_names(folder: Path) -> list[str]:
+    """What the file `checkpoint` lists, the latest first. The folder that it names may have moved."""
     try:
         state = tf.train.get_checkpoint_state(str(folder))
     except ValueError:
-        return None
-    return re.split(r"[/\\]", state.model_checkpoint_path)[-1] if state else None
+        return []
+    paths = [state.model_checkpoint_path, *state.all_model_checkpoint_paths] if state else []
+    return [name for path in paths if (name := re.split(r"[/\\]", path)[-1])]
 
 
 def _file_hash(path: Path) -> str:

@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.storage.checkpoint import BULK, INDEX, MANIFEST, Checkpoint, find_checkpoints
 from utility import files
+from utility.errors import SaveError
 from utility.folder_lock import lock_folder
 
 _KEEP_BULK = 2
@@ -37,18 +38,23 @@ class CheckpointFolder:
     def save(self, save_variables: Callable[[str], object], state: Any, score: float | None = None) -> Checkpoint:
         with _one_save_at_a_time:
             self._lock = self._lock or lock_folder(self._folder)
-            self._clear_leftovers()
-            number = max([0, *(item.number for item in find_checkpoints(self._prefix))]) + 1
-            checkpoint = Checkpoint(self._folder / f"{self._prefix.name}-{number}")
             try:
+                self._clear_leftovers()
+                number = max([0, *(item.number for item in find_checkpoints(self._prefix))]) + 1
                 self._drafts.mkdir(parents=True)
-                draft = Checkpoint(self._drafts / checkpoint.prefix.name)
+                draft = Checkpoint(self._drafts / f"{self._prefix.name}-{number}")
                 draft.write(save_variables, state, score if score is not None and math.isfinite(score) else None)
                 self._publish(draft)
+                self._retire_old()
+            except (OSError, tf.errors.OpError) as error:
+                cause = getattr(error, "strerror", None) or _last_cause(error)
+                raise SaveError(
+                    f"Saving to {self._folder} failed: {cause}. The checkpoint before is kept; make room, or mend "
+                    "the folder, and go on from there."
+                ) from error
             finally:
                 shutil.rmtree(self._drafts, ignore_errors=True)
-            self._retire_old()
-            return checkpoint
+            return Checkpoint(self._folder / draft.prefix.name)
 
     def release(self) -> None:
         if self._lock:
@@ -81,13 +87,20 @@ class CheckpointFolder:
 
     def _clear_leftovers(self) -> None:
         shutil.rmtree(self._drafts, ignore_errors=True)
+        published = find_checkpoints(self._prefix)
         for path in list(self._folder.iterdir()):
             if path.name.startswith(".checkpoint.") and path.suffix == ".tmp":
                 path.unlink()
             elif path.name.startswith(f"{self._prefix.name}-") and path.name.endswith(MANIFEST):
                 item = Checkpoint(self._folder / path.name.removesuffix(MANIFEST))
-                if not item.file(INDEX).exists():
+                if item not in published:
                     _remove(item)
+
+
+def _last_cause(error: Exception) -> str:
+    """TensorFlow puts the Python stack of the op before the cause, and the node's name after it."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    return next((line for line in reversed(lines) if line and not line.startswith(("[[", "File "))), repr(error))
 
 
 def _remove(checkpoint: Checkpoint) -> None:

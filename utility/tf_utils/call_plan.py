@@ -32,6 +32,8 @@ class CallPlan:
         self._fed, self._outputs, self._updates, self._n_stacked = list(fed), outputs, updates, n_stacked
         self._edges = ordering_edges(self.subgraph, outputs, updates)
         self._dtypes = [object if tensor.dtype == tf.string else tensor.dtype.as_numpy_dtype for tensor in fed]
+        # TensorFlow borrows a fed array, so a variable that is assigned it would change when the caller reuses it.
+        self._copies = True if any(node.op == "AssignVariableOp" for node in self.subgraph.nodes) else None
         self._accepted: list[tuple[int, ...] | None] = [None] * len(fed)
         self._single: tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]] | None = None
         self._loop: tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]] | None = None
@@ -43,7 +45,7 @@ class CallPlan:
     def call(self, session: tf.Session, values: Sequence[Any], options: Any = None, metadata: Any = None) -> list[Any]:
         arrays = []
         for index, value in enumerate(values):
-            array = self._as_array(index, value)
+            array = self._as_array(index, value, self._copies)
             if array.shape != self._accepted[index]:
                 self._check_shape(index, array.shape, "")
             arrays.append(array)
@@ -65,11 +67,11 @@ class CallPlan:
         self.unfused_reason = reason  # only now: had the calls failed too, the fault was in the input
         return [_stack(column) for column in zip(*rows, strict=True)]
 
-    def _as_array(self, index: int, value: Any) -> np.ndarray:
+    def _as_array(self, index: int, value: Any, copy: bool | None = None) -> np.ndarray:
         try:
             if value is None:  # NumPy would make it NaN
                 raise TypeError("it is None")
-            return np.asarray(value, self._dtypes[index])
+            return np.asarray(value, self._dtypes[index], copy=copy)
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             tensor = self._fed[index]
             raise InputError(f"The value for {tensor.op.name!r} isn't a {tensor.dtype.name} array: {error}") from None

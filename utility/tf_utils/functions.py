@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from utility.errors import InputError, suggest
 from utility.tf_utils.call_plan import CallPlan
 from utility.tf_utils.private_api import is_closed
+from utility.tf_utils.variables import is_variable
 
 
 def function(
@@ -161,7 +162,7 @@ def _as_tensor(output: Any) -> tf.Tensor:
 
 
 def _as_operation(update: Any) -> tf.Operation:
-    if not isinstance(update, tf.Operation | tf.Tensor | tf.Variable):
+    if not isinstance(update, tf.Operation | tf.Tensor) and not is_variable(update):
         raise InputError(f"An update must be an op or a tensor, such as `variable.assign(x)`, but got {update!r}.")
     return update if isinstance(update, tf.Operation) else update.op
 

@@ -47,7 +47,7 @@ def build_loop(
     def loop() -> list[tf.Tensor]:
         length = tf.shape(next(iter(stacks.values())))[0]
         arrays = [tf.TensorArray(output.dtype, length) for output in outputs]
-        done, arrays = tf.while_loop(lambda index, _: index < length, body, (0, arrays))
+        done, arrays = tf.while_loop(lambda index, _: index < length, body, (0, arrays), return_same_structure=True)
         return [done, *(array.stack() for array in arrays)]
 
     done, *stacked = loop()

@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from utility.tf_utils.private_api import is_closed
 from utility.tf_utils.scopes import outer_graph
+from utility.tf_utils.variables import is_variable
 
 VARIABLES = tf.GraphKeys.GLOBAL_VARIABLES
 TRAINABLE = tf.GraphKeys.TRAINABLE_VARIABLES
@@ -106,7 +107,7 @@ def recording_getter(getter: Callable[..., Any], name: str, *args: Any, **kwargs
     ledger = _ledger()
     with _additions() as added:
         variable = getter(name, *args, **kwargs)
-    if isinstance(variable, tf.Variable) and not any(added.values()):  # made earlier, perhaps by no owner
+    if is_variable(variable) and not any(added.values()):  # made earlier, perhaps by no owner
         added = {VARIABLES: [variable], TRAINABLE: [variable] if variable.trainable else []}
     for key, items in ledger.made_with.setdefault(name, added).items():
         for owner in ledger.recording:

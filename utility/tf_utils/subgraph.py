@@ -77,13 +77,16 @@ class Subgraph:
         """
         if not self.results:
             return []
+        edges = edges or {}
         definition = tf.GraphDef(versions=self._graph.graph_def_versions, node=self._node_defs)
         definition.library.function.extend(self._functions)
         inside = {op.name for op in self.ops}
         salt = tf.get_default_graph().version
-        for op, node in zip(self.ops, definition.node, strict=True):
-            waits = [*op.control_inputs, *(edges or {}).get(op, ())]
-            node.input[:] = [tensor.name for tensor in op.inputs] + [f"^{w.name}" for w in waits if w.name in inside]
+        nodes = list(definition.node)
+        ends = {op: _end_of(op, definition) for op in dict.fromkeys(w for waits in edges.values() for w in waits)}
+        for op, node in zip(self.ops, nodes, strict=True):
+            waits = [w.name for w in op.control_inputs if w.name in inside] + [ends[w] for w in edges.get(op, ())]
+            node.input[:] = [tensor.name for tensor in op.inputs] + [f"^{name}" for name in waits]
             node.attr.pop(COLOCATION_ATTRIBUTE, None)
             if is_unsaved_random(node) and (node.attr["seed"].i or node.attr["seed2"].i):
                 node.attr["seed2"].i += salt  # else the copy would draw the original's numbers again
@@ -125,6 +128,18 @@ class Subgraph:
                 found[name] = library[name]
                 waiting += [reference.name for node in found[name].node_def for reference in _function_references(node)]
         return list(found.values())
+
+
+def _end_of(op: tf.Operation, definition: tf.GraphDef) -> str:
+    """The name of a node that runs only when `op` has finished.
+
+    A control edge out of a cond, loop or call only waits for it to start, once Grappler has been over it.
+    """
+    if not op.outputs or not any(_function_references(op.node_def)):
+        return op.name
+    end = definition.node.add(name=f"{op.name}/finished", op="IdentityN", input=[tensor.name for tensor in op.outputs])
+    end.attr["T"].list.type.extend(tensor.dtype.as_datatype_enum for tensor in op.outputs)
+    return end.name
 
 
 def _local(tensor: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""Moving values in and out of variables without adding ops."""
+"""Telling variables, and moving values in and out of them without adding ops."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -6,6 +6,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+import tensorflow.compat.v2 as tf2
+
+
+def is_variable(value: object) -> bool:
+    """`isinstance(value, tf.compat.v1.Variable)` misses resource variables."""
+    return isinstance(value, tf2.Variable)
 
 
 def assign_values(session: tf.Session, pairs: Iterable[tuple[tf.Variable, Any]]) -> None:

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+from basic_model import Layer
+from tests.support.models import X, assert_same, folders, model_of, module_of, names, regression, values
+from utility import tf_utils
+
+
+def one_layer(module):
+    module.y = module.dense(tf.ones([1, 2]), 2, use_bias=False)
+
+
+@pytest.mark.parametrize("pair", [("actor", "actor_target"), ("q.1", "qx1")])
+def test_modules_with_like_names_own_only_their_variables(pair):
+    def build(model):
+        model.children = [module_of(one_layer, name, scope_prefix="model") for name in pair]
+
+    with model_of(build) as model:
+        for name, child in zip(pair, model.children, strict=True):
+            assert names(child.trainable_variables) == names(child.global_variables) == [f"model/{name}/dense/kernel"]
+            assert child.scope == child.variable_scope == f"model/{name}"
+        assert len(model.trainable_variables) == 2
+
+
+def test_odd_scopes_are_owned_initialised_and_saved(tmp_path):
+    def build(model):
+        model.child = module_of(one_layer, "child")  # no scope_prefix
+        for name in "first", "second":
+            with tf.variable_scope("twice"):
+                tf.Variable(1.0, name=name)
+
+    args = folders(tmp_path) | {"env_stats": {"stats": ["score"]}}
+    with model_of(build, args, name="stats", save=True, log_stats=True) as model:
+        saved = dict(tf.train.list_variables(model.save()))
+        assert names(model.child.global_variables) == ["stats/child/dense/kernel"]
+        expected = {"stats/child/dense/kernel", "stats/twice/first", "stats/twice_1/second", "stats/worker_0/counter"}
+        assert set(saved) == set(values(model)) == expected
+
+
+def test_a_reusing_module_owns_the_shared_variables():
+    def build(model):
+        model.first, model.second = module_of(one_layer, "net"), module_of(one_layer, "net", reuse=True)
+
+    with model_of(build) as model:
+        assert names(model.second.trainable_variables) == names(model.trainable_variables) == ["model/net/dense/kernel"]
+
+
+def test_an_optimizer_made_later_is_owned_and_initialised():
+    with model_of(one_layer) as model:
+        with model.graph.as_default():
+            loss = tf.reduce_sum(model.y)
+        train_op = model._optimization_op(loss)[-1]
+        before = values(model)["model/dense/kernel"]
+        model.sess.run(train_op)
+        np.testing.assert_allclose(values(model)["model/dense/kernel"], before - 0.01, atol=1e-6)
+        assert "model_optimizer/beta1_power" in names(model.global_variables)
+
+
+@pytest.mark.parametrize("one_graph", [False, True])
+def test_two_models_keep_to_their_own(one_graph, tmp_path):
+    def build(model):
+        regression(model)
+        tf.summary.scalar("loss", model.loss)
+
+    graph = tf.Graph() if one_graph else None
+    first, second = (
+        model_of(
+            build,
+            folders(tmp_path, label) | {"env_stats": {"stats": ["score"]}, "label": label},
+            name=label if one_graph else "same",
+            graph=graph,
+            log_tensorboard=True,
+            log_stats=True,
+        )
+        for label in "ab"
+    )
+    before = values(second)
+    first.train(X)
+    first.record_stats(score=1)
+    first.close()
+    assert_same(values(second), before)
+    assert not set(map(id, first.global_variables)) & set(map(id, second.global_variables))
+    assert len(tf.Summary.FromString(second.sess.run(second.graph_summary, {second.x: X})).value) == 1
+    assert "label: b" in (tmp_path / "b" / "args.yaml").read_text()
+    assert np.isfinite(second.train(X))
+    second.close()
+
+
+def test_l2_loss_is_the_true_penalty_of_a_nested_module():
+    def build(model):
+        model.child = module_of(lambda m: m.dense(m.dense(tf.ones([1, 2]), 3), 2), "child", {"weight_decay": "1e-4"})
+        model.sibling = module_of(one_layer, "child_2", {"weight_decay": 1.0})
+
+    with model_of(build) as model:
+        kernels = [value for name, value in values(model).items() if "/child/" in name and "kernel" in name]
+        expected = 1e-4 * sum(np.square(kernel).sum() for kernel in kernels)
+        assert model.sess.run(model.child.l2_loss) == pytest.approx(expected)
+        assert model.l2_regularizer is None
+
+
+def test_perturbable_variables_leave_out_layer_norms():
+    def build(model):
+        tf_utils.layer_norm(model.dense_norm_activation(tf.ones([1, 2]), 2), name="own_name")
+
+    with model_of(build) as model:
+        assert names(model.perturbable_variables) == ["model/dense/kernel", "model/dense/bias"]
+
+
+def test_a_bare_layer_builds_in_the_current_graph():
+    with tf.Graph().as_default():
+        layer = Layer("layer", {})
+        layer.sndense(layer.sndense(tf.ones([1, 2]), 2), 2, use_bias=False)
+        assert names(tf.trainable_variables()) == ["sndense_0/weight", "sndense_0/bias", "sndense_1/weight"]
+        assert layer.training is False
+
+
+def test_a_subclass_may_use_our_public_names_for_its_own_attributes(tmp_path):
+    def build(model):
+        model.random, model.function, model.close, model.get = 1, 2, 3, 4
+        model._optimization_op(tf.reduce_sum(model.noisy(tf.ones([1, 2]), 2)))
+
+    with model_of(build, folders(tmp_path), save=True) as model:
+        model.save()
+        assert model.restore()
+        assert (model.random, model.function, model.close, model.get) == (1, 2, 3, 4)

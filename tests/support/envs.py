@@ -1,0 +1,108 @@
+import os
+import signal
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Counting(gym.Env):
+    """Shows its step count, in one reused array. Copies made one after another take turns at the `lengths`."""
+
+    made = 0
+    observation_space = spaces.Box(0, 100, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, lengths=(3, 5), ending="terminated", reward=1.0):
+        self.length = lengths[Counting.made % len(lengths)]
+        Counting.made += 1
+        self.ending, self.reward, self.count = ending, reward, np.zeros(1, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count[:] = 0
+        return self.count, {}
+
+    def step(self, action):
+        self.count += 1
+        over = bool(self.count[0] == self.length)
+        info = {"is_success": self.length == 5, "label": "text"}
+        return self.count, self.reward, over and self.ending == "terminated", over and self.ending == "truncated", info
+
+
+class OneState(Counting):
+    def step(self, action):
+        return np.zeros(1, np.float32), *super().step(action)[1:]
+
+
+class Matching(gym.Env):
+    """One step an episode. The best action is the sign that is shown, and earns 1."""
+
+    def __init__(self, actions="discrete", observations="box", offset=0.0):
+        self.action_space = {
+            "discrete": spaces.Discrete(3, start=-1),
+            "box": spaces.Box(2, 10, (1, 1), np.float64),
+            "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
+            "multi": spaces.Tuple([spaces.Discrete(2)]),
+        }[actions]
+        self.observation_space = {
+            "box": spaces.Box(-np.inf, np.inf, (1,), np.float64),
+            "discrete": spaces.Discrete(3, start=-1),
+            "image": spaces.Box(0, 255, (2, 2, 1), np.uint8),
+        }[observations]
+        self.kind, self.shown, self.offset = actions, observations, offset
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.sign = int(self.np_random.choice([-1, 1]))
+        return self.observe(), {}
+
+    def observe(self):
+        if self.shown == "image":
+            return np.eye(2, dtype=np.uint8)[:: self.sign, :, None] * 255
+        return self.sign if self.shown == "discrete" else np.array([self.sign + self.offset])
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        choice = (action.item() - 6) / 2 if self.kind == "box" else action.item()
+        return self.observe(), 1 - abs(choice - self.sign), True, False, {}
+
+
+class Wandering(gym.Env):
+    """Long random episodes. `spoil` names what is NaN from the step `after` on, for `times` steps."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, spoil=None, after=0, times=10**9, hidden_noise=False):
+        self.spoil, self.spoilt, self.hidden_noise = spoil, range(after, after + times), hidden_noise
+        self.total = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.left = self.np_random.normal(size=2), self.np_random.integers(20, 60)
+        return self.position.astype(np.float32), {}
+
+    def step(self, action):
+        noise = np.random.default_rng() if self.hidden_noise else self.np_random
+        self.position = 0.9 * self.position + noise.normal(size=2) + action
+        self.left, self.total = self.left - 1, self.total + 1
+        spoilt = self.spoil if self.total in self.spoilt else None
+        observation = self.position.astype(np.float32) * (np.nan if spoilt == "observation" else 1)
+        return observation, np.nan if spoilt == "reward" else self.position[0], False, bool(self.left == 0), {}
+
+
+class Tripwire(gym.Wrapper):
+    """With TRIPWIRE=SIGNAL:N in the environment, signals its own process at the Nth step of all copies together."""
+
+    steps = 0
+
+    def step(self, action):
+        Tripwire.steps += 1
+        name, _, count = os.environ.get("TRIPWIRE", ":0").partition(":")
+        if Tripwire.steps == int(count):
+            os.kill(os.getpid(), getattr(signal, name))
+        return self.env.step(action)
+
+
+gym.register("RegisteredCounting-v0", Counting, kwargs={"lengths": [4]})

@@ -1,0 +1,43 @@
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model import Model, Module
+
+
+def model_of(build, args=None, name="model", **options):
+    """A Model whose `_build_graph` is `build`."""
+    cls = type("Built", (Model,), {"_build_graph": build})
+    return cls(name, {"learning_rate": 0.01, "seed": 0, **(args or {})}, verbose=False, **options)
+
+
+def module_of(build, name, args=None, **options):
+    return type("Built", (Module,), {"_build_graph": build})(name, args or {"learning_rate": 0.01}, **options)
+
+
+def regression(model):
+    model.x = tf.placeholder(tf.float32, [None, 3], "x")
+    model.y = model.dense(tf.tanh(model.dense(model.x, model.args.get("units", 4))), 1)
+    model.loss = tf.reduce_mean(tf.square(model.y - 1))
+    model.train_op = model._optimization_op(model.loss, opt_step=True)[-1]
+    model.train = model.function([model.x], model.loss, [model.train_op])
+
+
+def folders(path, name="run"):
+    return {"model_name": name, "model_root_dir": str(path), "log_root_dir": str(path)}
+
+
+def names(variables):
+    return [variable.op.name for variable in variables]
+
+
+def values(model):
+    return model.sess.run({variable.op.name: variable for variable in model.global_variables})
+
+
+def assert_same(actual, expected, tolerance=0.0):
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(actual[name], expected[name], rtol=tolerance, atol=tolerance, err_msg=name)
+
+
+X = np.random.default_rng(0).standard_normal((8, 3), np.float32)

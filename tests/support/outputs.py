@@ -1,0 +1,38 @@
+"""Reading what a run wrote, with readers that aren't ours."""
+
+import csv
+from pathlib import Path
+
+import tensorflow.compat.v1 as tf
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
+
+
+def curves(folder):
+    events = EventAccumulator(str(folder), tensor_size_guidance={"scalars": 0}).Reload()
+    tags = events.PluginTagToContent("scalars") if "scalars" in events.ActivePlugins() else []
+    return {
+        tag: [(event.step, make_ndarray(event.tensor_proto).item()) for event in events.Tensors(tag)] for tag in tags
+    }
+
+
+def table(folder):
+    with Path(folder, "log.txt").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def column(folder, name):
+    return {int(row["step"]): float(row[name]) for row in table(folder) if row.get(name)}
+
+
+def timeless_table(folder):
+    return [{key: cell for key, cell in row.items() if cell and not key.startswith("time/")} for row in table(folder)]
+
+
+def saved_variables(folder):
+    reader = tf.train.load_checkpoint(tf.train.latest_checkpoint(str(folder)))
+    return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+
+def file_contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}

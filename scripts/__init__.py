@@ -1,0 +1,1 @@
+"""The commands of the repository. They are not part of the distribution."""

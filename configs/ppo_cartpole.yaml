@@ -15,3 +15,4 @@ agent:
   clip_decay: linear
 train:
   steps: 1e5
+  threads: 1

@@ -9,3 +9,4 @@ agent:
   learning_rate: 1e-3
 train:
   steps: 1e5
+  threads: 1

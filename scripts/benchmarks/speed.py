@@ -19,6 +19,7 @@ from typing import Any
 from basic_model.rl import overrides, user_code
 from basic_model.rl.agents import AGENTS
 from basic_model.rl.config import read_config
+from utility.quiet_import import import_tensorflow
 
 WARM_UP_STEPS = 4096
 WORKLOADS = {"ppo_cartpole": (24_576, 102_400), "ppo_pendulum": (20_480, 102_400)}  # steps of a peer, and ours
@@ -105,6 +106,7 @@ def compare_calls() -> None:
 
 
 def main() -> None:
+    import_tensorflow()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peers_python")
     parser.add_argument("--rounds", type=int, default=3)

@@ -1,0 +1,59 @@
+"""Trains configs on three seeds and prints the score table of docs/benchmarks.md. Finished runs are reused."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+SEEDS = (0, 1, 2)
+EPISODES = 100
+# The return that RL Baselines3 Zoo publishes (for ACKTR, RL Baselines Zoo), and the one that we must reach.
+TARGETS = {
+    "ppo_cartpole": (500, 495),
+    "ppo_pendulum": (-172, -200),
+}
+
+
+def command(*arguments: object) -> str:
+    done = subprocess.run([sys.executable, "-m", "basic_model", *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
+
+
+def score(name: str, seed: int, folder: Path) -> float:
+    run = folder / f"{name}-seed{seed}"
+    if (run / "config.yaml").exists():
+        command("resume", run)
+    else:
+        command("train", name, f"train.seed={seed}", "train.threads=1", "--run-dir", run)
+    return json.loads(command("eval", run, "--json", "--episodes", EPISODES))["mean_return"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("configs", nargs="*", default=list(TARGETS), metavar="CONFIG")
+    parser.add_argument("--runs", type=Path, default=Path("runs/scores"), metavar="DIR")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    if unknown := [name for name in options.configs if name not in TARGETS]:
+        parser.error(f"{unknown[0]} has no target. Choose from: {', '.join(TARGETS)}.")
+    print("| Config | Seed 0 | Seed 1 | Seed 2 | Mean | Published | To reach |\n|---|" + "--:|" * 6)
+    short = []
+    with ThreadPoolExecutor(options.jobs) as pool:
+        jobs = {name: [pool.submit(score, name, seed, options.runs) for seed in SEEDS] for name in options.configs}
+        for name, futures in jobs.items():
+            scores = [future.result() for future in futures]
+            mean, (published, reach) = statistics.mean(scores), TARGETS[name]
+            cells = [*(f"{value:.1f}" for value in scores), f"**{mean:.1f}**", published, reach]
+            print(f"| `{name}` | {' | '.join(map(str, cells))} |", flush=True)
+            short += [name] * (mean < reach)
+    sys.exit(f"Short of their scores: {', '.join(short)}" if short else 0)
+
+
+if __name__ == "__main__":
+    main()

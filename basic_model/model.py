@@ -11,13 +11,13 @@ from typing import Any, Self
 
 import tensorflow.compat.v1 as tf
 
-from basic_model.layer import derived
+from basic_model.layers.base import derived
 from basic_model.module import Module
 from basic_model.optim.guarded_update import SKIP_COUNTERS
 from basic_model.storage import summaries, worker_stats
 from basic_model.storage.checkpoint import CheckpointError, find_checkpoints
 from basic_model.storage.checkpoint_folder import CheckpointFolder, best_first
-from basic_model.storage.contents import Contents, GraphSaver
+from basic_model.storage.contents import Contents
 from utility.debug_tools import display_var_info
 from utility.errors import InputError
 from utility.files import StrPath
@@ -26,6 +26,8 @@ from utility.settings import parse_settings, setting
 from utility.stateful import Stateful
 from utility.tf_utils.functions import Function
 from utility.tf_utils.ownership import STATE, SUMMARIES
+from utility.tf_utils.private_api import open_session
+from utility.tf_utils.sessions import GraphSaver, default_session_config
 from utility.utils import next_graph_seed, pwc
 from utility.yaml_op import plain_data, save_args
 
@@ -83,7 +85,7 @@ class Model(Module):
         self.__resources = ExitStack()
         weakref.finalize(self, self.__resources.close)
         graph = graph or tf.Graph()
-        self.sess = self.__session = tf.Session(graph=graph, config=sess_config or _default_session_config())
+        self.sess = self.__session = open_session(graph, sess_config or default_session_config())
         try:
             super().__init__(name, args, graph, "", log_tensorboard, log_params, device, reuse)
             with self._owning():
@@ -275,7 +277,3 @@ def _require(args: Mapping[str, Any], needed: bool, purpose: str, *keys: str) ->
         raise InputError(
             f"{purpose} needs {' and '.join(missing)} in args. Add {'it' if len(missing) == 1 else 'them'}."
         )
-
-
-def _default_session_config() -> tf.ConfigProto:
-    return tf.ConfigProto(allow_soft_placement=True, gpu_options=tf.GPUOptions(allow_growth=True))

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
-from basic_model.layer import Layer, derived
+from basic_model.layer import Layer
+from basic_model.layers.base import derived
 from basic_model.optim.gradients import Pairs, add_histograms, clipped_gradients, with_gradients
 from basic_model.optim.guarded_update import LEARNING_RATES, SKIP_COUNTERS, SkipCounters, apply_if_finite
 from basic_model.optim.schedules import needs_step, scheduled_rate

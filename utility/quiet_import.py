@@ -1,6 +1,5 @@
 """Importing TensorFlow sooner, and without the lines that it prints whatever `TF_CPP_MIN_LOG_LEVEL` says."""
 
-import gc
 import importlib
 import os
 import re
@@ -9,12 +8,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from utility.garbage import collection_paused
+
 _CHATTER = re.compile(rb"^(WARNING: All log messages before absl::|I0000 ).*\n", re.MULTILINE)
 
 
 def import_tensorflow() -> None:
     if "tensorflow" not in sys.modules:
-        with _without_chatter(), _without_garbage_collection():
+        with _without_chatter(), collection_paused():
             importlib.import_module("tensorflow")
 
 
@@ -35,18 +36,3 @@ def _without_chatter() -> Iterator[None]:
             os.close(standard_error)
             captured.seek(0)
             os.write(2, _CHATTER.sub(b"", captured.read()))
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """The import makes no garbage to speak of, but enough objects to have them all searched many times."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():
-            gc.freeze()
-            gc.unfreeze()  # into the oldest generation, unsearched
-        if was_enabled:
-            gc.enable()

@@ -1,1 +1,1 @@
-"""The arithmetic behind the methods of `Layer`, as plain functions that build in the current scope."""
+"""The layers, one family a file. `Layer` joins their classes."""

@@ -1,20 +1,67 @@
 """Fully connected layers and embeddings."""
 
-from collections.abc import Callable
+from functools import partial
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.layers.base import GLOROT, HE, LayerBase, Regularizer
 from utility.errors import InputError
 from utility.tf_utils import spectral_norm
 from utility.tf_utils.initializers import Initializer
+from utility.tf_utils.norms import Activation, Norm, unique_layer_norm
 
-Regularizer = Callable[[tf.Tensor], tf.Tensor]
+
+class DenseLayers(LayerBase):
+    def dense(
+        self,
+        x: tf.Tensor,
+        units: int,
+        use_bias: bool = True,
+        kernel_initializer: Initializer | None = GLOROT,
+        name: str | None = None,
+    ) -> tf.Tensor:
+        """x `kernel` + `bias`: [..., n] to [..., units]."""
+        with self._owning(), tf.variable_scope(name, "dense"):
+            return dense(x, units, use_bias, kernel_initializer, self.l2_regularizer)
+
+    def sndense(
+        self,
+        x: tf.Tensor,
+        units: int,
+        use_bias: bool = True,
+        kernel_initializer: Initializer | None = GLOROT,
+        name: str | None = None,
+    ) -> tf.Tensor:
+        """`dense` with a spectrally normalised `weight`."""
+        with self._owning(), tf.variable_scope(self.get_name(name, "sndense")):
+            return dense(x, units, use_bias, kernel_initializer, self.l2_regularizer, spectral=True)
+
+    def dense_norm_activation(
+        self,
+        x: tf.Tensor,
+        units: int,
+        use_bias: bool = True,
+        kernel_initializer: Initializer | None = HE,
+        norm: Norm | None = unique_layer_norm,
+        activation: Activation | None = tf.nn.relu,
+        name: str | None = None,
+    ) -> tf.Tensor:
+        """`dense`, then the norm, then the activation."""
+        layer = partial(self.dense, units=units, use_bias=use_bias, kernel_initializer=kernel_initializer)
+        return self.layer_norm_activation(x, layer, norm, activation, name)
+
+    def embedding(
+        self, x: tf.Tensor, n_classes: int, embedding_size: int, sn: bool, name: str = "embedding"
+    ) -> tf.Tensor:
+        """The rows `x` of `embedding_map`: [...] to [..., embedding_size]. `sn` normalises it spectrally."""
+        with self._owning(), tf.variable_scope(name):
+            return embedding(x, n_classes, embedding_size, sn)
 
 
 def input_width(x: tf.Tensor) -> int:
     width = tf.dimension_value(x.shape[-1]) if x.shape.rank else None
     if width is None:
-        raise InputError(f"A dense layer must know the size of its input's last axis, but the shape is {x.shape}.")
+        raise InputError(f"A layer must know the size of its input's last axis, but the shape is {x.shape}.")
     return width
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import tensorflow.compat.v1 as tf
 
 from utility.errors import InputError
+from utility.tf_utils.flat import flatten
+from utility.tf_utils.tensors import finite_histogram
 
 Pairs = Sequence[tuple[tf.Tensor, tf.Variable]]
 
@@ -19,8 +21,20 @@ def clipped_gradients(
     pairs = with_gradients(optimizer.compute_gradients(loss, variables))
     gradients = [gradient for gradient, _ in pairs]
     if clip_norm is not None:
-        gradients, _ = tf.clip_by_global_norm(gradients, clip_norm)
+        norm = global_norm(gradients)
+        scale = clip_norm / tf.maximum(norm, clip_norm) + (norm - norm)  # NaN if the norm overflows, to be skipped
+        gradients = [gradient * tf.cast(scale, gradient.dtype) for gradient in gradients]
     return [(gradient, variable) for gradient, (_, variable) in zip(gradients, pairs, strict=True)]
+
+
+def squares(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
+    """The square of every entry, in one vector. XLA compiles a sum over that much sooner than one for each tensor."""
+    dtype = tf.float64 if any(gradient.dtype == tf.float64 for gradient in gradients) else tf.float32
+    return tf.square(flatten(tf.cast(gradient, dtype) for gradient in gradients))
+
+
+def global_norm(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
+    return tf.sqrt(tf.reduce_sum(squares(gradients)))
 
 
 def with_gradients(pairs: Pairs) -> list[tuple[tf.Tensor, tf.Variable]]:
@@ -37,8 +51,7 @@ def add_histograms(scope: str, pairs: Pairs) -> None:
     """A histogram summary `scope/<variable>` of each pair's finite values."""
     with tf.name_scope(scope):
         for values, variable in pairs:
-            flat = tf.reshape(values, [-1])
-            tf.summary.histogram(variable.op.name, tf.boolean_mask(flat, tf.is_finite(flat)))
+            finite_histogram(variable.op.name, values)
 
 
 def _dense(gradient: tf.Tensor | tf.IndexedSlices, variable: tf.Variable) -> tf.Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.optim.gradients import Pairs
+from basic_model.optim.gradients import Pairs, squares
 from utility.tf_utils.ordering import accesses
 from utility.tf_utils.ownership import state_variable
 from utility.tf_utils.private_api import create_slots, functional_cond
@@ -23,15 +23,19 @@ class SkipCounters:
 
     total: tf.Variable
     streak: tf.Variable
-    culprit: tf.Variable  # an index into `variable_names`
-    variable_names: Sequence[str]
+    culprit: tf.Variable  # an index into the entries of all `variables`
+    variables: Sequence[tf.Variable]
 
     @classmethod
     def for_pairs(cls, pairs: Pairs) -> "SkipCounters":
         total, streak, culprit = (
             state_variable(f"skipped/{name}", np.zeros((), np.int64)) for name in ("total", "streak", "culprit")
         )
-        return cls(total, streak, culprit, [variable.op.name for _, variable in pairs])
+        return cls(total, streak, culprit, [variable for _, variable in pairs])
+
+    def culprit_name(self, session: tf.Session) -> str:
+        ends = np.cumsum([variable.shape.num_elements() for variable in self.variables])
+        return self.variables[np.searchsorted(ends, session.run(self.culprit), "right")].op.name
 
 
 def apply_if_finite(
@@ -40,6 +44,7 @@ def apply_if_finite(
     """Update the variables, the optimizer's state, `step` and the moving statistics: all of them, or none."""
     gradients = [gradient for gradient, _ in pairs]
     statistics = _moving_statistics(gradients)
+    squared = squares(gradients)
     create_slots(optimizer, [variable for _, variable in pairs])
 
     def update() -> tf.Tensor:
@@ -52,21 +57,17 @@ def apply_if_finite(
     def skip() -> tf.Tensor:
         ops = []
         if counters:
-            finite = tf.stack([_are_finite([gradient]) for gradient in gradients])
+            worst = tf.argmax(tf.where_v2(tf.is_nan(squared), np.inf, squared))
             ops = [
                 counters.total.assign_add(1, read_value=False),
                 counters.streak.assign_add(1, read_value=False),
-                counters.culprit.assign(tf.argmin(tf.cast(finite, tf.int32)), read_value=False),
+                counters.culprit.assign(worst, read_value=False),
             ]
         with tf.control_dependencies(ops):
             return tf.constant(False)
 
-    return tf.group(functional_cond(_are_finite(gradients), update, skip), name="update")
-
-
-def _are_finite(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
-    """A gradient whose square overflows counts as infinite: it would make Adam's second moment so, for good."""
-    return tf.is_finite(tf.global_norm([tf.cast(gradient, tf.float32) for gradient in gradients]))
+    # A gradient whose square overflows counts as infinite: it would make Adam's second moment so, for good.
+    return tf.group(functional_cond(tf.is_finite(tf.reduce_sum(squared)), update, skip), name="update")
 
 
 def _moving_statistics(gradients: Sequence[tf.Tensor]) -> Subgraph:

@@ -23,8 +23,9 @@ from utility.errors import InputError
 from utility.settings import parse_settings, setting, setting_names
 from utility.stateful import Stateful
 from utility.tf_distributions import Distribution
+from utility.tf_utils.sessions import default_session_config
 
-_MODEL_ARGS = ("algorithm", "model_name", "model_root_dir", "log_root_dir", "env_stats", "seed", "keep")
+_MODEL_ARGS = ("algorithm", "model_name", "model_root_dir", "log_root_dir", "env_stats", "seed", "keep", "threads")
 
 
 @dataclass(kw_only=True)
@@ -78,7 +79,11 @@ class Agent(Model, Stateful):
         self._request_save: Callable[[], None] | None = None
         self.__episode_state: np.ndarray | None = None
         args = {**dataclasses.asdict(self.settings), **model_args}
-        super().__init__(name, args, **{"verbose": False, **model_options})
+        config = default_session_config()
+        config.intra_op_parallelism_threads = int(model_args.get("threads") or 0)
+        # On graphs this small Grappler takes a second, and its fused kernels are slower than their parts.
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        super().__init__(name, args, **{"verbose": False, "sess_config": config, **model_options})
 
     def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike] | None:
         """Learn from the next stretch of experience. The mean of each metric that it returns is logged."""

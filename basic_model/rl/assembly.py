@@ -23,6 +23,7 @@ from basic_model.rl.stop_signals import StopRequest
 from basic_model.storage.checkpoint import Checkpoint, CheckpointError, find_checkpoints
 from basic_model.storage.checkpoint_folder import best_first
 from utility.errors import InputError
+from utility.garbage import existing_objects_frozen
 from utility.settings import SettingError
 
 _log = logging.getLogger(__name__)
@@ -81,7 +82,8 @@ def evaluate(stored: Config, wanted: Config, folder: Path, episodes: int, best: 
 
 def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progress: bool) -> RunResult:
     try:
-        loop.run(stop, hook, progress)
+        with existing_objects_frozen():
+            loop.run(stop, hook, progress)
     except TrainingError as error:
         raise TrainingError(f"{error} The last good checkpoint is kept in {folder}.") from None
     if stop.signal_number is not None:
@@ -102,7 +104,7 @@ def _open_loop(agent_class: type[Agent], config: Config, folder: Path) -> Iterat
 
 def _build_agent(cls: type[Agent], config: Config, environments: Environments, folder: Path | None = None) -> Agent:
     """Without a `folder` it writes nothing."""
-    args: dict[str, Any] = {**config.data["agent"], "seed": config.train.seed, "keep": config.train.keep}
+    args = {**config.data["agent"], **{name: getattr(config.train, name) for name in ("seed", "keep", "threads")}}
     if folder:
         args |= {"model_name": folder.name, "model_root_dir": str(folder.parent), "log_root_dir": str(folder.parent)}
     options: dict[str, Any] = dict.fromkeys(["save", "log", "log_tensorboard", "_defer_logs"], folder is not None)

@@ -43,7 +43,7 @@ def minibatches(rng: np.random.Generator, size: int, batch_size: int, epochs: in
     """
     batch_size = min(batch_size, size)
     positions = np.arange(-(-size // batch_size) * batch_size)
-    orders = rng.permuted(np.tile(np.arange(size), (epochs, 1)), axis=1)
-    return orders[:, positions % size].reshape(-1, batch_size), np.tile(positions < size, epochs).reshape(
-        -1, batch_size
-    )
+    rows, counts = np.tile(positions % size, (epochs, 1)), np.tile(positions < size, (epochs, 1))
+    if batch_size < size:
+        rng.permuted(rows[:, :size], axis=1, out=rows[:, :size])
+    return rows.reshape(-1, batch_size), counts.reshape(-1, batch_size)

@@ -16,6 +16,7 @@ from utility.tf_utils.randomness import reseed
 from utility.tf_utils.variables import preserved
 
 MAX_EPISODE_STEPS = 30_000  # an environment without a time limit would never let a good or a stuck policy finish
+_SIDE_BY_SIDE = 10
 
 
 def play_episodes(
@@ -28,7 +29,7 @@ def play_episodes(
     with (
         global_random_state(own_seed),
         preserved(agent.sess, changed_by_acting),
-        closing(Environments(settings, min(episodes, settings.n_envs))) as environments,
+        closing(Environments(settings, min(episodes, max(settings.n_envs, _SIDE_BY_SIDE)))) as environments,
     ):
         reseed(agent.sess, framework, own_seed)
         results: list[Episode] = []

@@ -32,6 +32,8 @@ class Health(Stateful):
         self._streaks = Function([], [counters.streak for counters in self._counters], session=agent.sess)
         rates = agent._ownership.owned(LEARNING_RATES)
         self._rates = {"learning_rate" if name == agent.name else f"{name}_lr": rate for name, rate in rates}
+        varying = [rate for rate in self._rates.values() if not isinstance(rate, float)]
+        self._readings = Function([], [*varying, *(counters.total for counters in self._counters)], session=agent.sess)
 
     def check_experience(self, batch: Batch, step: int) -> None:
         """The policy and the normaliser don't recover from these. A bad reward only costs its updates."""
@@ -50,7 +52,7 @@ class Health(Stateful):
         counters = self._counters[int(np.argmax(streaks))]
         causes = [] if np.isfinite(batch.reward).all() else ["a reward"]
         causes += [name for name, value in metrics.items() if not math.isfinite(value)]
-        causes.append(f"the gradient of {counters.variable_names[self._agent.sess.run(counters.culprit)]}")
+        causes.append(f"the gradient of {counters.culprit_name(self._agent.sess)}")
         if self.bad_batches >= MAX_BAD_BATCHES and max(streaks) >= MAX_SKIPPED_IN_A_ROW:
             raise TrainingError(
                 f"At step {step:,}, {max(streaks)} updates in a row have been skipped. "
@@ -71,6 +73,6 @@ class Health(Stateful):
 
     def readings(self) -> dict[str, float]:
         """Each optimizer's rate, and the number of skipped updates."""
-        varying = {name: rate for name, rate in self._rates.items() if not isinstance(rate, float)}
-        rates = {**self._rates, **(self._agent.sess.run(varying) if varying else {})}
-        return {**{name: float(rate) for name, rate in rates.items()}, "skipped_updates": self._agent.skipped_updates}
+        values = iter(self._readings() if self._counters or self._rates else [])
+        rates = {name: rate if isinstance(rate, float) else float(next(values)) for name, rate in self._rates.items()}
+        return {**rates, "skipped_updates": int(sum(values))}

@@ -39,6 +39,13 @@ class TrainSettings:
     keep: int = setting(3, "How many of the newest checkpoints stay, besides the best.", at_least=1, adjustable=True)
     eval_every: int = setting(20_000, "Steps between evaluations; 0: never.", at_least=0, adjustable=True)
     eval_episodes: int = setting(10, "Greedy episodes in each evaluation.", at_least=1, adjustable=True)
+    threads: int = setting(
+        0,
+        "Threads within one op; 0: all cores. Small nets gain from 1.",
+        at_least=0,
+        at_most=1024,
+        adjustable=True,
+    )
     workers: int = setting(0, "Processes that collect experience; only 0, the learner itself.", at_least=0)
 
     def __post_init__(self) -> None:

@@ -16,18 +16,6 @@ from utility.tf_utils.variables import assign_values, read_values
 _FRAMEWORK = "framework_variables"
 
 
-class GraphSaver(tf.train.Saver):
-    """A Saver that can be called from eager code, as in any program that hasn't switched TensorFlow 2 off."""
-
-    def save(self, sess: tf.Session, *args: Any, **kwargs: Any) -> str:
-        with sess.graph.as_default():
-            return super().save(sess, *args, **kwargs)
-
-    def restore(self, sess: tf.Session, save_path: str) -> None:
-        with sess.graph.as_default():
-            super().restore(sess, save_path)
-
-
 @dataclass
 class Contents:
     """`framework` variables and those in `optional` may be missing from a checkpoint."""

@@ -1,4 +1,4 @@
-"""Each step of a save fails in turn. `scripts/kill_saves` does the same with real kills at random moments."""
+"""Each step of a save fails in turn. `scripts/measure kill_saves` does the same with real kills."""
 
 import errno
 import itertools

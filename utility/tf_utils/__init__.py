@@ -1,19 +1,80 @@
 """TensorFlow helpers, in one flat namespace."""
 
+from utility.tf_utils.flat import GetFlat, SetFromFlat, flatgrad
 from utility.tf_utils.functions import function
-from utility.tf_utils.initializers import constant_initializer, kaiming_initializer, xavier_initializer
+from utility.tf_utils.images import conv2d, padding, upsample
+from utility.tf_utils.initializers import (
+    constant_initializer,
+    kaiming_initializer,
+    normc_initializer,
+    xavier_initializer,
+)
 from utility.tf_utils.norms import get_norm, instance_norm, layer_norm, norm_activation, spectral_norm
-from utility.tf_utils.scopes import wrap_layer
+from utility.tf_utils.private_api import assign_moving_average
+from utility.tf_utils.scopes import get_globals_vars, get_trainable_vars, outer_scope_getter, wrap_layer
+from utility.tf_utils.sessions import (
+    get_sess_config,
+    in_session,
+    initialize,
+    load_state,
+    make_session,
+    save_state,
+    single_threaded_session,
+)
+from utility.tf_utils.tensor_methods import enable_tensor_methods
+from utility.tf_utils.tensors import (
+    flattenallbut0,
+    huber_loss,
+    intprod,
+    leaky_relu,
+    n_step_target,
+    numel,
+    shape_list,
+    stats_summary,
+    switch,
+    var_shape,
+)
+from utility.utils import get_available_gpus
 
 __all__ = [
+    "GetFlat",
+    "SetFromFlat",
+    "assign_moving_average",
     "constant_initializer",
+    "conv2d",
+    "enable_tensor_methods",
+    "flatgrad",
+    "flattenallbut0",
     "function",
+    "get_available_gpus",
+    "get_globals_vars",
     "get_norm",
+    "get_sess_config",
+    "get_trainable_vars",
+    "huber_loss",
+    "in_session",
+    "initialize",
     "instance_norm",
+    "intprod",
     "kaiming_initializer",
     "layer_norm",
+    "leaky_relu",
+    "load_state",
+    "make_session",
+    "n_step_target",
     "norm_activation",
+    "normc_initializer",
+    "numel",
+    "outer_scope_getter",
+    "padding",
+    "save_state",
+    "shape_list",
+    "single_threaded_session",
     "spectral_norm",
+    "stats_summary",
+    "switch",
+    "upsample",
+    "var_shape",
     "wrap_layer",
     "xavier_initializer",
 ]

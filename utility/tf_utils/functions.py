@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from utility.errors import InputError, suggest
 from utility.tf_utils.call_plan import CallPlan
 from utility.tf_utils.private_api import is_closed
+from utility.tf_utils.sessions import given_or_default
 from utility.tf_utils.variables import is_variable
 
 
@@ -81,9 +82,7 @@ class Function:
         return self._pack(results)
 
     def _open_session(self, given: tf.Session | None) -> tf.Session:
-        session = given or self._session or tf.get_default_session()
-        if session is None:
-            raise InputError("There is no default session. Call the function inside one, or pass sess=.")
+        session = given or self._session or given_or_default(None)
         if is_closed(session):
             raise RuntimeError("The function's session is closed.")
         return session
@@ -174,6 +173,9 @@ def _packer(outputs: Any) -> Callable[[list[Any]], Any]:
         return lambda values: values[0]
     if all(has_value) and type(outputs) in (list, tuple) and not any(map(tf.nest.is_nested, outputs)):
         return type(outputs)
+    if all(has_value) and type(outputs) is dict and not any(map(tf.nest.is_nested, outputs.values())):
+        positions = {key: sorted(outputs).index(key) for key in outputs}
+        return lambda values: {key: values[position] for key, position in positions.items()}
 
     def pack(values: list[Any]) -> Any:
         remaining = iter(values)

@@ -1,6 +1,7 @@
 """Weight initializers. Without a `seed`, each variable that shares one gets its own values."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
@@ -20,6 +21,15 @@ def xavier_initializer(
 ) -> Initializer:
     """Variance `scale` / the mean of fan-in and fan-out (Glorot and Bengio 2010)."""
     return tf.variance_scaling_initializer(scale, "fan_avg", distribution, seed)
+
+
+def normc_initializer(std: float = 1.0, axis: int = 0) -> Initializer:
+    """Random directions, each of length `std` along `axis`."""
+
+    def initialize(shape: Any, dtype: tf.DType | None = None, partition_info: Any = None) -> tf.Tensor:
+        return std * tf.nn.l2_normalize(tf.random.normal(shape, dtype=dtype or tf.float32), axis)
+
+    return initialize
 
 
 def constant_initializer(val: npt.ArrayLike) -> Initializer:

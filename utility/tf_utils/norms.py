@@ -47,11 +47,11 @@ def norm_activation(
     return wrap_layer(name, layer)
 
 
-def unique_layer_norm(x: tf.Tensor, name: str | None = None) -> tf.Tensor:
+def unique_layer_norm(x: tf.Tensor, name: str | None = None, first_axis: int = 1) -> tf.Tensor:
     """Normalise each sample over all its axes, with a gain and a bias for each entry of the last."""
     with tf.variable_scope(name, "LayerNorm"):
         beta, gamma = _bias(x, x.shape[-1:]), _gain(x, x.shape[-1:])
-        return _normalize_samples(x, beta, gamma, 1e-12)
+        return _normalize_samples(x, beta, gamma, 1e-12, first_axis)
 
 
 def layer_norm(x: tf.Tensor, name: str = "LayerNorm", epsilon: float = 1e-5) -> tf.Tensor:
@@ -70,14 +70,14 @@ def unique_instance_norm(x: tf.Tensor, name: str | None = None) -> tf.Tensor:
     """Normalise each channel of each sample over the spatial axes."""
     with tf.variable_scope(name, "InstanceNorm"):
         beta, gamma = _bias(x, x.shape[-1:]), _gain(x, x.shape[-1:])
-        return _normalize(x, range(1, x.shape.rank - 1), beta, gamma, 1e-6)
+        return normalize_over(x, range(1, x.shape.rank - 1), beta, gamma, 1e-6)
 
 
 def instance_norm(x: tf.Tensor, name: str = "InstanceNorm", epsilon: float = 1e-5) -> tf.Tensor:
     """Like `get_norm('instance')`, in exactly the scope `name`."""
     with tf.variable_scope(name):
         gamma, beta = _gain(x, x.shape[-1:]), _bias(x, x.shape[-1:])
-        return _normalize(x, range(1, x.shape.rank - 1), beta, gamma, epsilon)
+        return normalize_over(x, range(1, x.shape.rank - 1), beta, gamma, epsilon)
 
 
 def batch_norm(x: tf.Tensor, training: bool | tf.Tensor = False, name: str | None = None) -> tf.Tensor:
@@ -129,11 +129,19 @@ def _bias(x: tf.Tensor, shape: Any) -> tf.Variable:
     return tf.get_variable("beta", shape, x.dtype, tf.zeros_initializer())
 
 
-def _normalize_samples(x: tf.Tensor, beta: tf.Variable, gamma: tf.Variable, epsilon: float) -> tf.Tensor:
-    outer_graph().get_collection_ref(_LAYER_NORM_VARIABLES).extend([beta, gamma])
-    return _normalize(x, range(1, x.shape.rank), beta, gamma, epsilon)
+def mark_as_layer_norm(*variables: tf.Variable) -> None:
+    outer_graph().get_collection_ref(_LAYER_NORM_VARIABLES).extend(variables)
 
 
-def _normalize(x: tf.Tensor, axes: Sequence[int], beta: tf.Variable, gamma: tf.Variable, epsilon: float) -> tf.Tensor:
+def _normalize_samples(
+    x: tf.Tensor, beta: tf.Variable, gamma: tf.Variable, epsilon: float, first_axis: int = 1
+) -> tf.Tensor:
+    mark_as_layer_norm(beta, gamma)
+    return normalize_over(x, range(first_axis, x.shape.rank), beta, gamma, epsilon)
+
+
+def normalize_over(
+    x: tf.Tensor, axes: Sequence[int], beta: tf.Variable, gamma: tf.Variable, epsilon: float
+) -> tf.Tensor:
     mean, variance = tf.nn.moments(x, list(axes), keepdims=True)
     return (x - mean) * tf.rsqrt(variance + epsilon) * gamma + beta

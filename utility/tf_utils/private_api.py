@@ -1,16 +1,19 @@
 """Every private TensorFlow name that we use. Each has a test in `tests/utility/test_private_api.py`."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.ops import cond_v2
+from tensorflow.python.training import moving_averages
 from tensorflow.python.training.saving import saveable_object_util
 
 # Node attributes that tie an op to the graph it was built in, or to the ordinary executor.
 COLOCATION_ATTRIBUTE = "_class"
 LOWERING_ATTRIBUTE = "_lower_using_switch_merge"
+XLA_BARRIER_OP = "XlaOptimizationBarrier"
 
 
 def direct_callable(
@@ -34,6 +37,21 @@ def direct_callable(
     return session._make_callable_from_options(request)
 
 
+def open_session(graph: tf.Graph, config: tf.ConfigProto) -> tf.Session:
+    """A session whose `intra_op_parallelism_threads` is its own, and doesn't become that of all later ones.
+
+    TensorFlow reads this switch once, so it has no effect in a process that has run something already.
+    """
+    switch = "TF_OVERRIDE_GLOBAL_THREADPOOL"
+    if not config.intra_op_parallelism_threads or switch in os.environ:
+        return tf.Session(graph=graph, config=config)
+    os.environ[switch] = "true"
+    try:
+        return tf.Session(graph=graph, config=config)
+    finally:
+        del os.environ[switch]
+
+
 def is_closed(session: tf.Session) -> bool:
     return getattr(session, "_closed", False)
 
@@ -53,6 +71,11 @@ def read_only_inputs(op: tf.Operation) -> Sequence[int]:
 def functional_cond(condition: tf.Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """`tf.cond` as one op, also where TensorFlow 1.x control flow is switched on."""
     return cond_v2.cond_v2(condition, then, otherwise)
+
+
+def assign_moving_average(variable: tf.Variable, value: Any, decay: Any, zero_debias: bool = True) -> tf.Tensor:
+    """Move `variable` 1 - `decay` of the way to `value`. `zero_debias` corrects for its having started at 0."""
+    return moving_averages.assign_moving_average(variable, value, decay, zero_debias)
 
 
 def create_slots(optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable]) -> None:

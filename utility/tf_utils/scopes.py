@@ -1,7 +1,7 @@
 """Variable scopes and graphs."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import tensorflow.compat.v1 as tf
 
@@ -14,6 +14,40 @@ def wrap_layer(name: str | None, fn: Callable[[], Result]) -> Result:
         return fn()
     with tf.variable_scope(name):
         return fn()
+
+
+def get_trainable_vars(scope: str) -> list[tf.Variable]:
+    """The trainable variables under `scope`. `pi` doesn't match `pi_old`."""
+    return _under(scope, tf.trainable_variables())
+
+
+def get_globals_vars(scope: str) -> list[tf.Variable]:
+    """The global variables under `scope`."""
+    return _under(scope, tf.global_variables())
+
+
+def outer_scope_getter(scope: str, new_scope: str = "") -> Callable[..., Any]:
+    """A custom getter that finds variables as if the scope `scope` were `new_scope`, or weren't there."""
+    old, new = (f"/{path.strip('/')}/" if path.strip("/") else "/" for path in (scope, new_scope))
+
+    def get(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
+        return getter(f"/{name}".replace(old, new, 1)[1:], *args, **kwargs)
+
+    return get
+
+
+def cached_in_graph(graph: tf.Graph, key: Hashable, build: Callable[[], Result]) -> Result:
+    """`build()`, called in `graph` once for each key, so that using a helper again adds no ops."""
+    slot = graph.get_collection_ref(("basic_model", "cache", key))
+    if not slot:
+        with graph.as_default(), tf.control_dependencies(None):
+            slot.append(build())
+    return slot[0]
+
+
+def _under(scope: str, variables: list[tf.Variable]) -> list[tf.Variable]:
+    prefix = f"{scope.rstrip('/')}/" if scope else ""
+    return [variable for variable in variables if f"{variable.op.name}/".startswith(prefix)]
 
 
 def outer_graph() -> tf.Graph:

@@ -1,17 +1,17 @@
 """Cutting out the ops behind some results, and building them again somewhere else."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from utility.tf_utils.private_api import COLOCATION_ATTRIBUTE, LOWERING_ATTRIBUTE, is_stateful
+from utility.tf_utils.private_api import COLOCATION_ATTRIBUTE, is_stateful
+from utility.tf_utils.xla_rewrites import adapt_to_xla, function_references
 
 Edges = Mapping[tf.Operation, Sequence[tf.Operation]]  # op -> the ops that it must wait for
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
-_XLA_SUFFIX = "_for_xla"
 
 
 def ancestors(roots: Iterable[tf.Operation], parents: Callable[[tf.Operation], Iterable[Any]]) -> set[tf.Operation]:
@@ -91,7 +91,7 @@ class Subgraph:
             if is_unsaved_random(node) and (node.attr["seed"].i or node.attr["seed2"].i):
                 node.attr["seed2"].i += salt  # else the copy would draw the original's numbers again
         if for_xla:
-            _adapt_to_xla(definition)
+            adapt_to_xla(definition, self.ops)
 
         mapped = {tensor.name: _local(inputs.get(tensor.name, tensor)) for tensor in self.inputs}
         consumed = {tensor.name for op in self.ops for tensor in op.inputs}
@@ -117,7 +117,7 @@ class Subgraph:
 
     @cached_property
     def _functions(self) -> list[Any]:
-        waiting = [reference.name for node in self._node_defs for reference in _function_references(node)]
+        waiting = [reference.name for node in self._node_defs for reference in function_references(node)]
         if not waiting:
             return []
         library = {function.signature.name: function for function in self._graph.as_graph_def().library.function}
@@ -126,7 +126,7 @@ class Subgraph:
             name = waiting.pop()
             if name not in found:
                 found[name] = library[name]
-                waiting += [reference.name for node in found[name].node_def for reference in _function_references(node)]
+                waiting += [reference.name for node in found[name].node_def for reference in function_references(node)]
         return list(found.values())
 
 
@@ -135,7 +135,7 @@ def _end_of(op: tf.Operation, definition: tf.GraphDef) -> str:
 
     A control edge out of a cond, loop or call only waits for it to start, once Grappler has been over it.
     """
-    if not op.outputs or not any(_function_references(op.node_def)):
+    if not op.outputs or not any(function_references(op.node_def)):
         return op.name
     end = definition.node.add(name=f"{op.name}/finished", op="IdentityN", input=[tensor.name for tensor in op.outputs])
     end.attr["T"].list.type.extend(tensor.dtype.as_datatype_enum for tensor in op.outputs)
@@ -145,24 +145,3 @@ def _end_of(op: tf.Operation, definition: tf.GraphDef) -> str:
 def _local(tensor: tf.Tensor) -> tf.Tensor:
     """`tensor` as the current graph sees it: the body of a cond or loop has to capture it."""
     return tensor if tensor.graph is tf.get_default_graph() else tf.identity(tensor)
-
-
-def _function_references(node: tf.NodeDef) -> Iterator[Any]:
-    for attribute in node.attr.values():
-        if attribute.HasField("func"):
-            yield attribute.func
-        elif attribute.HasField("list"):
-            yield from attribute.list.func
-
-
-def _adapt_to_xla(definition: tf.GraphDef) -> None:
-    """Keep conds and loops whole. The changed functions need new names, as the graph still has the old ones."""
-    nodes = list(definition.node)
-    for function in definition.library.function:
-        function.signature.name += _XLA_SUFFIX
-        nodes += function.node_def
-    for node in nodes:
-        node.attr.pop(LOWERING_ATTRIBUTE, None)
-        node.attr.pop(COLOCATION_ATTRIBUTE, None)
-        for reference in _function_references(node):
-            reference.name += _XLA_SUFFIX

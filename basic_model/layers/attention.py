@@ -1,0 +1,61 @@
+"""Attention over sequences and over images."""
+
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.layers.conv import ConvLayers
+from basic_model.layers.dense import DenseLayers, input_width
+from utility.tf_utils import shape_list
+from utility.tf_utils.norms import unique_layer_norm
+
+
+class AttentionLayers(ConvLayers, DenseLayers):
+    def attention(
+        self, q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, mask: Any = None, name: str | None = None
+    ) -> tf.Tensor:
+        """softmax(q kᵀ) v, unscaled. `mask` broadcasts to [..., queries, keys]; a key at 0 gets no weight."""
+        with self._owning(), tf.name_scope(name, "attention"):
+            logits = tf.matmul(q, k, transpose_b=True)
+            if mask is None:
+                return tf.matmul(tf.nn.softmax(logits), v)
+            visible = tf.cast(mask, tf.bool)
+            weights = tf.nn.softmax(tf.where_v2(visible, logits, tf.constant(logits.dtype.min, logits.dtype)))
+            return tf.matmul(weights * tf.cast(visible, weights.dtype), v)  # a query that sees no key gives zeros
+
+    def multihead_attention(
+        self, x: tf.Tensor, key_size: int, val_size: int, num_heads: int, mask: Any = None, name: str | None = None
+    ) -> tf.Tensor:
+        """[batch, time, n] to [batch, time, num_heads × val_size]. `mask` broadcasts to [batch, heads, time, time]."""
+        with self._owning(), tf.variable_scope(self.get_name(name, "multihead_attention")):
+            batch, time, _ = shape_list(x)
+            sizes = [key_size, key_size, val_size]
+            joined = unique_layer_norm(self.dense(x, num_heads * sum(sizes)), first_axis=2)
+            heads = tf.transpose(tf.reshape(joined, [batch, time, num_heads, sum(sizes)]), [0, 2, 1, 3])
+            q, k, v = tf.split(heads, sizes, -1)
+            y = self.attention(q * key_size**-0.5, k, v, mask)
+            return tf.reshape(tf.transpose(y, [0, 2, 1, 3]), [batch, time, num_heads * val_size])
+
+    def conv_attention(
+        self,
+        x: tf.Tensor,
+        key_size: int | None = None,
+        val_size: int | None = None,
+        sn: bool = True,
+        downsample: bool = False,
+        name: str | None = None,
+    ) -> tf.Tensor:
+        """`x` plus `gamma` × self-attention between its pixels (Zhang et al. 2018)."""
+        conv, channels = self.snconv if sn else self.conv, input_width(x)
+        key_size, val_size = key_size or max(channels // 8, 1), val_size or max(channels // 2, 1)
+
+        def pixels(name: str, size: int, pooled: bool) -> tf.Tensor:
+            y = conv(x, size, 1, use_bias=False, name=name)
+            y = tf.nn.max_pool2d(y, 2, 2, "VALID") if pooled else y
+            return tf.reshape(y, [tf.shape(x)[0], -1, size])
+
+        with self._owning(), tf.variable_scope(self.get_name(name, "conv_attention")):
+            q, k, v = pixels("f", key_size, False), pixels("g", key_size, downsample), pixels("h", val_size, downsample)
+            y = tf.reshape(self.attention(q, k, v), [*shape_list(x)[:3], val_size])
+            y = conv(y, channels, 1, use_bias=False, name="o")
+            return x + tf.get_variable("gamma", [1], x.dtype, tf.zeros_initializer()) * y

@@ -1,0 +1,97 @@
+"""What every family of layers builds on: ownership, default names and weight decay."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import tensorflow.compat.v1 as tf
+
+from utility.settings import parse_setting, setting
+from utility.tf_utils import kaiming_initializer, norm_activation, wrap_layer
+from utility.tf_utils.norms import Activation, Norm
+from utility.tf_utils.ownership import PENALTIES, Owner
+
+Value = TypeVar("Value")
+Regularizer = Callable[[tf.Tensor], tf.Tensor]
+
+GLOROT = tf.glorot_uniform_initializer()
+HE = kaiming_initializer()
+
+
+class derived(Generic[Value]):
+    """A read-only property that gives way to an attribute of the same name, which old subclasses may set."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        return self if instance is None else self._compute(instance)  # type: ignore[return-value]
+
+
+@dataclass
+class LayerSettings:
+    weight_decay: float | None = setting(None, "The weight of the kernels' sum of squares in `l2_loss`.", at_least=0)
+
+
+class LayerBase:
+    def __init__(self, name: str, args: Mapping[str, Any]) -> None:
+        self.name = name
+        self.args = args
+        decay = (args or {}).get("weight_decay")
+        self.__weight_decay = parse_setting(LayerSettings, "weight_decay", decay, "weight_decay")
+        self.__name_counts: Counter[str] = Counter()
+        self._ownership = Owner()
+
+    @derived
+    def training(self) -> bool | tf.Tensor:
+        """`self._training` where a subclass sets it, else False. Norms that take `training` are given it."""
+        return getattr(self, "_training", False)
+
+    @derived
+    def l2_regularizer(self) -> Regularizer | None:
+        """Gives `weight_decay` × a tensor's sum of squares. None without the setting."""
+        return partial(_l2_penalty, self.__weight_decay) if self.__weight_decay else None
+
+    @derived
+    def l2_loss(self) -> tf.Tensor:
+        """The penalties of the kernels built so far, for you to add to a loss."""
+        penalties = self._ownership.owned(PENALTIES)
+        with self._owning():
+            return tf.add_n(penalties, "l2_loss") if penalties else tf.constant(0.0, name="l2_loss")
+
+    def get_name(self, name: str | None, default_name: str) -> str:
+        """`name`, or else the next of `<default_name>_0`, `<default_name>_1`, …"""
+        if name is not None:
+            return name
+        self.__name_counts[default_name] += 1
+        return f"{default_name}_{self.__name_counts[default_name] - 1}"
+
+    def reset_counter(self, name: str) -> None:
+        """Start the default names of this kind of layer at 0 again, as before building it with reuse."""
+        del self.__name_counts[name]
+
+    def layer_norm_activation(
+        self,
+        x: tf.Tensor,
+        layer: Callable[[tf.Tensor], tf.Tensor],
+        norm: Norm | None = None,
+        activation: Activation | None = tf.nn.relu,
+        name: str | None = None,
+    ) -> tf.Tensor:
+        """Any function `layer`, then the norm, then the activation."""
+        with self._owning():
+            return wrap_layer(name, lambda: norm_activation(layer(x), norm, activation, self.training))
+
+    @contextmanager
+    def _owning(self) -> Iterator[None]:
+        """Whatever is built in this block is ours."""
+        with self._ownership.recording():
+            yield
+
+
+def _l2_penalty(weight_decay: float, weights: tf.Tensor) -> tf.Tensor:
+    return weight_decay * tf.reduce_sum(tf.square(weights))

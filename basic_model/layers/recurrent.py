@@ -1,0 +1,151 @@
+"""Recurrent layers, over inputs of shape [batch, time, n].
+
+Each returns `(y, (initial_state, final_state))`. The initial state is zero unless it is fed or given, and
+`masks`, of shape [batch, time], multiplies the state before each step.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.layers.base import GLOROT, HE, LayerBase
+from basic_model.layers.dense import input_width, project
+from utility.errors import InputError
+from utility.tf_utils.initializers import Initializer
+from utility.tf_utils.norms import mark_as_layer_norm, normalize_over
+
+State: TypeAlias = tuple[tf.Tensor, ...]  # its first tensor is the output
+Result: TypeAlias = tuple[tf.Tensor, tuple[Any, Any]]
+
+_MAX_UNROLLED_STEPS = 16  # beyond that a loop builds and compiles much sooner
+
+
+class RecurrentLayers(LayerBase):
+    def lstm(
+        self,
+        x: tf.Tensor,
+        units: int,
+        return_sequences: bool = False,
+        name: str | None = None,
+        masks: tf.Tensor | None = None,
+        initial_state: State | None = None,
+    ) -> Result:
+        """States are (h, c). `kernel`, `recurrent_kernel` and `bias` are laid out as in Keras."""
+        with self._owning(), tf.variable_scope(name, "lstm"):
+            kernel, recurrent = self.__kernels(x, units, 4, ("kernel", "recurrent_kernel"), GLOROT)
+
+            def step(projected: tf.Tensor, state: State) -> State:
+                gate_in, forget, candidate, gate_out = tf.split(projected + state[0] @ recurrent, 4, 1)
+                c = tf.sigmoid(forget) * state[1] + tf.sigmoid(gate_in) * tf.tanh(candidate)
+                return tf.sigmoid(gate_out) * tf.tanh(c), c
+
+            initial = initial_state or (_zero_state(x, units, "h"), _zero_state(x, units, "c"))
+            ys, final = _run(step, project(x, kernel) + _filled("bias", [4 * units], x), initial, masks)
+            return ys if return_sequences else final[0], (initial, final)
+
+    def gru(
+        self,
+        x: tf.Tensor,
+        units: int,
+        return_sequences: bool = False,
+        name: str | None = None,
+        masks: tf.Tensor | None = None,
+        initial_state: tf.Tensor | None = None,
+    ) -> Result:
+        """The state is one tensor. The variables are laid out as in Keras with `reset_after`, and as in cuDNN."""
+        with self._owning(), tf.variable_scope(name, "gru"):
+            kernel, recurrent = self.__kernels(x, units, 3, ("kernel", "recurrent_kernel"), GLOROT)
+            input_bias, recurrent_bias = tf.unstack(_filled("bias", [2, 3 * units], x))
+
+            def step(projected: tf.Tensor, state: State) -> State:
+                new, old = tf.split(projected, 3, 1), tf.split(state[0] @ recurrent + recurrent_bias, 3, 1)
+                keep, reset = tf.sigmoid(new[0] + old[0]), tf.sigmoid(new[1] + old[1])
+                return (keep * state[0] + (1 - keep) * tf.tanh(new[2] + reset * old[2]),)
+
+            initial = _zero_state(x, units, "h") if initial_state is None else initial_state
+            ys, (final,) = _run(step, project(x, kernel) + input_bias, (initial,), masks)
+            return ys if return_sequences else final, (initial, final)
+
+    def lstm_norm(
+        self,
+        xs: tf.Tensor,
+        units: int,
+        masks: tf.Tensor | None = None,
+        name: str | None = None,
+        initial_state: State | None = None,
+    ) -> Result:
+        """A layer-normalised LSTM (Ba et al. 2016) that returns every step. States are (h, c)."""
+
+        def norm(prefix: str, size: int) -> Callable[[tf.Tensor], tf.Tensor]:
+            gain, bias = _filled(f"{prefix}_g", [size], xs, 1.0), _filled(f"{prefix}_b", [size], xs)
+            mark_as_layer_norm(gain, bias)
+            gain, bias = tf.convert_to_tensor(gain), tf.convert_to_tensor(bias)
+            return lambda z: normalize_over(z, [z.shape.rank - 1], bias, gain, 1e-5)
+
+        with self._owning(), tf.variable_scope(name, "lstm_norm"):
+            x_w, h_w = self.__kernels(xs, units, 4, ("x_w", "h_w"), HE)
+            x_norm, h_norm, c_norm = norm("x", 4 * units), norm("h", 4 * units), norm("c", units)
+
+            def step(projected: tf.Tensor, state: State) -> State:
+                forget, gate_in, gate_out, candidate = tf.split(projected + h_norm(state[0] @ h_w), 4, 1)
+                c = tf.sigmoid(forget) * state[1] + tf.sigmoid(gate_in) * tf.tanh(candidate)
+                return tf.sigmoid(gate_out) * tf.tanh(c_norm(c)), c
+
+            initial = initial_state or (_zero_state(xs, units, "h"), _zero_state(xs, units, "c"))
+            ys, final = _run(step, x_norm(project(xs, x_w)) + _filled("b", [4 * units], xs), initial, masks)
+            return ys, (initial, final)
+
+    def __kernels(
+        self, x: tf.Tensor, units: int, gates: int, names: Sequence[str], initializer: Initializer
+    ) -> list[tf.Tensor]:
+        if x.shape.rank != 3:
+            raise InputError(f"A recurrent layer takes [batch, time, features], but the shape is {x.shape}.")
+        return [
+            tf.convert_to_tensor(
+                tf.get_variable(name, [rows, gates * units], x.dtype, initializer, self.l2_regularizer)
+            )
+            for name, rows in zip(names, [input_width(x), units], strict=True)
+        ]
+
+
+def _filled(name: str, shape: list[int], like: tf.Tensor, value: float = 0.0) -> tf.Variable:
+    return tf.get_variable(name, shape, like.dtype, tf.constant_initializer(value))
+
+
+def _zero_state(x: tf.Tensor, units: int, name: str) -> tf.Tensor:
+    zeros = tf.zeros([tf.shape(x)[0], units], x.dtype)
+    return tf.placeholder_with_default(zeros, [x.shape.as_list()[0], units], f"initial_{name}")
+
+
+def _run(
+    step: Callable[[tf.Tensor, State], State], inputs: tf.Tensor, state: State, masks: tf.Tensor | None
+) -> tuple[tf.Tensor, State]:
+    """The output of every step, and the last state."""
+    length, state = inputs.shape.as_list()[1], tuple(state)
+    by_time = tf.transpose(inputs, [1, 0, 2])
+    keep = None if masks is None else tf.transpose(tf.reshape(tf.cast(masks, inputs.dtype), tf.shape(inputs)[:2]))
+
+    def advance(time: Any, projected: tf.Tensor, state: State) -> State:
+        return step(projected, state if keep is None else tuple(part * keep[time, :, None] for part in state))
+
+    if length is not None and length <= _MAX_UNROLLED_STEPS:
+        outputs = []
+        for time, projected in enumerate(tf.unstack(by_time)):
+            state = advance(time, projected, state)
+            outputs.append(state[0])
+        return tf.stack(outputs, 1), state
+
+    steps, shapes = tf.shape(by_time)[0], [part.shape for part in state]
+    rows = tf.TensorArray(inputs.dtype, steps, element_shape=by_time.shape[1:]).unstack(by_time)
+
+    def body(time: tf.Tensor, state: State, outputs: tf.TensorArray) -> tuple[tf.Tensor, State, tf.TensorArray]:
+        state = tuple(map(tf.ensure_shape, advance(time, rows.read(time), state), shapes))
+        return time + 1, state, outputs.write(time, state[0])
+
+    start = 0, state, tf.TensorArray(inputs.dtype, steps, element_shape=shapes[0])
+    # Without maximum_iterations, XLA can't compile the gradient.
+    _, state, stacked = tf.while_loop(lambda time, *_: time < steps, body, start, maximum_iterations=steps)
+    ys = tf.transpose(stacked.stack(), [1, 0, 2])
+    ys.set_shape([None, length, None])
+    return ys, state

@@ -1,0 +1,34 @@
+"""NumPy's method names on tensors, for programs that ask for them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf2
+import tensorflow.compat.v1 as tf
+
+
+def enable_tensor_methods() -> None:
+    """Add `tf.tensor(value)`, and `x.mean()` and its like to all tensors and variables of this process."""
+    methods = {
+        **{name: getattr(tf2.math, f"reduce_{name}") for name in ("mean", "std", "sum", "any", "all", "min", "max")},
+        "var": tf2.math.reduce_variance,
+        "logsumexp": tf2.math.reduce_logsumexp,
+        "abs": tf2.abs,
+        "transpose": _taking_sizes(tf2.transpose),
+        "reshape": _taking_sizes(tf2.reshape),
+        "astype": tf2.cast,
+    }
+    for cls in tf2.Tensor, tf2.Variable:
+        for name, method in methods.items():
+            setattr(cls, name, method)
+    tf.tensor = tf2.tensor = tf2.convert_to_tensor
+
+
+def _taking_sizes(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    """Both `x.reshape([2, 3])` and `x.reshape(2, 3)`."""
+
+    def method(x: tf.Tensor, *sizes: Any, **options: Any) -> tf.Tensor:
+        is_spread = len(sizes) > 1 or (len(sizes) == 1 and isinstance(sizes[0], int))
+        return function(x, *([sizes] if is_spread else sizes), **options)
+
+    return method

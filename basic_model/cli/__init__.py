@@ -8,11 +8,11 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from basic_model.cli import configs, evaluate, resume, terminal, train
+from basic_model.cli import configs, evaluate, resume, run, terminal, train
 from basic_model.rl.outcomes import Interrupted, TrainingError
 from utility.errors import InputError, SaveError
 
-_COMMANDS = {"train": train, "resume": resume, "eval": evaluate, "configs": configs}
+_COMMANDS = {"train": train, "resume": resume, "eval": evaluate, "configs": configs, "run": run}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # else Python spends a second on searching TensorFlow for garbage as it exits
     try:
         with terminal.messages_on_stderr():
-            _COMMANDS[command].run(options)
+            return _COMMANDS[command].run(options) or 0
     except Interrupted as stop:
         terminal.print_summary(stop.result)
         return 128 + stop.signal_number
@@ -31,7 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, TrainingError, SaveError) as error:
         terminal.say(f"Error: {error}")
         return 2 if isinstance(error, InputError) else 1
-    return 0
 
 
 def _parse(argv: list[str]) -> tuple[str, argparse.Namespace]:
@@ -42,5 +41,7 @@ def _parse(argv: list[str]) -> tuple[str, argparse.Namespace]:
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     if not argv or argv[0] not in _COMMANDS:
         parser.parse_args(argv)  # exits, with the help or an error
+    if argv[0] == "run":  # all after the script is the script's
+        return argv[0], commands.choices[argv[0]].parse_args(argv[1:])
     # Only a parser without subcommands lets overrides stand on both sides of an option.
     return argv[0], commands.choices[argv[0]].parse_intermixed_args(argv[1:])

@@ -18,7 +18,7 @@ from utility.tf_utils.norms import mark_as_layer_norm, normalize_over
 State: TypeAlias = tuple[tf.Tensor, ...]  # its first tensor is the output
 Result: TypeAlias = tuple[tf.Tensor, tuple[Any, Any]]
 
-_MAX_UNROLLED_STEPS = 16  # beyond that a loop builds and compiles much sooner
+_MAX_UNROLLED_STEPS = 256  # XLA can't compile a loop's gradient while the batch size is unknown
 
 
 class RecurrentLayers(LayerBase):
@@ -144,7 +144,6 @@ def _run(
         return time + 1, state, outputs.write(time, state[0])
 
     start = 0, state, tf.TensorArray(inputs.dtype, steps, element_shape=shapes[0])
-    # Without maximum_iterations, XLA can't compile the gradient.
     _, state, stacked = tf.while_loop(lambda time, *_: time < steps, body, start, maximum_iterations=steps)
     ys = tf.transpose(stacked.stack(), [1, 0, 2])
     ys.set_shape([None, length, None])

@@ -11,9 +11,11 @@ _IGNORED_BY_XLA = frozenset(["Assert", "CheckNumerics", "CheckNumericsV2", "Prin
 
 
 def why_not_fusable(subgraph: Subgraph) -> str | None:
-    """A reason that XLA wouldn't give itself, because it silently drops the op."""
+    """A reason that XLA wouldn't give itself: it would silently drop the op, or never get to see it."""
     harmless = {op.name for op in subgraph.ops if op.type == "Assert" and _tests_only_shapes(op)}
     for node in subgraph.nodes:
+        if node.op in ("Switch", "RefSwitch"):
+            return f"XLA can't take the 1.x cond or loop at {node.name!r}; tf.where would do for a cond"
         if node.op in _IGNORED_BY_XLA and node.name not in harmless:
             return f"XLA would ignore its {node.op} op {node.name!r}"
     return None

@@ -85,7 +85,11 @@ def create_slots(optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable]
 
 def saver_variables(saver: tf.train.Saver) -> dict[str, tf.Variable]:
     """The variables that `saver` writes, by their names in its files."""
-    listed = saver._var_list
+    return variables_by_name(saver._var_list)
+
+
+def variables_by_name(listed: Any) -> dict[str, tf.Variable]:
+    """A Saver's `var_list` as a dict."""
     if isinstance(listed, dict):
         return dict(listed)
     return saveable_object_util.op_list_to_dict(listed, convert_variable_to_tensor=False)

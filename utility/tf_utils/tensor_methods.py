@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import tensorflow as tf2
+import tensorflow
 import tensorflow.compat.v1 as tf
+import tensorflow.compat.v2 as tf2
 
 
 def enable_tensor_methods() -> None:
@@ -21,7 +22,7 @@ def enable_tensor_methods() -> None:
     for cls in tf2.Tensor, tf2.Variable:
         for name, method in methods.items():
             setattr(cls, name, method)
-    tf.tensor = tf2.tensor = tf2.convert_to_tensor
+    tensorflow.tensor = tf.tensor = tf2.tensor = tf2.convert_to_tensor
 
 
 def _taking_sizes(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:

@@ -1,0 +1,29 @@
+"""Run a TensorFlow 1.x script, unmodified."""
+
+import argparse
+
+from basic_model import compat
+from basic_model.cli.terminal import say
+from utility.errors import InputError
+from utility.utils import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", dest="module", action="store_true", help="SCRIPT is the name of a module")
+    parser.add_argument("--check", action="store_true", help="list the unsupported names in it, and run nothing")
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="SCRIPT [args]")
+
+
+def run(options: argparse.Namespace) -> int:
+    if not options.command:
+        raise InputError("Give the script to run: basic-model run SCRIPT [args].")
+    script, *args = options.command
+    if not options.check:
+        return compat.run(script, args, module=options.module)
+    if options.module:
+        raise InputError("--check reads a file. Give the module's path, without -m.")
+    findings = compat.check(script)
+    for finding in findings:
+        print(printable(f"{finding.file}:{finding.line}: {finding.name}"))
+    say(f"Unsupported: {len(findings)}." if findings else "Found nothing unsupported.")
+    return 1 if findings else 0

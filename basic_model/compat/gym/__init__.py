@@ -1,0 +1,1 @@
+"""The API of Gym up to 0.21, over Gymnasium."""

@@ -1,0 +1,118 @@
+"""The base classes of environments and wrappers: `step` gives four values, and `reset` just the observation."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+
+def np_random(seed: int | None = None) -> tuple[np.random.RandomState, int]:
+    """A generator with the old methods, such as `randint`, and its seed."""
+    sequence: Any = np.random.SeedSequence(seed)
+    return np.random.RandomState(np.random.MT19937(sequence)), sequence.entropy
+
+
+class Env:
+    metadata: Any = {"render.modes": []}  # noqa: RUF012
+    reward_range: Any = (-math.inf, math.inf)
+    spec: Any = None
+    action_space: Any = None
+    observation_space: Any = None
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+        raise NotImplementedError
+
+    def reset(self) -> Any:
+        raise NotImplementedError
+
+    def render(self, mode: str = "human") -> Any:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+    def seed(self, seed: int | None = None) -> list[int] | None:
+        return None
+
+    @property
+    def unwrapped(self) -> "Env":
+        return self
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class GoalEnv(Env):
+    def reset(self) -> Any:
+        """Subclasses call this, and return the observation themselves."""
+
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        raise NotImplementedError
+
+
+class Wrapper(Env):
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        for name in "action_space", "observation_space", "reward_range", "metadata", "spec":
+            if not isinstance(getattr(type(self), name), property):
+                setattr(self, name, getattr(env, name, getattr(Env, name)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "env" or name.startswith("__"):  # as while it is being unpickled
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    @classmethod
+    def class_name(cls) -> str:
+        return cls.__name__
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+        return self.env.step(action)
+
+    def reset(self, **kwargs: Any) -> Any:
+        return self.env.reset(**kwargs)
+
+    def render(self, mode: str = "human", **kwargs: Any) -> Any:
+        return self.env.render(mode, **kwargs)
+
+    def close(self) -> None:
+        self.env.close()
+
+    def seed(self, seed: int | None = None) -> list[int] | None:
+        return self.env.seed(seed)
+
+    @property
+    def unwrapped(self) -> Env:
+        return self.env.unwrapped
+
+
+class ObservationWrapper(Wrapper):
+    def reset(self, **kwargs: Any) -> Any:
+        return self.observation(self.env.reset(**kwargs))
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+        observation, reward, done, info = self.env.step(action)
+        return self.observation(observation), reward, done, info
+
+    def observation(self, observation: Any) -> Any:
+        raise NotImplementedError
+
+
+class RewardWrapper(Wrapper):
+    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+        observation, reward, done, info = self.env.step(action)
+        return observation, self.reward(reward), done, info
+
+    def reward(self, reward: Any) -> Any:
+        raise NotImplementedError
+
+
+class ActionWrapper(Wrapper):
+    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+        return self.env.step(self.action(action))
+
+    def action(self, action: Any) -> Any:
+        raise NotImplementedError

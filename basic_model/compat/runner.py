@@ -1,0 +1,58 @@
+"""Running a TensorFlow 1.x script as it is."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+
+from utility.errors import InputError
+from utility.files import StrPath
+
+
+def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False) -> int:
+    """Run a script, or a `module` by name, with the old `tensorflow` and `gym`, and return its exit status.
+
+    The processes that it starts get them too.
+    """
+    if not module and not Path(script).exists():
+        raise InputError(f"There is no script {script}. Give its path, or run a module with -m.")
+    if tuple(map(int, metadata.version("numpy").split(".")[:2])) >= (2, 4):
+        warnings.warn(
+            "NumPy 2.4 refuses `buffer[i] = np.array([x])`, which old agents do. The extra tf1 installs one that "
+            "doesn't. In basic-model's folder: pip install '.[tf1]'",
+            stacklevel=2,
+        )
+    startup = str(Path(__file__).with_name("startup"))
+    path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", startup)]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([startup, *path])}
+    command = [sys.executable, "-m" if module else "--", os.fspath(script), *args]
+    with subprocess.Popen(command, env=environment) as process, _passing_signals_to(process):
+        status = process.wait()
+    return status if status >= 0 else 128 - status
+
+
+@contextmanager
+def _passing_signals_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    def pass_on(number: int, _: object) -> None:
+        if number != signal.SIGINT or not _is_in_foreground():  # a terminal has sent Ctrl-C to both of us
+            process.send_signal(number)
+
+    numbers = [signal.SIGINT, signal.SIGTERM] if threading.current_thread() is threading.main_thread() else []
+    earlier = {number: signal.signal(number, pass_on) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+
+
+def _is_in_foreground() -> bool:
+    if os.name == "nt":
+        return True
+    return any(os.isatty(stream) and os.tcgetpgrp(stream) == os.getpgrp() for stream in range(3))

@@ -1,0 +1,1 @@
+"""What a Python process under the runner does first."""

@@ -1,0 +1,34 @@
+"""The namespace against recordings from TensorFlow 1.15.5."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.runs import command
+
+PROGRAMS = Path(__file__).with_name("programs")
+RECORDED = json.loads((PROGRAMS / "recorded.json").read_text())
+
+pytestmark = pytest.mark.xdist_group("recorded")
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory):
+    path = tmp_path_factory.mktemp("recorded") / "ours.json"
+    done = command("run", PROGRAMS / "record.py", path)
+    assert done.returncode == 0, done.stderr
+    return json.loads(path.read_text())
+
+
+@pytest.mark.parametrize("case", RECORDED)
+def test_names_and_values_match(case, ours):
+    found, expected = ours[case], RECORDED[case]
+    if "approximately" in expected:
+        np.testing.assert_allclose(found["approximately"], expected["approximately"], rtol=0.005)
+        return
+    assert (found["shape"], found["names"]) == (expected["shape"], expected["names"])
+    assert found["values"].keys() == expected["values"].keys()
+    for name, values in expected["values"].items():
+        np.testing.assert_allclose(found["values"][name], values, rtol=1e-3, atol=2e-5, err_msg=name)

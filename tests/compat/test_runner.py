@@ -1,0 +1,86 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.runs import ROOT, command
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def test_gym_and_numpy_are_the_old_ones_and_a_substitution_is_announced():
+    done = command("run", PROGRAMS / "old_gym.py")
+    assert done.returncode == 0, done.stderr
+    assert "no working Pendulum-v0, so this is Pendulum-v1" in done.stderr
+    assert "CartPole" not in done.stderr
+
+
+def test_children_are_reached_and_arguments_and_status_pass_through():
+    for way in ["children.py"], ["-m", "children"]:
+        done = command("run", *way, "--check", "a b", "--", "7", cwd=PROGRAMS)
+        assert done.stdout.splitlines() == [f"{how} 4 ['--check', 'a b', '--', '7']" for how in ("spawned", "executed")]
+        assert done.returncode == 7
+
+
+def test_sigterm_reaches_the_script(tmp_path):
+    (tmp_path / "wait.py").write_text("import time\nprint(flush=True)\ntime.sleep(60)")
+    with subprocess.Popen([sys.executable, "-m", "basic_model", "run", tmp_path / "wait.py"], stdout=-1) as runner:
+        runner.stdout.readline()
+        runner.terminate()
+        assert runner.stdout.read() == b""  # it closes only when the script has ended
+    assert runner.returncode == 128 + signal.SIGTERM
+
+
+def test_the_users_own_sitecustomize_still_runs(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('mine')")
+    (tmp_path / "empty.py").touch()
+    assert command("run", tmp_path / "empty.py", PYTHONPATH=str(tmp_path)).stdout == "mine\nmine\n"
+
+
+def test_a_model_works_under_the_runner(tmp_path):
+    done = command("run", PROGRAMS / "old_model.py", tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+def test_our_layers_and_agents_work_under_the_runner(tmp_path):
+    tests = ["tests/goldens", "tests/layers/test_conformance.py::test_names_reuse_batch_and_gradients"]
+    tests += ["tests/rl/test_resume.py::test_a_signal_saves_the_run_wherever_it_is[mid-batch]"]
+    done = command("run", "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}", *tests, cwd=ROOT)
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_one_line_port_leaves_the_real_tensorflow_and_keras_3_alone():
+    program = """
+from basic_model.compat import tf
+import keras, tensorflow
+y = tf.layers.dense(tf.placeholder(tf.float32, [None, 2]), 3)
+assert y.shape[1].value == 3 and tf.trainable_variables()[0].name == "dense/kernel:0"
+assert keras.__version__.startswith("3.") and tensorflow.keras.layers.Dense is keras.layers.Dense
+assert tensorflow.__version__.startswith("2.") and not hasattr(tensorflow.compat.v1, "contrib")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_check_lists_what_is_unsupported_and_runs_nothing(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import tensorflow as tf, gym, helper\n"
+        "from tensorflow.python.ops import math_ops\n"
+        "open('ran', 'w')\n"
+        "tf.contrib.slim.conv2d(tf.layers.dense, tf.app.flags.FLAGS.rate, math_ops.add)\n"
+        "gym.wrappers.Monitor(gym.make('x'))\n"
+    )
+    (tmp_path / "helper.py").write_text(
+        "import main\n"
+        "from tensorflow.contrib.layers import batch_norm as bn, xyz\n"
+        "bn(1, renorm=True, adjustment=None)\n"
+    )
+    done = command("run", "--check", "main.py", cwd=tmp_path)
+    assert done.stdout.splitlines() == [
+        "helper.py:2: tensorflow.contrib.layers.xyz",
+        "helper.py:3: tensorflow.contrib.layers.batch_norm(renorm=)",
+        "main.py:4: tensorflow.contrib.slim",
+        "main.py:5: gym.wrappers.Monitor",
+    ], done.stderr
+    assert done.returncode == 1
+    assert not (tmp_path / "ran").exists()

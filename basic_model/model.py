@@ -4,7 +4,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +13,8 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.layers.base import derived
 from basic_model.module import Module
-from basic_model.optim.guarded_update import SKIP_COUNTERS
+from basic_model.optim.averages import AVERAGES, swapped
+from basic_model.optim.pipeline import SKIP_COUNTERS
 from basic_model.storage import summaries, worker_stats
 from basic_model.storage.checkpoint import CheckpointError, find_checkpoints
 from basic_model.storage.checkpoint_folder import CheckpointFolder, best_first
@@ -95,7 +96,7 @@ class Model(Module):
                     self.stats = self._setup_stats_logs(args["env_stats"])
                 if save:
                     self.__current_saver()
-            self._ownership.initialize_in(self.__session)
+            self._ownership.initialize()
             if args.get("model_name") is not None and args.get("model_root_dir") is not None:
                 self.model_file = self._setup_model_path(args["model_root_dir"], self.model_name)
             if not _defer_logs:
@@ -126,6 +127,12 @@ class Model(Module):
     ) -> Function:
         """A fast callable `f(*inputs)` on this session. `f.repeat(*stacked_inputs)` runs it in one compiled loop."""
         return Function(inputs, outputs, updates, givens, self.__session, self._must_resume_exactly)
+
+    def averaged(self) -> AbstractContextManager[None]:
+        """Within this block the trained weights are their moving averages. It needs `ema_decay`."""
+        if not self._ownership.owned(AVERAGES):
+            raise InputError(f"{self.name!r} keeps no averages. Set ema_decay in its args.")
+        return swapped(self.__session, self._ownership.owned(AVERAGES))
 
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
         """Write a checkpoint, whole or not at all, and return its prefix. The one of highest `score` is kept."""
@@ -222,14 +229,15 @@ class Model(Module):
         if seed is not None:
             self.__session.graph.seed = seed
         with self._owning():
-            self._ownership.become_host()
+            self._ownership.become_host(self.__session)
 
     def _checkpoint_contents(self) -> Contents:
         workers = self.stats if isinstance(self.stats, list) else []
         counters = [worker["counter"] for worker in workers if isinstance(worker, dict) and "counter" in worker]
+        averages = [average for item in self._ownership.owned(AVERAGES) for _, average in item.pairs]
         saver = self.__current_saver()
         objects: dict[str, Stateful] = {"model": self} if isinstance(self, Stateful) else {}
-        return Contents(self.__session, saver, self._ownership.owned(STATE), counters, objects)
+        return Contents(self.__session, saver, self._ownership.owned(STATE), [*counters, *averages], objects)
 
     def _save_contents(self, contents: Contents, score: float | None) -> str:
         prefix = Path(self.model_file)

@@ -1,22 +1,31 @@
 """`Module`: a part of a graph with its own variable scope, and the optimizer that trains it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
 from basic_model.layer import Layer
 from basic_model.layers.base import derived
-from basic_model.optim.gradients import Pairs, add_histograms, clipped_gradients, with_gradients
-from basic_model.optim.guarded_update import LEARNING_RATES, SKIP_COUNTERS, SkipCounters, apply_if_finite
+from basic_model.optim import kfac
+from basic_model.optim.gradients import Pairs, add_histograms, with_gradients
+from basic_model.optim.pipeline import READINGS, make_optimizer, pipeline_of
 from basic_model.optim.schedules import needs_step, scheduled_rate
-from basic_model.optim.settings import read_settings
+from basic_model.optim.settings import read_setting, read_settings
+from basic_model.storage import weights
+from basic_model.submodules import Submodules
 from utility.errors import InputError
+from utility.files import StrPath
+from utility.tf_distributions import Distribution
+from utility.tf_utils.getters import chained, float32_variable_storage_getter, weight_norm_getter
 from utility.tf_utils.norms import is_layer_norm_variable
-from utility.tf_utils.ownership import STATE, TRAINABLE, VARIABLES, has_host, recording_getter
+from utility.tf_utils.ownership import STATE, TRAINABLE, VARIABLES, host_session, recording_getter
+from utility.tf_utils.precision import computing_in, current_precision
 from utility.tf_utils.randomness import RandomStream
 from utility.tf_utils.scopes import outer_graph
+from utility.tf_utils.sessions import given_or_default
 from utility.tf_utils.variables import is_variable
 
 __all__ = ["Module"]
@@ -47,17 +56,26 @@ class Module(Layer):
         self.log_tensorboard = log_tensorboard
         self.log_params = log_params
         self.reuse = reuse
+        self.__submodules, self.__optimizer_names = Submodules(), dict[int, str | None]()
+        self.__precision = tf.as_dtype(read_setting(args or {}, "precision") or current_precision())
         with self.__in_graph():
             super().__init__(name, args)
+            self.__scope = tf.get_variable_scope()
         self._before_building()
         with self._owning():
             self.build_graph()
 
     def build_graph(self) -> None:
+        getter = chained(
+            float32_variable_storage_getter if self.__precision != tf.float32 else None,
+            weight_norm_getter if read_setting(self.args or {}, "weight_norm") else None,
+            recording_getter,
+        )
         with (
             self._owning(),
-            tf.variable_scope(self.name, reuse=self.reuse, use_resource=True, custom_getter=recording_getter),
+            tf.variable_scope(self.name, reuse=self.reuse, use_resource=True, custom_getter=getter) as scope,
         ):
+            self.__scope = scope
             self._build_graph()
 
     @derived
@@ -88,6 +106,30 @@ class Module(Layer):
         """Seeded draws that are saved with the run, and the same inside `repeat`."""
         return RandomStream(self._owning)
 
+    def get(self, name: str, ctor: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """`ctor(*args, **kwargs)`, built in this module on first use, and the same one afterwards.
+
+        A `ctor` that takes a `name` is given this one. The same name with other arguments is an error.
+        """
+        with self._owning(), ExitStack() as stack:
+            if not f"{tf.get_variable_scope().name}/".startswith(f"{self.__scope.name}/"):
+                stack.enter_context(tf.variable_scope(self.__scope, auxiliary_name_scope=False))
+                stack.enter_context(tf.name_scope(self.__scope.original_name_scope))
+            return self.__submodules.get(name, ctor, args, kwargs)
+
+    def register_distribution(self, distribution: Distribution) -> None:
+        """Tell `optimizer: kfac` what the outputs mean. It samples from them for its Fisher matrix."""
+        with self._owning():
+            kfac.register_distribution(distribution)
+
+    def save_weights(self, file: StrPath, sess: tf.Session | None = None) -> None:
+        """Write the variables to one `.npz` file, by their names within this module's scope."""
+        weights.save_weights(Path(file), self.__session_or_own(sess), self.__scope.name, self.global_variables)
+
+    def load_weights(self, file: StrPath, sess: tf.Session | None = None) -> None:
+        """Load a file from `save_weights` of any module that has the same layers."""
+        weights.load_weights(Path(file), self.__session_or_own(sess), self.__scope.name, self.global_variables)
+
     def _build_graph(self) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _build_graph(self).")
 
@@ -102,7 +144,7 @@ class Module(Layer):
         schedule_lr: bool = False,
         name: str | None = None,
     ) -> tuple[tf.train.Optimizer, float | tf.Tensor, tf.Variable | None, Pairs, tf.Operation]:
-        """Adam on `loss`, set up by `args`: (optimizer, learning_rate, opt_step, grads_and_vars, opt_op).
+        """An update of `loss`, set up by `args`: (optimizer, learning_rate, opt_step, grads_and_vars, opt_op).
 
         `tvars` defaults to the trainable variables. `opt_step` is True for a step counter, or your own variable.
         `schedule_lr` makes the rate a placeholder. With `name`, the rate is `args['<name>_lr']` if that is set.
@@ -123,15 +165,17 @@ class Module(Layer):
                 step = tf.Variable(0, trainable=False, name="opt_step", use_resource=True)
             if schedule_lr:
                 rate = tf.placeholder(tf.float32, (), "learning_rate")
-            elif settings.learning_rate is None:
+            elif settings.learning_rate is None and settings.lr_decay != "piecewise":
                 keys = f"{name}_lr or learning_rate" if name else "learning_rate"
                 raise InputError(f"The args of {self.name!r} have no {keys}. Add it, or pass schedule_lr=True.")
             else:
                 rate = scheduled_rate(settings.learning_rate, settings, step)
-                self._ownership.add(LEARNING_RATES, [(name or self.name, rate)])
+                self._ownership.add(READINGS, [(name or self.name, "learning_rate", rate)])
             if self.log_tensorboard and tf.is_tensor(rate):
                 tf.summary.scalar("learning_rate_", rate)
-        return tf.train.AdamOptimizer(rate, settings.beta1, settings.beta2, settings.epsilon), rate, step
+        optimizer = make_optimizer(settings, rate)
+        self.__optimizer_names[id(optimizer)] = name
+        return optimizer, rate, step
 
     def _compute_gradients(
         self, loss: tf.Tensor, optimizer: tf.train.Optimizer, tvars: Iterable[tf.Variable] | None = None
@@ -139,29 +183,45 @@ class Module(Layer):
         """Clipped (gradient, variable) pairs. A variable without a gradient is left out."""
         variables = self.trainable_variables if tvars is None else [tvars] if tf.is_tensor(tvars) else list(tvars)
         with self._owning():
-            return clipped_gradients(loss, optimizer, variables, read_settings(self.args).clip_norm)
+            pipeline = pipeline_of(optimizer, read_settings(self.args))
+            pairs = pipeline.gradients(loss, variables)
+            if self.log_tensorboard:
+                pairs, latest = pipeline.noting_latest(loss, pairs)
+                self.__log(optimizer, **latest, loss_scale=pipeline.loss_scale)
+            return pairs
 
     def _apply_gradients(
         self, optimizer: tf.train.Optimizer, grads_and_vars: Pairs, opt_step: tf.Variable | None = None
     ) -> tf.Operation:
         """The update, with its moving statistics. It changes nothing if a gradient is NaN or infinite."""
         with self._owning():
-            pairs = with_gradients(grads_and_vars)
-            # In the user's own session a counter would be one more variable to initialise and restore.
-            counters = SkipCounters.for_pairs(pairs) if has_host() else None
-            self._ownership.add(SKIP_COUNTERS, [counters] if counters else [])
+            pipeline, pairs = pipeline_of(optimizer, read_settings(self.args)), with_gradients(grads_and_vars)
             if self.log_params:
                 add_histograms("grads", pairs)
                 add_histograms("params", [(variable, variable) for variable in self.trainable_variables])
-            return apply_if_finite(optimizer, pairs, opt_step, counters)
+            update = pipeline.update(pairs, opt_step)
+            if self.log_tensorboard and pipeline.skips:
+                tf.summary.scalar("skipped_updates_", pipeline.skips.total)
+            return update
 
     def _before_building(self) -> None:
         """For the framework's own subclasses, which need the graph and the owner but must precede the user's code."""
 
     @contextmanager
     def _owning(self) -> Iterator[None]:
-        with self.__in_graph(), super()._owning():
+        with self.__in_graph(), computing_in(self.__precision), super()._owning():
             yield
+
+    def __log(self, optimizer: tf.train.Optimizer, **readings: Any) -> None:
+        name = self.__optimizer_names.get(id(optimizer)) or self.name
+        for label, value in readings.items():
+            if value is not None:
+                tf.summary.scalar(f"{label}_", value)
+                self._ownership.add(READINGS, [(name, label, value)])
+
+    def __session_or_own(self, given: tf.Session | None) -> tf.Session:
+        with self._owning():
+            return given or host_session() or given_or_default(None)
 
     @contextmanager
     def __in_graph(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ def lazy_exports(names_by_module: Mapping[str, Sequence[str]]) -> tuple[list[str
     def get(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"The package has no attribute {name!r}")
-        return getattr(importlib.import_module(homes[name]), name)
+        module = importlib.import_module(homes[name])
+        return getattr(module, name, module) if homes[name].endswith(f".{name}") else getattr(module, name)
 
     return sorted(homes), get

@@ -1,6 +1,5 @@
 """What every family of layers builds on: ownership, default names and weight decay."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from utility.settings import parse_setting, setting
 from utility.tf_utils import kaiming_initializer, norm_activation, wrap_layer
 from utility.tf_utils.norms import Activation, Norm
 from utility.tf_utils.ownership import PENALTIES, Owner
+from utility.tf_utils.scopes import name_counter
 
 Value = TypeVar("Value")
 Regularizer = Callable[[tf.Tensor], tf.Tensor]
@@ -43,7 +43,7 @@ class LayerBase:
         self.args = args
         decay = (args or {}).get("weight_decay")
         self.__weight_decay = parse_setting(LayerSettings, "weight_decay", decay, "weight_decay")
-        self.__name_counts: Counter[str] = Counter()
+        self.__name_counts = name_counter()
         self._ownership = Owner()
 
     @derived

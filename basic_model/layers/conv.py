@@ -5,12 +5,14 @@ from functools import partial
 import tensorflow.compat.v1 as tf
 
 from basic_model.layers.base import GLOROT, HE, LayerBase, Regularizer
-from basic_model.layers.dense import input_width
+from basic_model.layers.dense import biased, input_width
 from utility.errors import InputError
 from utility.tf_utils import images, shape_list, spectral_norm
 from utility.tf_utils.images import Size
 from utility.tf_utils.initializers import Initializer
+from utility.tf_utils.linear_uses import LinearUse, record_use
 from utility.tf_utils.norms import Activation, Norm, batch_norm
+from utility.tf_utils.precision import product
 
 
 class ConvLayers(LayerBase):
@@ -155,7 +157,10 @@ def _convolve(
     padding, strides = images.padding_name(padding), images.pair(strides, "strides")
     if padding in images.PADDING_MODES:
         x, padding = images.padding(x, kernel.shape.as_list()[:2], strides, padding, centered), "valid"
-    return _biased(tf.nn.conv2d(x, kernel, strides, padding.upper()), use_bias)
+    y, bias = biased(product(partial(tf.nn.conv2d, strides=strides, padding=padding.upper()), x, kernel), use_bias)
+    window = [1, *kernel.shape.as_list()[:2], 1], [1, *strides, 1], [1] * 4, padding.upper()
+    record_use(LinearUse(kernel, bias, lambda: tf.image.extract_patches(x, *window), y))
+    return y
 
 
 def _convolve_transposed(x: tf.Tensor, kernel: tf.Tensor, strides: Size, padding: str, use_bias: bool) -> tf.Tensor:
@@ -166,10 +171,9 @@ def _convolve_transposed(x: tf.Tensor, kernel: tf.Tensor, strides: Size, padding
         for size, extent, stride in zip(sizes, kernel_size, strides, strict=True)
     ]
     shape = [batch, *sizes, filters]
-    y = tf.nn.conv2d_transpose(x, kernel, tf.stack(shape), strides, "VALID" if is_valid else "SAME")
+    padding = "VALID" if is_valid else "SAME"
+    y = product(
+        partial(tf.nn.conv2d_transpose, output_shape=tf.stack(shape), strides=strides, padding=padding), x, kernel
+    )
     y.set_shape([size if isinstance(size, int) else None for size in shape])
-    return _biased(y, use_bias)
-
-
-def _biased(y: tf.Tensor, use_bias: bool) -> tf.Tensor:
-    return tf.nn.bias_add(y, tf.get_variable("bias", y.shape[-1:], y.dtype, tf.zeros_initializer())) if use_bias else y
+    return biased(y, use_bias)[0]

@@ -8,7 +8,9 @@ from basic_model.layers.base import GLOROT, HE, LayerBase, Regularizer
 from utility.errors import InputError
 from utility.tf_utils import spectral_norm
 from utility.tf_utils.initializers import Initializer
+from utility.tf_utils.linear_uses import LinearUse, record_use
 from utility.tf_utils.norms import Activation, Norm, unique_layer_norm
+from utility.tf_utils.precision import product
 
 
 class DenseLayers(LayerBase):
@@ -67,7 +69,12 @@ def input_width(x: tf.Tensor) -> int:
 
 def project(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """`x` times `kernel`, on the last axis of any rank."""
-    return tf.matmul(x, kernel) if x.shape.rank == 2 else tf.tensordot(x, kernel, 1)
+    return product(tf.matmul if x.shape.rank == 2 else partial(tf.tensordot, axes=1), x, kernel)
+
+
+def biased(y: tf.Tensor, use_bias: bool) -> tuple[tf.Tensor, tf.Variable | None]:
+    bias = tf.get_variable("bias", y.shape[-1:], y.dtype, tf.zeros_initializer()) if use_bias else None
+    return y if bias is None else tf.nn.bias_add(y, bias) if y.shape.rank > 1 else y + bias, bias
 
 
 def dense(
@@ -81,8 +88,10 @@ def dense(
     x = tf.convert_to_tensor(x)
     shape = [input_width(x), int(units)]
     kernel = tf.get_variable("weight" if spectral else "kernel", shape, x.dtype, initializer, regularizer)
-    y = project(x, spectral_norm(kernel) if spectral else kernel)
-    return y + tf.get_variable("bias", shape[1:], x.dtype, tf.zeros_initializer()) if use_bias else y
+    kernel = spectral_norm(kernel) if spectral else kernel
+    y, bias = biased(project(x, kernel), use_bias)
+    record_use(LinearUse(kernel, bias, lambda: x, y))
+    return y
 
 
 def embedding(ids: tf.Tensor, n_classes: int, size: int, spectral: bool) -> tf.Tensor:

@@ -36,7 +36,7 @@ class RecurrentLayers(LayerBase):
             kernel, recurrent = self.__kernels(x, units, 4, ("kernel", "recurrent_kernel"), GLOROT)
 
             def step(projected: tf.Tensor, state: State) -> State:
-                gate_in, forget, candidate, gate_out = tf.split(projected + state[0] @ recurrent, 4, 1)
+                gate_in, forget, candidate, gate_out = tf.split(projected + project(state[0], recurrent), 4, 1)
                 c = tf.sigmoid(forget) * state[1] + tf.sigmoid(gate_in) * tf.tanh(candidate)
                 return tf.sigmoid(gate_out) * tf.tanh(c), c
 
@@ -59,7 +59,7 @@ class RecurrentLayers(LayerBase):
             input_bias, recurrent_bias = tf.unstack(_filled("bias", [2, 3 * units], x))
 
             def step(projected: tf.Tensor, state: State) -> State:
-                new, old = tf.split(projected, 3, 1), tf.split(state[0] @ recurrent + recurrent_bias, 3, 1)
+                new, old = tf.split(projected, 3, 1), tf.split(project(state[0], recurrent) + recurrent_bias, 3, 1)
                 keep, reset = tf.sigmoid(new[0] + old[0]), tf.sigmoid(new[1] + old[1])
                 return (keep * state[0] + (1 - keep) * tf.tanh(new[2] + reset * old[2]),)
 
@@ -88,7 +88,7 @@ class RecurrentLayers(LayerBase):
             x_norm, h_norm, c_norm = norm("x", 4 * units), norm("h", 4 * units), norm("c", units)
 
             def step(projected: tf.Tensor, state: State) -> State:
-                forget, gate_in, gate_out, candidate = tf.split(projected + h_norm(state[0] @ h_w), 4, 1)
+                forget, gate_in, gate_out, candidate = tf.split(projected + h_norm(project(state[0], h_w)), 4, 1)
                 c = tf.sigmoid(forget) * state[1] + tf.sigmoid(gate_in) * tf.tanh(candidate)
                 return tf.sigmoid(gate_out) * tf.tanh(c_norm(c)), c
 

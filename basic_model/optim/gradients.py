@@ -1,6 +1,6 @@
-"""Computing and clipping gradients, and their histograms."""
+"""Small functions of gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import tensorflow.compat.v1 as tf
 
@@ -11,33 +11,21 @@ from utility.tf_utils.tensors import finite_histogram
 Pairs = Sequence[tuple[tf.Tensor, tf.Variable]]
 
 
-def clipped_gradients(
-    loss: tf.Tensor, optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable], clip_norm: float | None
-) -> list[tuple[tf.Tensor, tf.Variable]]:
-    """Dense gradients within the global norm `clip_norm`, for those of `variables` that have one."""
-    variables = list({id(variable): variable for variable in variables}.values())
-    if not variables:
-        raise InputError("tvars is empty, so there is nothing to train. Pass some variables, or build layers first.")
-    pairs = with_gradients(optimizer.compute_gradients(loss, variables))
-    gradients = [gradient for gradient, _ in pairs]
-    if clip_norm is not None:
-        norm = global_norm(gradients)
-        scale = clip_norm / tf.maximum(norm, clip_norm) + (norm - norm)  # NaN if the norm overflows, to be skipped
-        gradients = [gradient * tf.cast(scale, gradient.dtype) for gradient in gradients]
-    return [(gradient, variable) for gradient, (_, variable) in zip(gradients, pairs, strict=True)]
-
-
 def squares(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
     """The square of every entry, in one vector. XLA compiles a sum over that much sooner than one for each tensor."""
     dtype = tf.float64 if any(gradient.dtype == tf.float64 for gradient in gradients) else tf.float32
     return tf.square(flatten(tf.cast(gradient, dtype) for gradient in gradients))
 
 
-def global_norm(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
-    return tf.sqrt(tf.reduce_sum(squares(gradients)))
+def global_norm(pairs: Pairs) -> tf.Tensor:
+    return tf.sqrt(tf.reduce_sum(squares([gradient for gradient, _ in pairs])))
 
 
-def with_gradients(pairs: Pairs) -> list[tuple[tf.Tensor, tf.Variable]]:
+def scaled(pairs: Pairs, factor: tf.Tensor) -> Pairs:
+    return [(gradient * tf.cast(factor, gradient.dtype), variable) for gradient, variable in pairs]
+
+
+def with_gradients(pairs: Iterable[tuple[tf.Tensor, tf.Variable]]) -> Pairs:
     """The pairs that have a gradient, made dense: the norm of a sparse one counts a repeated row wrongly."""
     pairs = list(pairs)
     kept = [(_dense(gradient, variable), variable) for gradient, variable in pairs if gradient is not None]

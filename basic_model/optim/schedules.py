@@ -1,5 +1,9 @@
 """Learning-rate schedules."""
 
+import itertools
+import math
+from typing import Any
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
@@ -17,23 +21,47 @@ def make_progress() -> tf.Variable:
 
 
 def needs_step(settings: OptimizerSettings) -> bool:
-    return _progress(settings) is None if settings.lr_decay == "linear" else settings.decay_rate != 1
+    return bool(settings.warmup_step) or not (_is_constant(settings) or _progress(settings) is not None)
 
 
-def scheduled_rate(initial: float, settings: OptimizerSettings, step: tf.Variable | None) -> float | tf.Tensor:
-    """The rate at `step`; a float if it is constant."""
+def scheduled_rate(initial: Any, settings: OptimizerSettings, step: Any) -> Any:
+    """The rate after `step` updates; `initial` itself if it is constant."""
+    rate = initial if _is_constant(settings) else _decayed(initial, settings, step)
+    if settings.warmup_step and settings.lr_decay != "noam":
+        rate *= tf.minimum((tf.cast(step, tf.float32) + 1) / settings.warmup_step, 1.0)
+    return rate if rate is initial else tf.identity(rate, "learning_rate")
+
+
+def _decayed(initial: Any, settings: Any, step: Any) -> tf.Tensor:
+    def periods(length: int) -> tf.Tensor:
+        return tf.cast(tf.cast(step, tf.int64) // length, tf.float32)
+
+    def fraction(start: int, end: int) -> tf.Tensor:
+        return tf.clip_by_value((tf.cast(step, tf.float32) - start) / (end - start), 0.0, 1.0)
+
     decay_steps = settings.decay_steps or DEFAULT_DECAY_STEPS
-    if settings.lr_decay == "linear":
-        fraction = _progress(settings)
-        if fraction is None:
-            fraction = tf.minimum(tf.cast(step, tf.float32) / decay_steps, 1.0)
-        return tf.identity(settings.min_lr + (initial - settings.min_lr) * (1.0 - fraction), "learning_rate")
-    if settings.decay_rate == 1:
-        return initial
-    stairs = tf.cast(tf.cast(step, tf.int64) // decay_steps, tf.float32)
-    return tf.identity(initial * settings.decay_rate**stairs, "learning_rate")
+    match settings.lr_decay:
+        case "exponential":
+            return initial * settings.decay_rate ** periods(decay_steps)
+        case "halve":
+            return tf.maximum(initial * 0.5 ** periods(settings.halve_step), settings.min_lr)
+        case "noam":
+            count = tf.cast(step, tf.float32) + 1
+            return initial * settings.hidden_size**-0.5 * tf.minimum(count * settings.warmup_step**-1.5, count**-0.5)
+        case "piecewise":
+            rate = tf.constant(settings.lr_points[0][1])
+            for (start, _), (end, target) in itertools.pairwise(settings.lr_points):
+                rate = (1 - fraction(start, end)) * rate + fraction(start, end) * target
+            return rate
+    done = fraction(0, decay_steps) if (progress := _progress(settings)) is None else progress
+    left = 1.0 - done if settings.lr_decay == "linear" else 0.5 * (1 + tf.cos(math.pi * done))
+    return settings.min_lr + (initial - settings.min_lr) * left
+
+
+def _is_constant(settings: OptimizerSettings) -> bool:
+    return settings.lr_decay == "exponential" and settings.decay_rate == 1
 
 
 def _progress(settings: OptimizerSettings) -> tf.Variable | None:
-    made = tf.get_collection(_PROGRESS)
-    return made[-1] if made and settings.decay_steps is None else None
+    made = [] if tf.executing_eagerly() else tf.get_collection(_PROGRESS)
+    return made[-1] if made and settings.decay_steps is None and settings.lr_decay in ("linear", "cosine") else None

@@ -1,40 +1,100 @@
 """The settings of the optimizer pipeline."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from utility.settings import parse_setting, setting, setting_names
+from utility.settings import SettingError, parse_setting, setting, setting_names
 
 DEFAULT_DECAY_STEPS = 1_000_000
+
+# Old programs may use these words in `args` for something else, so each is read only under its choice.
+_READ_ONLY_WITH: dict[str, dict[str, tuple[str, ...]]] = {
+    "optimizer": {
+        "momentum": ("momentum", "rmsprop", "kfac"),
+        "rms_decay": ("rmsprop",),
+        **dict.fromkeys(["damping", "kl_clip", "factor_decay", "invert_every"], ("kfac",)),
+    },
+    "lr_decay": {"lr_points": ("piecewise",), "halve_step": ("halve",), "hidden_size": ("noam",)},
+}
+_NEEDED_BY_SCHEDULE = {"piecewise": ["lr_points"], "halve": ["halve_step"], "noam": ["hidden_size", "warmup_step"]}
 
 
 @dataclass(kw_only=True)
 class OptimizerSettings:
-    learning_rate: float | None = setting(None, "Adam's rate, before any decay.", at_least=0, adjustable=True)
-    lr_decay: Literal["exponential", "linear"] = setting(
-        "exponential", "`exponential` is a staircase of `decay_rate`; `linear` falls to `min_lr` and stays there."
+    optimizer: Literal["adam", "nadam", "adamax", "rmsprop", "sgd", "momentum", "kfac"] = setting(
+        "adam", "The update rule. `kfac` needs `register_distribution` first."
+    )
+    learning_rate: float | None = setting(None, "The rate, before any decay.", at_least=0, adjustable=True)
+    lr_decay: Literal["exponential", "linear", "cosine", "piecewise", "halve", "noam"] = setting(
+        "exponential", "The schedule. `exponential` is a staircase; `linear` and `cosine` fall to `min_lr` and stay."
     )
     decay_rate: float = setting(1.0, "The factor of each stair; 1 keeps the rate constant.", above=0)
     decay_steps: int | None = setting(
-        None,
-        "Updates a stair, or the length of the linear fall. Unset: 1e6, but an agent's fall spans its run.",
-        above=0,
+        None, "Updates a stair, or the length of a fall. Unset: 1e6, but an agent's fall spans its run.", above=0
     )
-    min_lr: float = setting(0.0, "Where the linear fall ends.", at_least=0, adjustable=True)
+    min_lr: float = setting(0.0, "Where `linear`, `cosine` and `halve` end.", at_least=0, adjustable=True)
+    lr_points: list[tuple[int, float]] | None = setting(None, "For `piecewise`: [update, rate] pairs, joined by lines.")
+    halve_step: int | None = setting(None, "For `halve`: updates between halvings.", above=0)
+    hidden_size: int | None = setting(None, "For `noam`: the width by whose root the rate is divided.", above=0)
+    warmup_step: int | None = setting(None, "Updates over which the rate ramps up linearly.", at_least=0)
     beta1: float = setting(0.9, "The decay of Adam's mean gradient.", at_least=0, below=1, adjustable=True)
     beta2: float = setting(0.999, "The decay of Adam's mean squared gradient.", at_least=0, below=1, adjustable=True)
-    epsilon: float = setting(1e-8, "Added to the root in Adam's denominator.", at_least=0, adjustable=True)
+    epsilon: float = setting(1e-8, "Keeps Adam's and RMSProp's denominators from 0.", at_least=0, adjustable=True)
+    momentum: float | None = setting(
+        None, "Unset: 0.9 for `momentum`, 0 for `rmsprop` and `kfac`.", at_least=0, below=1
+    )
+    rms_decay: float = setting(0.9, "The decay of RMSProp's mean squared gradient.", at_least=0, below=1)
     clip_norm: float | None = setting(
         5.0, "The largest global norm of the gradients; null: no clipping.", above=0, adjustable=True
     )
+    wd: float | None = setting(
+        None, "Each update first multiplies the weights by 1 - this.", at_least=0, below=1, adjustable=True
+    )
+    wd_pattern: str = setting(".*", "A regular expression; `wd` is for variables in whose names it is found.")
+    precision: Literal["float32", "float16", "bfloat16"] | None = setting(
+        None, "The type in which layers multiply; weights stay float32. Unset: the enclosing module's, or float32."
+    )
+    loss_scale: float | Literal["dynamic"] | None = setting(
+        None, "Multiplies the loss, so that small gradients survive. Unset: `dynamic` for float16, else 1."
+    )
+    weight_norm: bool = setting(False, "Store each `kernel` as lengths and directions.")
+    ema_decay: float | None = setting(
+        None, "Keeps a moving average of the trained weights, which evaluation uses.", at_least=0, below=1
+    )
+    damping: float = setting(1e-3, "K-FAC: added to the Fisher matrix's diagonal.", above=0, adjustable=True)
+    kl_clip: float | None = setting(1e-3, "K-FAC: the largest stepᵀ F step; null: no limit.", above=0, adjustable=True)
+    factor_decay: float = setting(0.95, "K-FAC: the decay of its factors' averages.", at_least=0, below=1)
+    invert_every: int = setting(10, "K-FAC: updates between inversions.", at_least=1, adjustable=True)
+
+    def __post_init__(self) -> None:
+        for name in _NEEDED_BY_SCHEDULE.get(self.lr_decay, ()):
+            if not getattr(self, name):
+                raise SettingError(name, f"lr_decay: {self.lr_decay} needs {name}. Add it.")
+        steps, rates = zip(*self.lr_points or [(0, 0)], strict=True)
+        if list(steps) != sorted(set(steps)) or min(rates) < 0:
+            raise SettingError("lr_points", f"lr_points needs rising updates and rates from 0, not {self.lr_points}.")
+        if isinstance(self.loss_scale, float) and self.loss_scale <= 0:
+            raise SettingError("loss_scale", f"loss_scale must be above 0, or dynamic, not {self.loss_scale}.")
+        try:
+            re.compile(self.wd_pattern)
+        except re.error as error:
+            raise SettingError("wd_pattern", f"wd_pattern isn't a regular expression: {error}. Try `kernel`.") from None
+
+
+def read_setting(args: Mapping[str, Any], name: str, key: str | None = None) -> Any:
+    """One setting among free-form `args`, where it is called `key`."""
+    key = key or name
+    return parse_setting(OptimizerSettings, name, args[key], key) if key in args else getattr(OptimizerSettings, name)
 
 
 def read_settings(args: Mapping[str, Any], optimizer_name: str | None = None) -> OptimizerSettings:
     """The optimizer's settings among free-form `args`. A named optimizer's own rate is `<name>_lr`."""
     keys = {name: name for name in setting_names(OptimizerSettings)}
+    for choice, dependants in _READ_ONLY_WITH.items():
+        chosen = read_setting(args, choice)
+        keys = {name: key for name, key in keys.items() if chosen in dependants.get(name, (chosen,))}
     if optimizer_name and args.get(f"{optimizer_name}_lr") is not None:
         keys["learning_rate"] = f"{optimizer_name}_lr"
-    return OptimizerSettings(
-        **{name: parse_setting(OptimizerSettings, name, args[key], key) for name, key in keys.items() if key in args}
-    )
+    return OptimizerSettings(**{name: read_setting(args, name, key) for name, key in keys.items()})

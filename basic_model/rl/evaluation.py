@@ -6,6 +6,7 @@ from contextlib import closing
 
 import numpy as np
 
+from basic_model.optim.averages import AVERAGES, swapped
 from basic_model.rl.actor import Actor
 from basic_model.rl.agent import Agent
 from basic_model.rl.environments import Environments, Episode, ReplayableEnv
@@ -22,12 +23,13 @@ _SIDE_BY_SIDE = 10
 def play_episodes(
     agent: Agent, settings: EnvSettings, episodes: int, seed: int, should_stop: Callable[[], bool] = lambda: False
 ) -> list[Episode] | None:
-    """Each episode has a seed of its own, on environments made for the purpose. None if it stopped early."""
+    """Each episode has a seed of its own, on new environments and any averaged weights. None if it stopped early."""
     own_seed = derived_seed(seed, Stream.EVALUATION)
     framework = agent._ownership.owned(STATE)
     changed_by_acting = [*framework, *(variable for variable in agent.global_variables if not variable.trainable)]
     with (
         global_random_state(own_seed),
+        swapped(agent.sess, agent._ownership.owned(AVERAGES)),
         preserved(agent.sess, changed_by_acting),
         closing(Environments(settings, min(episodes, max(settings.n_envs, _SIDE_BY_SIDE)))) as environments,
     ):

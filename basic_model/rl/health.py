@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from basic_model.optim.guarded_update import LEARNING_RATES, SKIP_COUNTERS
+from basic_model.optim.pipeline import READINGS, SKIP_COUNTERS
 from basic_model.rl.agent import Agent
 from basic_model.rl.batch import Batch
 from basic_model.rl.outcomes import TrainingError
@@ -30,9 +30,11 @@ class Health(Stateful):
         self._variable_count = len(agent.global_variables)
         self._counters = agent._ownership.owned(SKIP_COUNTERS)
         self._streaks = Function([], [counters.streak for counters in self._counters], session=agent.sess)
-        rates = agent._ownership.owned(LEARNING_RATES)
-        self._rates = {"learning_rate" if name == agent.name else f"{name}_lr": rate for name, rate in rates}
-        varying = [rate for rate in self._rates.values() if not isinstance(rate, float)]
+        self._values = {
+            label if name == agent.name else f"{name}_{label.replace('learning_rate', 'lr')}": value
+            for name, label, value in agent._ownership.owned(READINGS)
+        }
+        varying = [value for value in self._values.values() if not isinstance(value, float)]
         self._readings = Function([], [*varying, *(counters.total for counters in self._counters)], session=agent.sess)
 
     def check_experience(self, batch: Batch, step: int) -> None:
@@ -72,7 +74,9 @@ class Health(Stateful):
                 raise TrainingError(f"At step {step:,}, {variable.op.name} isn't finite. Lower the learning rate.")
 
     def readings(self) -> dict[str, float]:
-        """Each optimizer's rate, and the number of skipped updates."""
-        values = iter(self._readings() if self._counters or self._rates else [])
-        rates = {name: rate if isinstance(rate, float) else float(next(values)) for name, rate in self._rates.items()}
-        return {**rates, "skipped_updates": int(sum(values))}
+        """Each optimizer's rate, latest loss, gradient norm and loss scale, and the number of skipped updates."""
+        read = iter(self._readings() if self._counters or self._values else [])
+        values = {
+            name: value if isinstance(value, float) else float(next(read)) for name, value in self._values.items()
+        }
+        return {**values, "skipped_updates": int(sum(read))}

@@ -135,9 +135,10 @@ class Loop(Stateful):
 
     def _training_row(self) -> reports.Row:
         readings = self.health.readings()
-        row = self.tally.take_row(self.step) | {f"train/{name}": value for name, value in readings.items()}
+        row = self.tally.take_row(self.step)
+        row |= {f"train/{name}": value for name, value in readings.items() if f"train/{name}" not in row}
         self.mean_return = row.get("episode/return", self.mean_return)
-        rates = [value for name, value in readings.items() if name != "skipped_updates"]
+        rates = [value for name, value in readings.items() if name == "learning_rate" or name.endswith("_lr")]
         if self._agent.progress == 1 and 0 in rates:
             warnings.warn(
                 f"The learning rate fell to 0 at step {self._settings.horizon:,}, so later steps learn nothing. "

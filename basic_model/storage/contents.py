@@ -67,11 +67,11 @@ class Contents:
         saved = [(name, variable, values.get(name)) for name, variable in variables.items()]
         saved += [(v.op.name, v, state.get(_FRAMEWORK, {}).get(v.op.name)) for v in self.framework]
         saved = [entry for entry in saved if entry[2] is not None or id(entry[1]) not in optional]
-        misfits = {name: misfit for name, variable, value in saved if (misfit := _misfit(variable, value))}
-        problems = [f"{name} {misfit}" for name, misfit in misfits.items()]
+        misfits = {name: found for name, variable, value in saved if (found := misfit(variable, value))}
+        problems = [f"{name} {found}" for name, found in misfits.items()]
         # A plain Saver checkpoint has variables only.
         objects = {name: state_misfits(item, state.get(name)) for name, item in self.objects.items() if state}
-        problems += [misfit for found in objects.values() for misfit in found]
+        problems += [problem for found in objects.values() for problem in found]
         if problems and not partial:
             raise CheckpointError(
                 f"{checkpoint.prefix} doesn't fit this model, so nothing was loaded. Build the model as it was "
@@ -84,7 +84,7 @@ class Contents:
             warnings.warn(f"Restored {checkpoint.prefix}, except that:" + _listed(problems), stacklevel=4)
 
 
-def _misfit(variable: tf.Variable, value: np.ndarray | None) -> str | None:
+def misfit(variable: tf.Variable, value: np.ndarray | None) -> str | None:
     if value is None:
         return "is missing from the checkpoint"
     if not variable.shape.is_compatible_with(value.shape):

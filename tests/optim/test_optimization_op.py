@@ -3,49 +3,8 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
-from tests.support.models import X, assert_same, folders, model_of, module_of, names, values
+from tests.support.models import X, assert_same, folders, linear, model_of, module_of, names, rates, values
 from utility.tf_utils import get_norm
-
-
-def linear(args=None, model_options=None, **options):
-    """A model whose gradient is whatever is fed as `slope`."""
-
-    def build(model):
-        model.weight = tf.get_variable("weight", initializer=[1.0, 2.0])
-        model.slope = tf.placeholder(tf.float32, [2])
-        loss = tf.reduce_sum(model.weight * model.slope)
-        _, model.rate, model.step, model.pairs, model.train_op = model._optimization_op(loss, **options)
-        model.train = model.function([model.slope], [], [model.train_op])
-
-    return model_of(build, args, **(model_options or {}))
-
-
-def rates(model, updates):
-    read = model.function([model.slope], model.rate, [model.train_op])
-    return [read([1, 1]) for _ in range(updates)]
-
-
-def test_updates_match_adam_in_numpy():
-    model = linear({"learning_rate": "1e-1", "beta1": 0.8, "beta2": 0.9, "epsilon": 1e-3, "clip_norm": 1})
-    weight, mean, square = np.array([1.0, 2.0]), 0, 0
-    for t, slope in enumerate(np.random.default_rng(0).normal(size=(10, 2)), 1):
-        model.train(slope)
-        clipped = slope / max(1, np.linalg.norm(slope))
-        mean, square = 0.8 * mean + 0.2 * clipped, 0.9 * square + 0.1 * clipped**2
-        weight -= 0.1 * np.sqrt(1 - 0.9**t) / (1 - 0.8**t) * mean / (np.sqrt(square) + 1e-3)
-        np.testing.assert_allclose(model.sess.run(model.weight), weight, atol=1e-5)
-    assert (model.rate, model.step) == (0.1, None)
-
-
-@pytest.mark.parametrize(
-    ("args", "expected"),
-    [
-        ({"decay_rate": 0.5, "decay_steps": 2}, [1, 1, 0.5, 0.5, 0.25]),
-        ({"lr_decay": "linear", "decay_steps": 3, "min_lr": 0.1}, [1, 0.7, 0.4, 0.1, 0.1]),
-    ],
-)
-def test_schedules(args, expected):
-    assert rates(linear({"learning_rate": 1, **args}), 5) == pytest.approx(expected)
 
 
 def test_decay_rate_alone_takes_a_million_steps_a_stair():
@@ -139,4 +98,4 @@ def test_histograms_bear_values_that_are_not_finite(tmp_path):
     model = linear(folders(tmp_path) | {"decay_rate": 0.5}, {"log_tensorboard": True, "log_params": True})
     summary = tf.Summary.FromString(model.sess.run(model.graph_summary, {model.slope: [np.nan, np.inf]}))
     tags = {value.tag.removeprefix("model/model_optimizer/") for value in summary.value}
-    assert tags == {"learning_rate_", "grads/model/weight", "params/model/weight"}
+    assert tags >= {"learning_rate_", "grads/model/weight", "params/model/weight"}

@@ -41,3 +41,21 @@ def assert_same(actual, expected, tolerance=0.0):
 
 
 X = np.random.default_rng(0).standard_normal((8, 3), np.float32)
+
+
+def linear(args=None, model_options=None, **options):
+    """A model whose gradient is whatever is fed as `slope`."""
+
+    def build(model):
+        model.weight = tf.get_variable("weight", initializer=[1.0, 2.0])
+        model.slope = tf.placeholder(tf.float32, [2])
+        loss = tf.reduce_sum(model.weight * model.slope)
+        _, model.rate, model.step, model.pairs, model.train_op = model._optimization_op(loss, **options)
+        model.train = model.function([model.slope], [], [model.train_op])
+
+    return model_of(build, args, **(model_options or {}))
+
+
+def rates(model, updates):
+    read = model.function([model.slope], model.rate, [model.train_op])
+    return [read([1, 1]) for _ in range(updates)]

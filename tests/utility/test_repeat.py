@@ -69,6 +69,11 @@ def several_optimizers_and_a_target(model):
     return model.function([model.x], [critic_loss, actor_loss, target], updates)
 
 
+def on_a_named_device(model):
+    with tf.device("/cpu:0"):
+        return trained(model, tf.nn.relu(model.dense(model.x, 4)))
+
+
 def library_loss(model):
     loss = tf.losses.huber_loss(model.x, model.dense(model.x, 3))
     return model.function([model.x], [loss], [tf.train.RMSPropOptimizer(0.01).minimize(loss)])
@@ -117,6 +122,7 @@ def compare_with_single_calls(graph):
         bounded_loop,
         random_draws,
         several_optimizers_and_a_target,
+        on_a_named_device,
         library_loss,
     ],
 )

@@ -2,6 +2,7 @@
 
 from utility.tf_utils.flat import GetFlat, SetFromFlat, flatgrad
 from utility.tf_utils.functions import function
+from utility.tf_utils.getters import float32_variable_storage_getter, get_variable, weight_norm_getter
 from utility.tf_utils.images import conv2d, padding, upsample
 from utility.tf_utils.initializers import (
     constant_initializer,
@@ -45,12 +46,14 @@ __all__ = [
     "enable_tensor_methods",
     "flatgrad",
     "flattenallbut0",
+    "float32_variable_storage_getter",
     "function",
     "get_available_gpus",
     "get_globals_vars",
     "get_norm",
     "get_sess_config",
     "get_trainable_vars",
+    "get_variable",
     "huber_loss",
     "in_session",
     "initialize",
@@ -75,6 +78,7 @@ __all__ = [
     "switch",
     "upsample",
     "var_shape",
+    "weight_norm_getter",
     "wrap_layer",
     "xavier_initializer",
 ]

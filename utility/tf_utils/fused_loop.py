@@ -12,6 +12,9 @@ _IGNORED_BY_XLA = frozenset(["Assert", "CheckNumerics", "CheckNumericsV2", "Prin
 
 def why_not_fusable(subgraph: Subgraph) -> str | None:
     """A reason that XLA wouldn't give itself: it would silently drop the op, or never get to see it."""
+    devices = [tf.DeviceSpec.from_string(device) for device in {op.device for op in subgraph.ops}]
+    if len({device.device_index for device in devices if device.device_type == "GPU"} - {None}) > 1:
+        return "it spans several GPUs, and a compiled loop would use one"
     harmless = {op.name for op in subgraph.ops if op.type == "Assert" and _tests_only_shapes(op)}
     for node in subgraph.nodes:
         if node.op in ("Switch", "RefSwitch"):

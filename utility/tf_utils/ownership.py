@@ -2,7 +2,7 @@
 
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,6 +58,7 @@ class Owner:
         self._ancestors = list(dict.fromkeys(old for owner in _ledger().recording for old in owner._lineage()))
         self._session: Callable[[], tf.Session | None] = lambda: None
         self._initialized: set[int] = set()
+        self._is_built = False
 
     def owned(self, key: Hashable) -> list[Any]:
         return list(self._items[key].values())
@@ -82,19 +83,20 @@ class Owner:
             for host in ledger.hosts:
                 host._initialize_new()
 
-    def become_host(self) -> None:
+    def become_host(self, session: tf.Session) -> None:
         """Take charge of initialising and saving the state that is made in this graph from now on."""
+        self._session = weakref.ref(session)
         _ledger().hosts.append(self)
 
-    def initialize_in(self, session: tf.Session) -> None:
-        """Initialise the owned variables now, and later ones as they are made."""
-        self._session = weakref.ref(session)
+    def initialize(self) -> None:
+        """Initialise a host's variables now, and later ones as they are made."""
+        self._is_built = True
         self._initialize_new()
 
     def _initialize_new(self) -> None:
         session = self._session()
         new = {id(item): item for key in _INITIALIZED for item in self.owned(key) if id(item) not in self._initialized}
-        if new and session is not None and not is_closed(session):
+        if new and self._is_built and session is not None and not is_closed(session):
             session.run([variable.initializer for variable in new.values()])
             self._initialized.update(new)
 
@@ -120,21 +122,37 @@ def has_host() -> bool:
     return bool(_ledger().hosts)
 
 
+def host_session() -> tf.Session | None:
+    host = _host()
+    return host._session() if host else None
+
+
+def own(key: Hashable, items: Sequence[Any]) -> None:
+    """Give `items` to the owners that are recording."""
+    for owner in _ledger().recording:
+        owner.add(key, items)
+
+
+def _host() -> Owner | None:
+    ledger = _ledger()
+    builders = [old for owner in ledger.recording for old in owner._lineage()]
+    return next((owner for owner in builders if owner in ledger.hosts), ledger.hosts[-1] if ledger.hosts else None)
+
+
 def state_variable(name: str, value: np.ndarray) -> tf.Variable:
     """A variable of the framework's own, named `name` in the current variable scope.
 
     A Model initialises and saves it. In a graph without one it is also a global variable, for the user's
     initializer and Saver.
     """
-    ledger = _ledger()
-    builders = [old for owner in ledger.recording for old in owner._lineage()]
-    host = next((owner for owner in builders if owner in ledger.hosts), ledger.hosts[-1] if ledger.hosts else None)
-    scope = tf.get_variable_scope().name
+    if tf.executing_eagerly():
+        return tf.Variable(value, name=name, trainable=False)
+    host, scope = _host(), tf.get_variable_scope().name
     with tf.init_scope(), tf.name_scope(f"{scope}/" if scope else ""):
         collections = [STATE] if host else [STATE, VARIABLES]
         variable = tf.Variable(value, name=name, trainable=False, collections=collections, use_resource=True)
         if host:
             host.add(STATE, [variable])
-            if not ledger.recording:
+            if not _ledger().recording:
                 host._initialize_new()
     return variable

@@ -1,11 +1,15 @@
 """Variable scopes and graphs."""
 
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import tensorflow.compat.v1 as tf
 
 Result = TypeVar("Result")
+
+_NAME_COUNTERS = ("basic_model", "name_counters")
 
 
 def wrap_layer(name: str | None, fn: Callable[[], Result]) -> Result:
@@ -43,6 +47,25 @@ def cached_in_graph(graph: tf.Graph, key: Hashable, build: Callable[[], Result])
         with graph.as_default(), tf.control_dependencies(None):
             slot.append(build())
     return slot[0]
+
+
+def name_counter() -> Counter[str]:
+    """A counter for default names, which `default_names_repeated` knows about."""
+    counter: Counter[str] = Counter()
+    if not tf.executing_eagerly():
+        outer_graph().add_to_collection(_NAME_COUNTERS, counter)
+    return counter
+
+
+@contextmanager
+def default_names_repeated() -> Iterator[None]:
+    """After this block, layers without a name get the names that those in it got."""
+    counts = [(counter, counter.copy()) for counter in outer_graph().get_collection(_NAME_COUNTERS)]
+    with tf.variable_scope(tf.get_variable_scope(), auxiliary_name_scope=False):
+        yield
+    for counter, before in counts:
+        counter.clear()
+        counter.update(before)
 
 
 def _under(scope: str, variables: list[tf.Variable]) -> list[tf.Variable]:

@@ -35,6 +35,7 @@ def _keep_control_flow_whole(definition: tf.GraphDef) -> None:
         function.signature.name += _SUFFIX
         nodes += function.node_def
     for node in nodes:
+        node.device = ""  # the loop runs where the variables are, and Grappler fuses placed ops into ones XLA lacks
         node.attr.pop(LOWERING_ATTRIBUTE, None)
         node.attr.pop(COLOCATION_ATTRIBUTE, None)
         for reference in function_references(node):

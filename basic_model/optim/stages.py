@@ -1,0 +1,90 @@
+"""What happens around an update. Each stage makes its variables at once, and its ops inside the finite check."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.optim.averages import WeightAverages
+from utility.errors import InputError
+from utility.tf_utils.ownership import state_variable
+
+FIRST_LOSS_SCALE = 2.0**15
+LARGEST_LOSS_SCALE = 2.0**24
+UPDATES_BEFORE_DOUBLING = 2000
+
+
+class Stage:
+    def before_update(self) -> list[Any]:
+        return []
+
+    def after_update(self) -> list[Any]:
+        return []
+
+    def on_skip(self, squared_gradients: tf.Tensor) -> list[Any]:
+        return []
+
+
+class WeightDecay(Stage):
+    def __init__(self, variables: Sequence[tf.Variable], amount: float, pattern: str) -> None:
+        self._variables = [variable for variable in variables if re.search(pattern, variable.op.name)]
+        self._amount = amount
+        if not self._variables:
+            raise InputError(
+                f"wd_pattern {pattern!r} is in no trained variable's name, such as {variables[0].op.name}."
+            )
+
+    def before_update(self) -> list[Any]:
+        return [variable.assign((1 - self._amount) * variable) for variable in self._variables]
+
+
+class Averaging(Stage):
+    def __init__(self, variables: Sequence[tf.Variable], decay: float) -> None:
+        self.averages, self._decay = WeightAverages(variables), decay
+
+    def before_update(self) -> list[Any]:
+        return self.averages.start_if_new()
+
+    def after_update(self) -> list[Any]:
+        return self.averages.update(self._decay)
+
+
+class DynamicLossScale(Stage):
+    """Halves on an overflow, and doubles after a long time without one."""
+
+    def __init__(self) -> None:
+        self.scale = state_variable("loss_scale/scale", np.array(FIRST_LOSS_SCALE, np.float32))
+        self._good = state_variable("loss_scale/good_updates", np.zeros((), np.int64))
+
+    def after_update(self) -> list[Any]:
+        good = (self._good + 1) % UPDATES_BEFORE_DOUBLING
+        scale = tf.where_v2(tf.equal(good, 0), tf.minimum(2 * self.scale, LARGEST_LOSS_SCALE), self.scale)
+        return [self.scale.assign(scale), self._good.assign(good)]
+
+    def on_skip(self, squared_gradients: tf.Tensor) -> list[Any]:
+        return [self.scale.assign(tf.maximum(self.scale / 2, 1.0)), self._good.assign(0)]
+
+
+class SkipCounters(Stage):
+    """One optimizer's skipped updates: in all, since its last good one, and whose gradient was at fault."""
+
+    def __init__(self, variables: Sequence[tf.Variable], loss_scale: DynamicLossScale | None) -> None:
+        self.total, self.streak, self._culprit = (
+            state_variable(f"skipped/{name}", np.zeros((), np.int64)) for name in ("total", "streak", "culprit")
+        )
+        self._variables = variables
+        # While the scale can still fall, an overflow is how it finds its level.
+        self._is_failure = 1 if loss_scale is None else tf.cast(loss_scale.scale <= 1, tf.int64)
+
+    def after_update(self) -> list[Any]:
+        return [self.streak.assign(0)]
+
+    def on_skip(self, squared_gradients: tf.Tensor) -> list[Any]:
+        worst = tf.argmax(tf.where_v2(tf.is_nan(squared_gradients), np.inf, squared_gradients))
+        return [self.total.assign_add(1), self.streak.assign_add(self._is_failure), self._culprit.assign(worst)]
+
+    def culprit_name(self, session: tf.Session) -> str:
+        ends = np.cumsum([variable.shape.num_elements() for variable in self._variables])
+        return self._variables[np.searchsorted(ends, session.run(self._culprit), "right")].op.name

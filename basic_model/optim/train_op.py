@@ -1,0 +1,87 @@
+"""`get_train_op`: the pipeline for programs that keep their settings in `hparams`, as attributes or keys."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.optim.averages import swapping_saver
+from basic_model.optim.pipeline import Pipeline, make_optimizer
+from basic_model.optim.schedules import scheduled_rate
+from basic_model.optim.settings import OptimizerSettings, read_settings
+from utility.errors import InputError
+from utility.settings import setting_names
+from utility.tf_utils.flat import flatten
+from utility.utils import str2bool
+
+_THEIR_NAMES = {"beta1": "adam_beta1", "beta2": "adam_beta2", "epsilon": "adam_epsilon", "clip_norm": "clip_gradients"}
+
+
+def get_train_op(loss: tf.Tensor, hparams: Any, name: str = "train") -> tuple[tf.Operation, tf.train.Saver | None]:
+    """Train all trainable variables and count the global step. With averages, also a Saver that swaps them in."""
+    settings = _settings(hparams)
+    if settings.learning_rate is None and settings.lr_decay != "piecewise":
+        raise InputError("hparams has no learning_rate. Add it.")
+    with loss.graph.as_default():
+        with tf.name_scope(None):
+            step = tf.train.get_global_step()
+            if step is None:  # TensorFlow's own would be a reference variable under 1.x behaviour
+                keys = [tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.GLOBAL_STEP]
+                step = tf.Variable(0, trainable=False, collections=keys, name="global_step", dtype=tf.int64, use_resource=True)
+        with tf.name_scope(name):
+            rate = scheduled_rate(settings.learning_rate, settings, step)
+            pipeline = Pipeline(make_optimizer(settings, rate), settings)
+            pairs = pipeline.gradients(
+                loss, tf.trainable_variables(), str2bool(_get(hparams, "normalize_gradients") or 0)
+            )
+            train_op = pipeline.update(pairs, step)
+            finite = tf.is_finite(flatten(tf.cast(gradient, tf.float32) for gradient, _ in pipeline.unclipped))
+            ratio, norm = tf.reduce_mean(tf.cast(finite, tf.float32)), pipeline.gradient_norm()
+        with tf.name_scope(None):
+            for tag, value in {
+                "learning_rate": rate,
+                "finite_grad_ratio": ratio,
+                "global_norm/gradient_norm": norm,
+            }.items():
+                tf.add_to_collection(tf.GraphKeys.SUMMARIES, tf.raw_ops.ScalarSummary(tags=tag, values=value))
+        return train_op, swapping_saver(pipeline.averaging.averages.pairs) if pipeline.averaging else None
+
+
+def get_optimizer_fn(hparams: Any) -> Callable[[Any], tf.train.Optimizer]:
+    """A function from a rate to the optimizer."""
+    settings = _settings(hparams)
+    return lambda learning_rate: make_optimizer(settings, learning_rate)
+
+
+def get_learning_rate_decay_fn(hparams: Any) -> Callable[[Any, Any], Any]:
+    """A function from the first rate and the step to the rate at that step."""
+    settings = _settings(hparams)
+    return lambda learning_rate, global_step: scheduled_rate(learning_rate, settings, global_step)
+
+
+def noam_learning_rate_decay(learning_rate: Any, global_step: Any, hparams: Any) -> tf.Tensor:
+    return scheduled_rate(learning_rate, _settings(hparams, lr_decay="noam"), global_step)
+
+
+def halve_learning_rate_decay(learning_rate: Any, global_step: Any, hparams: Any) -> tf.Tensor:
+    return scheduled_rate(learning_rate, _settings(hparams, lr_decay="halve"), global_step)
+
+
+def _get(hparams: Any, name: str) -> Any:
+    return hparams.get(name) if isinstance(hparams, Mapping) else getattr(hparams, name, None)
+
+
+def _settings(hparams: Any, **fixed: str) -> OptimizerSettings:
+    found = {name: _get(hparams, _THEIR_NAMES.get(name, name)) for name in setting_names(OptimizerSettings)} | fixed
+    found = {name: value for name, value in found.items() if value is not None}
+    for name in "optimizer", "lr_decay":
+        if str(choice := found.pop(name, "")).lower() not in ("", "none", "constant"):
+            found[name] = str(choice).lower()
+    settings = read_settings({**found, "clip_norm": found.get("clip_norm") or None})
+    averages = str2bool(_get(hparams, "exponential_moving_average") or False)
+    return dataclasses.replace(
+        settings,
+        warmup_step=settings.warmup_step if settings.lr_decay == "noam" else None,
+        ema_decay=(0.9999 if settings.ema_decay is None else settings.ema_decay) if averages else None,
+    )

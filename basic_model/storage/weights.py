@@ -1,0 +1,45 @@
+"""A module's variables in one `.npz` file, by their names within its scope."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.storage.contents import misfit
+from utility.errors import InputError
+from utility.files import replacing
+from utility.tf_utils.variables import assign_values, read_values
+
+
+def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable]) -> None:
+    names = [_relative_name(variable, scope) for variable in variables]
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:  # np.savez takes no array called `file`
+        for name, value in zip(names, read_values(session, variables), strict=True):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, value, allow_pickle=False)
+
+
+def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable]) -> None:
+    """All or nothing, but either side may lack the state of training."""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            saved = dict(archive)
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} can't be read as a file from save_weights: {error}") from None
+    ours = {_relative_name(variable, scope): variable for variable in variables}
+    needed = {name: variable for name, variable in ours.items() if name in saved or not _is_training_state(name)}
+    problems = [f"{name} {found}" for name, item in needed.items() if (found := misfit(item, saved.get(name)))]
+    problems += [f"{name} is only in the file" for name in saved if name not in ours and not _is_training_state(name)]
+    if problems:
+        raise InputError(f"{path} doesn't fit {scope}, so nothing was loaded:\n  " + "\n  ".join(problems))
+    assign_values(session, [(variable, saved[name]) for name, variable in needed.items()])
+
+
+def _relative_name(variable: tf.Variable, scope: str) -> str:
+    return variable.op.name.removeprefix(f"{scope}/")
+
+
+def _is_training_state(name: str) -> bool:
+    return "_optimizer" in name or name.startswith("stats/worker_") or name.endswith("/ExponentialMovingAverage")

@@ -1,0 +1,50 @@
+"""The parts that `Module.get` has built, by name."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from utility.errors import InputError
+
+
+class Submodules:
+    def __init__(self) -> None:
+        self._built: dict[str, tuple[Any, Any]] = {}
+
+    def get(self, name: str, ctor: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if name not in self._built:
+            self._built[name] = (ctor, args, kwargs), _construct(name, ctor, args, kwargs)
+        call, built = self._built[name]
+        if not _is_same(call, (ctor, args, kwargs)):
+            raise InputError(f"get({name!r}) was first called with other arguments. Repeat those, or use another name.")
+        return built
+
+
+def _construct(name: str, ctor: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A constructor that takes a `name` and isn't given one gets ours."""
+    try:
+        parameters = list(inspect.signature(ctor).parameters)
+    except ValueError:  # a built-in type
+        parameters = []
+    if "name" in kwargs or "name" not in parameters:
+        return ctor(*args, **kwargs)
+    if parameters[0] == "name" and not (args and isinstance(args[0], str)):
+        return ctor(name, *args, **kwargs)
+    return ctor(*args, **kwargs) if parameters.index("name") < len(args) else ctor(*args, **kwargs, name=name)
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    if one is other or tf.is_tensor(one) or tf.is_tensor(other):
+        return one is other
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_is_same(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    if inspect.isfunction(one) and inspect.isfunction(other):  # a lambda is made anew each time that its line runs
+        return one.__code__ is other.__code__
+    if type(one) is type(other) and hasattr(one, "get_config"):  # and so is an initializer
+        return not isinstance(one, type) and _is_same(one.get_config(), other.get_config())
+    return bool(np.array_equal(one, other) if isinstance(one, np.ndarray) else one == other)

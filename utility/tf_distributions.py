@@ -2,13 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Self
 
 import tensorflow.compat.v1 as tf
 
 from utility.tf_utils.randomness import RandomStream
 
-__all__ = ["Categorical", "DiagGaussian", "Distribution"]
+__all__ = ["Categorical", "DiagGaussian", "Distribution", "MultiCategorical"]
 
 _LOG_2_PI = math.log(2 * math.pi)
 
@@ -70,6 +71,28 @@ class Categorical(Distribution):
     def _expected(self, values: tf.Tensor) -> tf.Tensor:
         probabilities = tf.nn.softmax(self.logits)
         return tf.reduce_sum(probabilities * tf.where_v2(tf.equal(probabilities, 0), 0 * probabilities, values), -1)
+
+
+class MultiCategorical(Distribution):
+    """Several independent choices, each from its own logits. Values have shape [..., choices]."""
+
+    def __init__(self, logits: Sequence[tf.Tensor]) -> None:
+        self.parts = [Categorical(part) for part in logits]
+
+    def sample(self) -> tf.Tensor:
+        return tf.stack([part.sample() for part in self.parts], -1)
+
+    def mode(self) -> tf.Tensor:
+        return tf.stack([part.mode() for part in self.parts], -1)
+
+    def neglogp(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.add_n([part.neglogp(x[..., index]) for index, part in enumerate(self.parts)])
+
+    def entropy(self) -> tf.Tensor:
+        return tf.add_n([part.entropy() for part in self.parts])
+
+    def kl(self, other: Self) -> tf.Tensor:
+        return tf.add_n([part.kl(theirs) for part, theirs in zip(self.parts, other.parts, strict=True)])
 
 
 class DiagGaussian(Distribution):

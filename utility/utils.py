@@ -89,10 +89,14 @@ def normalize(
     """
     values = np.asarray(x)
     axes = tuple(axis) if isinstance(axis, Sequence) else axis
-    kept = np.asarray(True if mask is None else mask, bool)
-    kept = np.broadcast_to(kept.reshape(kept.shape + (1,) * (values.ndim - kept.ndim)), values.shape)
-    count = np.maximum(kept.sum(axes, keepdims=True), 1)
-    centred = np.where(kept, values - np.where(kept, values, 0).sum(axes, keepdims=True) / count, 0)
-    deviation = np.sqrt(np.square(centred).sum(axes, keepdims=True) / count)
-    result = np.where(kept, centred / (deviation + epsilon) * std + mean, 0)
+    if mask is None:
+        centred = values - values.mean(axes, keepdims=True)
+        result = centred * (std / (np.sqrt(np.square(centred).mean(axes, keepdims=True)) + epsilon)) + mean
+    else:
+        kept = np.asarray(mask, bool)
+        kept = np.broadcast_to(kept.reshape(kept.shape + (1,) * (values.ndim - kept.ndim)), values.shape)
+        count = np.maximum(kept.sum(axes, keepdims=True), 1)
+        centred = np.where(kept, values - np.where(kept, values, 0).sum(axes, keepdims=True) / count, 0)
+        deviation = np.sqrt(np.square(centred).sum(axes, keepdims=True) / count)
+        result = np.where(kept, centred / (deviation + epsilon) * std + mean, 0)
     return result.astype(values.dtype if values.dtype.kind == "f" else float)

@@ -8,6 +8,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from utility.extras import install_advice
+
 
 @functools.cache
 def keras() -> Any:
@@ -17,9 +19,7 @@ def keras() -> Any:
     except ModuleNotFoundError as error:
         if error.name != "tf_keras":
             raise
-        raise ImportError(
-            "tf.layers, tf.nn.rnn_cell and tf.keras need the extra tf1. In basic-model's folder: pip install '.[tf1]'"
-        ) from None
+        raise ImportError(f"tf.layers, tf.nn.rnn_cell and tf.keras need tf-keras. {install_advice('tf1')}") from None
     _keep_cells_out_of_variable_names(api.layers.RNN)
     return api
 

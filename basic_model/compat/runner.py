@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from utility.errors import InputError
+from utility.extras import install_advice
 from utility.files import StrPath
 
 
@@ -24,8 +25,8 @@ def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False) -> i
         raise InputError(f"There is no script {script}. Give its path, or run a module with -m.")
     if tuple(map(int, metadata.version("numpy").split(".")[:2])) >= (2, 4):
         warnings.warn(
-            "NumPy 2.4 refuses `buffer[i] = np.array([x])`, which old agents do. The extra tf1 installs one that "
-            "doesn't. In basic-model's folder: pip install '.[tf1]'",
+            "NumPy 2.4 refuses `buffer[i] = np.array([x])`, which old agents do. Use an older one. "
+            + install_advice("tf1"),
             stacklevel=2,
         )
     startup = str(Path(__file__).with_name("startup"))

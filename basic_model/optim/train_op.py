@@ -28,7 +28,9 @@ def get_train_op(loss: tf.Tensor, hparams: Any, name: str = "train") -> tuple[tf
             step = tf.train.get_global_step()
             if step is None:  # TensorFlow's own would be a reference variable under 1.x behaviour
                 keys = [tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.GLOBAL_STEP]
-                step = tf.Variable(0, trainable=False, collections=keys, name="global_step", dtype=tf.int64, use_resource=True)
+                step = tf.Variable(
+                    0, trainable=False, collections=keys, name="global_step", dtype=tf.int64, use_resource=True
+                )
         with tf.name_scope(name):
             rate = scheduled_rate(settings.learning_rate, settings, step)
             pipeline = Pipeline(make_optimizer(settings, rate), settings)

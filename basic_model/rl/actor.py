@@ -17,11 +17,11 @@ from utility.tf_utils.functions import Function
 class Policy:
     """The tensors that act, each with the batch as its first axis.
 
-    Discrete actions count from 0. Box actions are flat, with -1 and 1 for the bounds; the environment gets them
+    Choices count from 0. Box actions are flat, with -1 and 1 for the bounds; the environment gets them
     scaled and clipped. `extras` are recorded in the batch. A recurrent `state` is zero at the start of an episode.
     """
 
-    observation: tf.Tensor
+    observation: Any
     action: tf.Tensor
     greedy_action: tf.Tensor
     extras: Mapping[str, tf.Tensor] = field(default_factory=dict)

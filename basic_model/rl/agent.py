@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -19,10 +19,11 @@ from basic_model.rl.batch import Batch
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.rl.seeds import Stream, derived_seed
 from basic_model.rl.spaces import ActionFormat, ObservationFormat
-from utility.errors import InputError
+from utility.errors import InputError, suggest
 from utility.settings import parse_settings, setting, setting_names
 from utility.stateful import Stateful
 from utility.tf_distributions import Distribution
+from utility.tf_utils.ownership import state_variable
 from utility.tf_utils.sessions import default_session_config
 
 _MODEL_ARGS = ("algorithm", "model_name", "model_root_dir", "log_root_dir", "env_stats", "seed", "keep", "threads")
@@ -37,7 +38,12 @@ class AgentSettings(OptimizerSettings):
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1, adjustable=True)
     hidden: tuple[int, ...] = setting((64, 64), "The widths of the body's dense layers.", at_least=1)
     activation: networks.ActivationName = setting("tanh", "What follows each of them.")
-    network: str | None = setting(None, "`file.py:function`, where `function(agent, x)` builds the body instead.")
+    initializer: Literal["orthogonal", "uniform"] = setting("orthogonal", "How their kernels start.")
+    network: str | None = setting(
+        None,
+        "For images, `nature`, `impala` or `mlp` before those layers; unset: `nature` from 36×36 up. "
+        "Or `file.py:function`, where `function(agent, x)` builds the whole body.",
+    )
 
 
 @Stateful.infer_class_state
@@ -71,11 +77,12 @@ class Agent(Model, Stateful):
         own_args = {key: value for key, value in args.items() if key not in _MODEL_ARGS}
         self.settings: Any = parse_settings(self._settings_class(), own_args, "agent.")
         self.policy: Policy = None  # type: ignore[assignment]
-        self.progress = 0.0
+        self.progress, self.steps_done = 0.0, 0
+        self.hidden_initializer = networks.hidden_initializer(self._setting("initializer"))
         seed = model_args.get("seed")
         self.rng = np.random.default_rng(None if seed is None else derived_seed(int(seed), Stream.AGENT))
-        normalizes = normalize_observations and self.__observations.dtype == np.float32
-        self.observation_normalizer = ObservationNormalizer(shape=self.__observations.shape) if normalizes else None
+        normalizer = ObservationNormalizer(self.__observations)
+        self.observation_normalizer = normalizer if normalize_observations and normalizer.statistics else None
         self._request_save: Callable[[], None] | None = None
         self.__episode_state: np.ndarray | None = None
         args = {**dataclasses.asdict(self.settings), **model_args}
@@ -89,16 +96,13 @@ class Agent(Model, Stateful):
         """Learn from the next stretch of experience. The mean of each metric that it returns is logged."""
         raise NotImplementedError(f"{type(self).__name__} must define learn(self, batch).")
 
-    def act(self, observation: npt.ArrayLike, deterministic: bool = True) -> Any:
+    def act(self, observation: Any, deterministic: bool = True) -> Any:
         """The environment's action for one of its observations, or a batch of them for a batch.
 
         A recurrent policy carries its state from call to call, until `start_episode`.
         """
-        raw, shape = np.asarray(observation), self.__observations.shape
-        is_single = raw.shape == shape
-        if not is_single and (raw.shape[1:] != shape or not raw.ndim):
-            raise InputError(f"act takes an observation of shape {shape}, or a batch of them, but got {raw.shape}.")
-        batch = self._actor.perceive(raw[None] if is_single else raw)
+        raw, is_single = self.__observations.as_batch(observation)
+        batch = self._actor.perceive(raw)
         if self.__episode_state is None or len(self.__episode_state) != len(batch):
             self.__episode_state = self._actor.initial_state(len(batch))
         action, _, self.__episode_state = self._actor.decide(batch, self.__episode_state, deterministic)
@@ -109,34 +113,39 @@ class Agent(Model, Stateful):
         """Have `act` forget its recurrent state."""
         self.__episode_state = None
 
-    def observation_input(self, name: str = "observation") -> tf.Tensor:
-        """A placeholder for a batch of observations."""
-        return tf.placeholder(self.__observations.dtype, [None, *self.__observations.shape], name)
+    def observation_input(self, name: str = "observation") -> Any:
+        """A placeholder for a batch of observations. For a Dict it is a dict of them, which counts as one input."""
+        return networks.observation_input(self.__observations, name)
 
     def action_input(self, name: str = "action") -> tf.Tensor:
         """A placeholder for a batch of the policy's actions."""
         return tf.placeholder(self.__actions.dtype, [None, *self.__actions.shape], name)
 
-    def body(self, observation: tf.Tensor) -> tf.Tensor:
-        """Features of shape [batch, n], from the settings `hidden` and `activation`, or from the user's `network`."""
-        x = networks.as_floats(observation, self.__observations)
-        if reference := self._setting("network"):
-            features = user_code.load(reference, "agent.network")(self, x)
-            if not tf.is_tensor(features):
-                raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
-            return networks.flattened(features)
-        return networks.mlp(self, x, self._setting("hidden"), self._setting("activation"))
+    def body(self, observation: Any, action: tf.Tensor | None = None) -> tf.Tensor:
+        """Features of shape [batch, n], as the settings say. A critic's `action` joins in before the dense layers."""
+        x, network = networks.as_floats(observation, self.__observations), self._setting("network")
+        if network is None or network in networks.BUILT_IN:
+            x = networks.encoded(self, x, self.__observations, network)
+        elif action is not None and tf.is_tensor(x) and x.shape.rank == 2:
+            return self.__users_body(network, tf.concat([x, action], 1))
+        elif action is None:
+            return self.__users_body(network, x)
+        else:
+            x = self.__users_body(network, x)
+        x = x if action is None else tf.concat([x, action], 1)
+        return networks.mlp(self, x, self._setting("hidden"), self._setting("activation"), self.hidden_initializer)
 
     def action_distribution(self, features: tf.Tensor) -> Distribution:
-        """A Categorical over Discrete actions, or a DiagGaussian with a learned deviation over Box ones."""
+        """A Categorical or MultiCategorical over choices, or a DiagGaussian with a learned deviation over a Box."""
         return networks.action_distribution(self, features, self.__actions)
 
     def build_graph(self) -> None:
         super().build_graph()
         function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
         self._actor = Actor(self.policy, function, self.__observations, self.__actions, self.observation_normalizer)
-        fraction = tf.placeholder(tf.float32, (), "progress_value")
-        self.__store_progress = function([fraction], [], [self.__progress.assign(fraction, read_value=False)])
+        values = [tf.placeholder(variable.dtype, ()) for variable in self.__clock]
+        stores = [variable.assign(value) for variable, value in zip(self.__clock, values, strict=True)]
+        self.__store_progress = function(values, [], stores)
 
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
         """As `Model.save`. Inside a run it asks the loop to save when the batch is done, and returns None."""
@@ -160,12 +169,22 @@ class Agent(Model, Stateful):
     def _setting(self, name: str) -> Any:
         return getattr(self.settings, name, getattr(AgentSettings, name))
 
-    def _set_progress(self, progress: float) -> None:
-        self.progress = progress
-        self.__store_progress(progress)
+    def _set_progress(self, progress: float, steps_done: int) -> None:
+        self.progress, self.steps_done = progress, steps_done
+        self.__store_progress(progress, steps_done)
 
     def _before_building(self) -> None:
         super()._before_building()
         with self._owning():
-            self.progress_tensor = self.__progress = make_progress()
+            self.__clock = make_progress(), state_variable("steps_done", np.zeros((), np.int64))
+            self.progress_tensor, self.steps_tensor = self.__clock
             self._training = tf.placeholder_with_default(False, (), "training")
+
+    def __users_body(self, reference: str, x: Any) -> tf.Tensor:
+        if ":" not in reference:
+            advice = suggest(reference, networks.BUILT_IN)
+            raise InputError(f"Unknown agent.network {reference!r}. {advice} For your own: file.py:function.")
+        features = user_code.load(reference, "agent.network")(self, x)
+        if not tf.is_tensor(features):
+            raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
+        return networks.flattened(features)

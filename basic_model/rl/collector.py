@@ -69,14 +69,14 @@ class LocalCollector(Collector):
             observation = next_observation if current is reached else actor.perceive(current)
             if self.policy_state is not None and current is not reached:
                 self.policy_state = self.policy_state.copy()  # TensorFlow may share the array with an input
-                self.policy_state[np.array(outcomes)[:, 1:].any(1)] = 0
+                self.policy_state[np.reshape(outcomes, (-1, 3))[:, 1:].any(1)] = 0
         episodes, environments.finished = environments.finished, []
         return self._take_batch(), episodes
 
     def _take_batch(self) -> Batch:
         columns, self.steps_taken = zip(*self.steps_taken, strict=True), []
         observation, action, next_observation, outcomes, state, *extras = map(np.array, columns)
-        reward, terminated, truncated = np.moveaxis(outcomes, -1, 0)
+        reward, terminated, truncated = (outcomes[:, column::3] for column in range(3))
         return Batch(
             observation,
             action,

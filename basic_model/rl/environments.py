@@ -11,6 +11,8 @@ import numpy as np
 from basic_model.rl.make_env import make_env
 from basic_model.rl.seeds import Stream, derived_seed
 from basic_model.rl.settings import EnvSettings
+from basic_model.rl.spaces import ObservationFormat, stacked
+from basic_model.rl.subprocess_env import SubprocessEnv, random_state
 from utility.errors import InputError
 from utility.stateful import Stateful
 
@@ -41,29 +43,32 @@ class ReplayableEnv(Stateful):
         self.seed, self.random_state = seed, None
         self.env.action_space.seed(seed)
         self._begin(self.env.reset(seed=seed))
-        if np.shape(self.observation) != self.env.observation_space.shape:
+        try:
+            is_single = ObservationFormat(self.env.observation_space).as_batch(self.observation)[1]
+        except InputError:
+            is_single = False
+        if not is_single:
             raise InputError(
-                f"The environment gave an observation of shape {np.shape(self.observation)}, but its "
-                f"observation_space has shape {self.env.observation_space.shape}. Make the two agree."
+                f"The environment's observation {self.observation!r:.80} hasn't the shape of its observation_space, "
+                f"{self.env.observation_space!s:.200}. Make the two agree."
             )
 
     def start_next(self) -> None:
-        self.random_state = dict(self.env.unwrapped.np_random.bit_generator.state)
+        self.random_state = random_state(self.env)
         self._begin(self.env.reset())
 
-    def step(self, action: Any) -> tuple[float, bool, bool, Episode | None]:
-        """Returns the reward, `terminated`, `truncated`, and the episode if it has ended."""
+    def step(self, action: Any) -> tuple[float, float, float, Episode | None]:
+        """The reward, `terminated` and `truncated`, as floats for quick stacking, and the episode if it has ended."""
         self.length += 1
         if self.length <= MAX_REPLAYED_STEPS:
-            self.actions.append(
-                action.copy() if type(action) is np.ndarray else action
-            )  # the environment may change it
+            self.actions.append(action.copy() if type(action) is np.ndarray else action)  # `step` may change it
         self.observation, reward, terminated, truncated, info = self.env.step(action)
-        reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+        if type(reward) is not float:
+            reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         self.episode_return += reward
         if not (terminated or truncated):
-            return reward, False, False, None
-        return reward, bool(terminated), bool(truncated), self.summary(info)
+            return reward, 0.0, 0.0, None
+        return reward, float(bool(terminated)), float(bool(truncated)), self.summary(info)
 
     def summary(self, info: dict[str, Any]) -> Episode:
         episode = {"return": self.episode_return, "length": float(self.length)}
@@ -77,27 +82,32 @@ class ReplayableEnv(Stateful):
         return episode
 
     def get_state(self) -> dict[str, Any]:
-        return {**super().get_state(), "actions": np.array(self.actions), "observation": np.array(self.observation)}
+        return {**super().get_state(), "actions": np.array(self.actions), "observation": self._observed()}
 
     def set_state(self, state: Any) -> None:
+        self.observation = None  # so that its shape isn't held against the state's
         super().set_state(state)
         self.actions = list(self.actions)
+        self.observation = self.observation[0]
 
     def replay(self) -> str | None:
         """Bring the environment to where its state says it was. Returns why not, if that fails."""
         if self.length > len(self.actions):
             return f"its episode is longer than {MAX_REPLAYED_STEPS:,} steps"
-        actions, random_state = self.actions, self.random_state
-        observation, episode_return = self.observation, self.episode_return
+        actions, generator = self.actions, self.random_state
+        observation, episode_return = self._observed(), self.episode_return
         self.start(self.seed)
-        if random_state is not None:
-            self.env.unwrapped.np_random.bit_generator.state = random_state
+        if generator is not None:
+            random_state(self.env, generator)
             self.start_next()
         ended_early = any(self.step(action)[-1] for action in actions)
-        pairs = [(self.observation, observation), (self.episode_return, episode_return)]
-        if ended_early or not all(np.array_equal(new, old, equal_nan=True) for new, old in pairs):
+        same_return = np.array_equal(self.episode_return, episode_return, equal_nan=True)
+        if ended_early or not same_return or self._observed().tobytes() != observation.tobytes():
             return "the same random state and actions led somewhere else"
         return None
+
+    def _observed(self) -> np.ndarray:
+        return stacked(self.env.observation_space, [self.observation])
 
     def _begin(self, reset_result: Any) -> None:
         self.observation, _ = reset_result
@@ -111,31 +121,39 @@ class Environments(Stateful):
     members: list[ReplayableEnv]
     finished: list[Episode]
 
-    def __init__(self, settings: EnvSettings, count: int) -> None:
+    def __init__(self, settings: EnvSettings, count: int, first_index: int = 0) -> None:
+        self._first_index = first_index  # among all of the run, for their seeds
         with ExitStack() as stack:
-            envs = [stack.enter_context(make_env(settings)) for _ in range(count)]
+            make: Any = SubprocessEnv if settings.subprocesses else make_env
+            envs = [stack.enter_context(make(settings)) for _ in range(count)]
+            self._remote: list[SubprocessEnv] = envs if settings.subprocesses else []
+            for env in self._remote:
+                env.wait_until_made()
             self.close = stack.pop_all().close
         self.members = [ReplayableEnv(env, settings.log_info) for env in envs]
         self.finished = []
         self.observation_space, self.action_space = envs[0].observation_space, envs[0].action_space
 
     def start(self, seed: int) -> None:
-        for index, member in enumerate(self.members):
+        for index, member in enumerate(self.members, self._first_index):
             member.start(derived_seed(seed, Stream.ENVIRONMENTS, index))
 
     def observations(self) -> np.ndarray:
         """A copy, as an environment may reuse its array."""
-        return np.array([member.observation for member in self.members])
+        return stacked(self.observation_space, [member.observation for member in self.members])
 
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[tuple[float, bool, bool]]]:
-        """The observations that the actions led to, those to act on next, and each (reward, terminated, truncated).
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[float]]:
+        """The observations that the actions led to, those to act on next, and each one's reward and end flags in a row.
 
         The first two are one array unless an episode ended.
         """
-        outcomes, ended = [], []
+        for env, action in zip(self._remote, actions, strict=True) if self._remote else ():
+            env.begin_step(action)
+        outcomes: list[float] = []
+        ended = []
         for member, action in zip(self.members, actions, strict=True):
             reward, terminated, truncated, episode = member.step(action)
-            outcomes.append((reward, terminated, truncated))
+            outcomes += reward, terminated, truncated
             if episode:
                 self.finished.append(episode)
                 ended.append(member)

@@ -4,14 +4,13 @@ import warnings
 from collections.abc import Callable
 from contextlib import closing
 
-import numpy as np
-
 from basic_model.optim.averages import AVERAGES, swapped
 from basic_model.rl.actor import Actor
 from basic_model.rl.agent import Agent
 from basic_model.rl.environments import Environments, Episode, ReplayableEnv
 from basic_model.rl.seeds import Stream, derived_seed, global_random_state
 from basic_model.rl.settings import EnvSettings
+from basic_model.rl.spaces import stacked
 from utility.tf_utils.ownership import STATE
 from utility.tf_utils.randomness import reseed
 from utility.tf_utils.variables import preserved
@@ -51,7 +50,7 @@ def _play_one_each(actor: Actor, members: list[ReplayableEnv], should_stop: Call
     while len(results) < len(members):
         if should_stop():
             return None
-        observation = actor.perceive(np.array([member.observation for member in members]))
+        observation = actor.perceive(stacked(actor.observations.space, [member.observation for member in members]))
         action, _, state = actor.decide(observation, state, greedy=True)
         for index, (member, env_action) in enumerate(zip(members, actor.actions.to_env(action), strict=True)):
             if index not in results and (episode := _step(member, env_action)):

@@ -10,6 +10,7 @@ from basic_model.optim.pipeline import READINGS, SKIP_COUNTERS
 from basic_model.rl.agent import Agent
 from basic_model.rl.batch import Batch
 from basic_model.rl.outcomes import TrainingError
+from basic_model.rl.spaces import fields
 from utility.errors import InputError
 from utility.stateful import Stateful
 from utility.tf_utils.functions import Function
@@ -39,8 +40,8 @@ class Health(Stateful):
 
     def check_experience(self, batch: Batch, step: int) -> None:
         """The policy and the normaliser don't recover from these. A bad reward only costs its updates."""
-        for name in "observation", "action", "next_observation":
-            values = getattr(batch, name)
+        keys = "observation", "action", "next_observation"
+        for name, values in [(key, part) for key in keys for part in fields(getattr(batch, key)).values()]:
             if values.dtype.kind == "f" and not np.isfinite(values).all():
                 time, env = np.argwhere(~np.isfinite(values))[0][:2]
                 source = "The policy gave an action" if name == "action" else "The environment gave an observation"

@@ -85,7 +85,7 @@ class Loop(Stateful):
         if should_stop():
             return False
         self._is_saved = False
-        self._agent._set_progress(min(self.step / self._settings.horizon, 1.0))
+        self._agent._set_progress(min(self.step / self._settings.horizon, 1.0), self.step)
         if (collected := self.collector.collect(self._agent._setting("n_steps"), should_stop)) is None:
             return False
         batch, episodes = collected

@@ -1,6 +1,7 @@
 """Making one environment from a config's `env:` section."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +10,10 @@ import gymnasium as gym
 from basic_model.rl import user_code
 from basic_model.rl.settings import EnvSettings, WrapperSettings
 from utility.errors import suggest
+from utility.extras import import_extra, install_advice
 from utility.settings import SettingError
 
+_ATARI_ID = re.compile("^ALE/|NoFrameskip-v")
 _ARGUMENTS_OF_MAKE = ("max_episode_steps", "disable_env_checker")
 
 
@@ -31,6 +34,8 @@ def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
         module, target = user_code.load_module(name, "env.name")
         if callable(getattr(module, target, None)):
             target = gym.envs.registration.EnvSpec(target, entry_point=getattr(module, target))
+    if isinstance(target, str) and target not in gym.registry and _ATARI_ID.search(target):
+        import_extra("ale_py", "atari")  # which registers them
     try:
         spec = gym.spec(target) if isinstance(target, str) and target in gym.registry else target
         if not isinstance(spec, str) and spec.entry_point:
@@ -41,6 +46,11 @@ def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
         return gym.make(target, **kwargs)
     except gym.error.NameNotFound:
         raise SettingError("env.name", f"Unknown env.name {target!r}. {suggest(target, gym.registry)}") from None
+    except gym.error.DependencyNotInstalled as error:
+        extra = next((extra for extra in ("box2d", "mujoco") if extra in str(error).lower()), None)
+        raise SettingError(
+            "env.name", f"{name} lacks its simulator. {install_advice(extra) if extra else error}"
+        ) from None
     except gym.error.Error as error:
         raise SettingError("env.name", f"env.name {name!r} can't be made: {error}") from None
 

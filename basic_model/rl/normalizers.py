@@ -2,15 +2,35 @@
 
 import numpy as np
 
+from basic_model.rl.spaces import ObservationFormat, fields
 from utility.run_avg import RunningMeanStd
 from utility.stateful import Stateful
 
 CLIP = 10.0
 
 
-class ObservationNormalizer(RunningMeanStd):
+@Stateful.infer_class_state
+class ObservationNormalizer(Stateful):
+    """For each part of an observation that is a Box and no image."""
+
+    statistics: dict[str, RunningMeanStd]
+
+    def __init__(self, format: ObservationFormat) -> None:
+        parts = {key: part for key, part in format.parts.items() if part.dtype == np.float32}
+        self.statistics = {key: RunningMeanStd(shape=part.shape) for key, part in parts.items()}
+        self._dtype = format.dtype
+
+    def update(self, observations: np.ndarray) -> None:
+        parts = fields(observations)
+        for key, statistics in self.statistics.items():
+            statistics.update(parts[key])
+
     def __call__(self, observations: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(self.normalize(observations), -CLIP), CLIP).astype(np.float32)
+        result = observations.astype(self._dtype)
+        raw, scaled = fields(observations), fields(result)
+        for key, statistics in self.statistics.items():
+            scaled[key][...] = np.minimum(np.maximum(statistics.normalize(raw[key]), -CLIP), CLIP)
+        return result
 
 
 @Stateful.infer_class_state

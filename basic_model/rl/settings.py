@@ -21,6 +21,7 @@ class EnvSettings:
     )
     kwargs: dict[str, Any] = setting({}, "Arguments of `gymnasium.make`, or of the class.")
     wrappers: list[WrapperSettings] = setting([], "Applied in order. Each is a name, or `{name: …, kwargs: …}`.")
+    subprocesses: bool = setting(False, "Step each copy in a process of its own; for slow ones.", adjustable=True)
     log_info: list[str] = setting([], "Keys of `info` to log at the end of each episode.", adjustable=True)
 
     def normalizes(self, what: Literal["observations", "rewards"]) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from utility.errors import InputError
 
 _MAX_INLINE_BYTES = 256  # an archive member for each of many tiny arrays would be slow
-_ARRAY_KINDS = "biufcSU"
+_ARRAY_KINDS = "biufcSUV"
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray], path: str = "state") -> Any:
@@ -21,7 +21,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str = "state") -> An
     def items(values: Any) -> list[Any]:
         return [encode(item, arrays, f"{path}[{index}]") for index, item in enumerate(values)]
 
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in _ARRAY_KINDS:
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject and value.dtype.kind in _ARRAY_KINDS:
         return _encode_array(value, arrays)
     if value is None or type(value) in (bool, int, str):
         return value
@@ -76,7 +76,7 @@ def decode(data: Any, array: Callable[[str], np.ndarray | None]) -> Any:
 
 def _encode_array(value: np.ndarray | np.generic, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     array = np.asarray(value)
-    if isinstance(value, np.generic) or array.nbytes <= _MAX_INLINE_BYTES:
+    if not array.dtype.names and (isinstance(value, np.generic) or array.nbytes <= _MAX_INLINE_BYTES):
         shape = None if isinstance(value, np.generic) else list(array.shape)
         return {"inline": base64.b64encode(array.tobytes()).decode(), "dtype": array.dtype.str, "shape": shape}
     name = str(len(arrays))

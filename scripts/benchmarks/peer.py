@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -45,12 +46,41 @@ def ppo_arguments(agent: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def replay_arguments(agent: dict[str, Any]) -> dict[str, Any]:
+    return {
+        **{name: agent[name] for name in ("learning_rate", "buffer_size", "batch_size", "learning_starts", "gamma")},
+        "train_freq": agent["n_steps"],
+        "gradient_steps": int(agent["n_steps"] * agent["updates_per_step"]),
+        "policy_kwargs": {"net_arch": agent["hidden"]},
+    }
+
+
+def dqn_arguments(agent: dict[str, Any]) -> dict[str, Any]:
+    return {
+        **replay_arguments(agent),
+        "target_update_interval": agent["target_every"],
+        "exploration_fraction": agent["exploration_fraction"],
+        "exploration_final_eps": agent["final_exploration"],
+    }
+
+
+def wrapped(env: gym.Env, wrappers: list[dict[str, Any]]) -> gym.Env:
+    for wrapper in wrappers:
+        env = getattr(gym.wrappers, wrapper["name"])(env, **wrapper["kwargs"])
+    return env
+
+
 def main(library: str, threads: str, config_json: str) -> None:
     config = json.loads(config_json)
     if library == "stable_baselines3":
         importlib.import_module("torch").set_num_threads(int(threads))
-    env = make_vec_env(config["env"]["name"], config["env"]["n_envs"], seed=0)
-    model = importlib.import_module(library).PPO("MlpPolicy", env, seed=0, **ppo_arguments(config["agent"]))
+    settings, agent = config["env"], config["agent"]
+    has_images = agent["network"] == "nature"
+    name = f"ale_py:{settings['name']}" if has_images else settings["name"]
+    env = make_vec_env(lambda: wrapped(gym.make(name), settings["wrappers"]), settings["n_envs"], seed=0)
+    arguments = {"ppo": ppo_arguments, "dqn": dqn_arguments, "sac": replay_arguments}[agent["algorithm"]](agent)
+    algorithm = getattr(importlib.import_module(library), agent["algorithm"].upper())
+    model = algorithm("CnnPolicy" if has_images else "MlpPolicy", env, seed=0, **arguments)
     clock = Clock()
     model.learn(config["train"]["steps"], callback=clock)
     print(json.dumps(clock.times))

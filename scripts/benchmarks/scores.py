@@ -14,7 +14,15 @@ EPISODES = 100
 # The return that RL Baselines3 Zoo publishes (for ACKTR, RL Baselines Zoo), and the one that we must reach.
 TARGETS = {
     "ppo_cartpole": (500, 495),
+    "ppo_acrobot": (-73.5, -80),
     "ppo_pendulum": (-172, -200),
+    "ppo_lunarlander": (242, 230),
+    "dqn_cartpole": (500, 475),
+    "dqn_acrobot": (-76.6, -85),
+    "sac_pendulum": (-157, -165),
+    "td3_pendulum": (-152, -165),
+    "trpo_cartpole": (500, 495),
+    "acktr_cartpole": (488, 488),
 }
 
 

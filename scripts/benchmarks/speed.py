@@ -21,8 +21,15 @@ from basic_model.rl.agents import AGENTS
 from basic_model.rl.config import read_config
 from utility.quiet_import import import_tensorflow
 
-WARM_UP_STEPS = 4096
-WORKLOADS = {"ppo_cartpole": (24_576, 102_400), "ppo_pendulum": (20_480, 102_400)}  # steps of a peer, and ours
+# The steps that warm up, and those in all of a peer and of ours. Each is then timed for several seconds.
+WORKLOADS = {
+    "ppo_cartpole": (4096, 24_576, 102_400),
+    "ppo_pendulum": (4096, 20_480, 102_400),
+    "dqn_cartpole": (2048, 7168, 16_384),
+    "sac_pendulum": (250, 750, 1250),
+    "ppo_pong": (1024, 3072, 3072),
+}
+WITHOUT_SBX = ("ppo_pong",)  # its PPO has no network for images
 THREAD_COUNTS = sorted({1, os.cpu_count() or 1})
 
 
@@ -36,9 +43,8 @@ class Outcome:
     def result(self) -> Any:
         return json.loads(self.output.splitlines()[-1])
 
-    @property
-    def warm_speed(self) -> float:
-        (first_step, start), *_, (last_step, end) = (entry for entry in self.result if entry[0] >= WARM_UP_STEPS)
+    def speed_after(self, warm_up: int) -> float:
+        (first_step, start), *_, (last_step, end) = (entry for entry in self.result if entry[0] >= warm_up)
         return (last_step - first_step) / (end - start)
 
 
@@ -56,7 +62,7 @@ def run(*command: str) -> Outcome:
 
 
 def resolved_json(name: str, steps: int | None = None) -> str:
-    config = read_config(name, {"train.steps": steps} if steps else {})
+    config = read_config(name, {"train.steps": steps, "train.log_every": min(steps // 5, 1000)} if steps else {})
     return json.dumps(overrides.resolved(config, user_code.load(AGENTS[config.algorithm], "algorithm").Settings))
 
 
@@ -71,17 +77,19 @@ def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
 
 def compare_workload(python: str, name: str, rounds: int) -> int:
     """Prints a row, and returns the thread count at which Stable-Baselines3 is faster."""
-    theirs, own = (resolved_json(name, steps) for steps in WORKLOADS[name])
+    warm_up, *lengths = WORKLOADS[name]
+    theirs, own = (resolved_json(name, steps) for steps in lengths)
     ours, sbx = [], []
     sb3: dict[int, list[float]] = {threads: [] for threads in THREAD_COUNTS}
     for _ in range(rounds):
         for threads, speeds in sb3.items():
-            speeds.append(run_peer(python, "stable_baselines3", threads, theirs).warm_speed)
-        ours.append(run(sys.executable, "-m", "scripts.benchmarks.ours", own).warm_speed)
-        sbx.append(run_peer(python, "sbx", 0, theirs).warm_speed)
+            speeds.append(run_peer(python, "stable_baselines3", threads, theirs).speed_after(warm_up))
+        ours.append(run(sys.executable, "-m", "scripts.benchmarks.ours", own).speed_after(warm_up))
+        if name not in WITHOUT_SBX:
+            sbx.append(run_peer(python, "sbx", 0, theirs).speed_after(warm_up))
     better = max(sb3, key=lambda threads: statistics.median(sb3[threads]))
-    medians = " | ".join(f"{statistics.median(speeds):,.0f}" for speeds in (ours, sb3[better], sbx))
-    print(f"| `{name}` | {medians} | {ratio(ours, sb3[better])} | {ratio(ours, sbx)} |", flush=True)
+    medians = " | ".join(f"{statistics.median(speeds):,.0f}" if speeds else "" for speeds in (ours, sb3[better], sbx))
+    print(f"| `{name}` | {medians} | {ratio(ours, sb3[better])} | {ratio(ours, sbx) if sbx else ''} |", flush=True)
     return better
 
 
@@ -109,13 +117,17 @@ def main() -> None:
     import_tensorflow()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peers_python")
+    parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, "process", "calls"])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print("| Steps a second | basic-model | Stable-Baselines3 | SBX | Against SB3 | Against SBX |")
     print("|---|--:|--:|--:|--:|--:|")
-    threads = {name: compare_workload(options.peers_python, name, options.rounds) for name in WORKLOADS}
-    compare_whole_process(options.peers_python, threads["ppo_cartpole"], options.rounds)
-    compare_calls()
+    parts = options.only or [*WORKLOADS, "process", "calls"]
+    threads = {name: compare_workload(options.peers_python, name, options.rounds) for name in WORKLOADS if name in parts}
+    if "process" in parts:
+        compare_whole_process(options.peers_python, threads.get("ppo_cartpole", 1), options.rounds)
+    if "calls" in parts:
+        compare_calls()
 
 
 if __name__ == "__main__":

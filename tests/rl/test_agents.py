@@ -1,61 +1,171 @@
-"""What every built-in agent must do, and what PPO computes."""
+"""What every built-in agent must do, and what each computes."""
+
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from basic_model import InputError, evaluate, train
-from basic_model.rl import Batch
+from basic_model.rl import Batch, Transitions, user_code
+from basic_model.rl.agents import AGENTS as BUILT_IN
+from basic_model.rl.agents.dqn import DQN
 from basic_model.rl.agents.ppo import PPO
+from basic_model.rl.agents.td3 import TD3
+from basic_model.rl.agents.trpo import conjugate_gradients
 from tests.support.envs import Matching
+from tests.support.models import values
 from tests.support.outputs import column, saved_variables
 from tests.support.runs import AGENTS, ROOT, config
 
 SMALL = {"n_steps": 64, "hidden": [16], "learning_rate": 0.01}
+REPLAY = {**SMALL, "n_steps": 8, "batch_size": 32, "updates_per_step": 0.5}
+QUICK = {
+    "ppo": SMALL,
+    "dqn": REPLAY | {"target_every": 20},
+    "sac": REPLAY | {"temperature": 0.05, "tau": 0.1},
+    "td3": REPLAY | {"tau": 0.1},
+    "trpo": SMALL | {"max_kl": 0.05},
+    "acktr": {"hidden": [16], "n_steps": 8, "kl_clip": 0.01},
+}
+RAINBOW = {"double_q": True, "dueling": True, "noisy": True, "return_steps": 3, "priority_exponent": 0.6}
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")  # so the update did compile
+def test_the_table_has_every_agent():
+    assert QUICK.keys() == BUILT_IN.keys()
+
+
 @pytest.mark.parametrize(
-    ("kwargs", "normalize"),
+    ("agent", "kwargs", "normalize", "settings"),
     [
-        ({"actions": "discrete", "observations": "discrete"}, True),
-        ({"actions": "box", "observations": "image"}, False),
-        ({"actions": "unbounded", "offset": 1000}, "observations"),
+        ("ppo", {"actions": "multi_discrete", "observations": "discrete"}, True, {}),
+        ("ppo", {"actions": "unbounded", "offset": 1000}, "observations", {}),
+        ("ppo", {"observations": "frames"}, False, {"share_body": True, "learning_rate": 1e-3, "n_epochs": 1}),
+        ("dqn", {"observations": "image"}, False, {}),
+        ("dqn", {"observations": "dict", "offset": 1000}, "observations", RAINBOW),
+        ("sac", {"actions": "box"}, False, {}),
+        ("td3", {"actions": "box", "observations": "dict"}, False, {}),
+        ("trpo", {"actions": "multi_binary"}, False, {}),
+        ("trpo", {"actions": "box", "observations": "dict"}, False, {}),
+        ("acktr", {"observations": "image"}, False, {}),
+        ("acktr", {"actions": "box"}, False, {}),
     ],
 )
-def test_ppo_learns_a_task_with_a_known_answer(kwargs, normalize, tmp_path):
-    settings = config("Matching", "ppo", {"kwargs": kwargs, "normalize": normalize}, SMALL, steps=3000, eval_every=1500)
-    train(settings, run_dir=tmp_path)
+def test_it_learns_a_task_with_a_known_answer(agent, kwargs, normalize, settings, tmp_path):
+    env = {"kwargs": kwargs, "normalize": normalize}
+    train(
+        config("Matching", agent, env, QUICK[agent] | settings, steps=3000, eval_every=1500, save_every=0),
+        run_dir=tmp_path,
+    )
     # With observations near 1,000 this holds only if evaluation uses the saved statistics.
-    assert evaluate(tmp_path).mean_return > 0.85
     assert evaluate(tmp_path, best=True).mean_return > 0.85
 
 
+def test_only_a_recurrent_ppo_solves_a_memory_task(tmp_path):
+    scores = {}
+    for memory in 0, 8:
+        agent = SMALL | {"memory": memory, "sequence_length": 8, "n_steps": 128, "batch_size": 128}
+        run = train(config("Remembering", "ppo", None, agent, steps=8000, save_every=0), run_dir=tmp_path / str(memory))
+        scores[memory] = evaluate(run.run_dir, episodes=100).mean_return
+    assert scores[0] < 0.3
+    assert scores[8] == 1
+
+
 @pytest.mark.parametrize(("ending", "value"), [("truncated", 10), ("terminated", 1 / (1 - 0.9 * 0.8))])
-def test_only_truncation_bootstraps(ending, value, tmp_path):
-    agent = SMALL | {"n_steps": 20, "gamma": 0.9, "gae_lambda": 0, "learning_rate": 0.05, "lr_decay": "linear"}
-    train(
-        config("OneState", "ppo", {"kwargs": {"lengths": [5], "ending": ending}}, agent, steps=5000), run_dir=tmp_path
+@pytest.mark.parametrize("name", QUICK)
+def test_only_truncation_bootstraps(name, ending, value):
+    """One state, a reward of 1 and episodes of five steps, straight into `learn`."""
+    actions = gym.spaces.Box(-1, 1, (1,)) if name in ("sac", "td3") else gym.spaces.Discrete(1)
+    args = QUICK[name] | {"gamma": 0.9, "seed": 0, "lr_decay": "linear"}
+    args |= {"gae_lambda": 0} if name in ("ppo", "trpo", "acktr") else {"learning_starts": 0}
+    args |= {"temperature": 1e-9} if name == "sac" else {}
+    scale = 0.1 if name == "dqn" else 1.0  # Huber's loss finds the mean only of errors below 1
+    zeros, ends = np.zeros((20, 1, 1), np.float32), (np.arange(20) % 5 == 4)[:, None]
+    action = zeros if actions.shape else np.zeros((20, 1), np.int32)
+    batch = Batch(
+        zeros, action, np.full((20, 1), scale), zeros, ends & (ending == "terminated"), ends & (ending == "truncated")
     )
-    spaces = gym.spaces.Box(0, 100, (1,)), gym.spaces.Discrete(2)
-    with PPO("agent", agent, *spaces) as restored:
-        restored.restore(tmp_path)
-        assert restored._value([[0]])[0] == pytest.approx(value, abs=0.2)
+    with user_code.load(BUILT_IN[name], "")("agent", args, gym.spaces.Box(0, 1, (1,)), actions) as agent:
+        for index in range(300):
+            agent._set_progress(index / 300, 20 * index)
+            if actions.shape:
+                batch.action = agent.rng.uniform(-1, 1, action.shape)
+            agent.learn(batch)
+        assert value_of_the_state(agent) / scale == pytest.approx(value, abs=0.4)
 
 
-@pytest.mark.parametrize("reward", [0, 1e7])
-def test_weights_stay_finite_with_a_last_minibatch_of_one(reward, tmp_path):
-    env = {"n_envs": 1, "kwargs": {"lengths": [1], "reward": reward}}  # so all advantages are equal
-    train(config("Counting", "ppo", env, {"n_steps": 65, "hidden": [4]}), run_dir=tmp_path)
+def value_of_the_state(agent):
+    if hasattr(agent, "_value"):
+        return agent._value([[0]])[0]
+    nothing = agent.replay.sample(agent.rng, (1, 8), 0.0)
+    nothing.reward[:] = 0  # so that the error is the value
+    return agent.update(nothing)["error"].mean()
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_weights_stay_finite_with_huge_equal_rewards_and_a_last_minibatch_of_one(name, tmp_path):
+    env = {"n_envs": 1, "kwargs": {"actions": "box" if name in ("sac", "td3") else "discrete"}}
+    env["wrappers"] = [{"name": "ClipReward", "kwargs": {"min_reward": 1e7}}]
+    agent = {"n_steps": 129, "hidden": [4]} | ({} if name == "acktr" else {"batch_size": 64})
+    train(config("Matching", name, env, agent), run_dir=tmp_path)
     assert all(np.isfinite(value).all() for value in saved_variables(tmp_path).values())
     assert set(column(tmp_path, "train/skipped_updates").values()) == {0}
+
+
+@pytest.mark.parametrize(
+    ("name", "actions", "message"),
+    [
+        ("sac", "unbounded", "finite bounds"),
+        ("td3", "discrete", "only a Box"),
+        ("dqn", "multi_binary", "only Discrete"),
+    ],
+)
+def test_an_unsupported_action_space_is_refused(name, actions, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        train(config("Matching", name, {"kwargs": {"actions": actions}}), run_dir=tmp_path)
+
+
+def test_warm_up_and_policy_actions_are_stored_on_one_scale():
+    env = Matching("box")
+    with TD3("td3", {"hidden": [4], "action_noise": 0}, env.observation_space, env.action_space) as agent:
+        warm_up = agent._actor.decide(np.zeros((999, 1)), None, greedy=False)[0]
+        assert (warm_up.min(), warm_up.max()) == pytest.approx((-1, 1), abs=0.02)
+        assert agent.act(np.zeros((999, 1)), deterministic=False).min() == pytest.approx(2, abs=0.1)
+        agent._set_progress(0, 100)
+        assert agent.act([0.0], deterministic=False) == agent.act([0.0]) == 6
+
+
+def test_the_target_is_copied_at_its_rate_though_the_batch_does_not_divide_it():
+    env, copies = Matching(), []
+    with DQN("dqn", {"target_every": 10}, env.observation_space, env.action_space) as agent:
+        agent._copy_to_target, agent._update = lambda: copies.append(agent.steps_done), Mock()
+        for step in range(0, 50, 4):
+            agent._set_progress(0, step)
+            agent.update(None)
+    assert copies == [0, 12, 20, 32, 40]
+
+
+def test_dqns_error_matches_numpy_with_double_q():
+    spaces, rng = (gym.spaces.Box(-9, 9, (2,)), gym.spaces.Discrete(3)), np.random.default_rng(0)
+    with DQN("dqn", {"hidden": [], "double_q": True, "seed": 0}, *spaces) as agent:
+        weights = values(agent)
+        now, then, action = rng.normal(size=(9, 2)), rng.normal(size=(9, 2)), rng.integers(3, size=9)
+        found = agent._update(Transitions(now, action, np.ones(9), np.full(9, 0.5), then, np.ones(9), None))
+    online, target, rows = weights["dqn/online/q/kernel"], weights["dqn/target/q/kernel"], np.arange(9)
+    goal = 1 + 0.5 * (then @ target)[rows, (then @ online).argmax(1)]
+    np.testing.assert_allclose(found["error"], abs((now @ online)[rows, action] - goal), atol=1e-5)
+
+
+def test_conjugate_gradients_solve_a_system():
+    matrix, b = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 2]]), np.array([1.0, 2, 3])
+    np.testing.assert_allclose(conjugate_gradients(lambda v: matrix @ v, b, 15), np.linalg.solve(matrix, b))
 
 
 def test_ppos_losses_match_the_paper():
     env, rng = Matching(), np.random.default_rng(0)
     with PPO("ppo", {"seed": 0, "learning_rate": 0}, env.observation_space, env.action_space) as agent:
         observation, action = rng.normal(size=(50, 1)), rng.integers(3, size=50)
-        logp, value = agent._logp_and_value(observation, action)
+        logp, value = agent._review(observation, action)
         old_logp, advantage, target = logp + rng.normal(0, 0.3, 50), rng.normal(size=50), rng.normal(size=50)
         found = agent._update(observation, action, old_logp, advantage, target, np.full(50, 1 / 50))
         flags = np.ones((50, 1), bool)

@@ -34,6 +34,16 @@ def test_no_transition_crosses_a_reset_though_the_array_is_reused(collect, tmp_p
     assert column(tmp_path / "run", "episode/info/is_success") == {30: 3 / 8, 60: 3 / 8}
 
 
+def test_subprocesses_give_the_same_experience_and_pass_on_errors(collect):
+    here, there = (collect("Wandering", str(flag), subprocesses=flag, normalize=True)[-1] for flag in (False, True))
+    for name in "observation", "action", "reward", "next_observation", "truncated":
+        np.testing.assert_array_equal(getattr(here, name), getattr(there, name))
+    with pytest.raises(InputError, match="Did you mean 'lengths'"):
+        collect(subprocesses=True, kwargs={"lenghts": [1]})
+    with pytest.raises(RuntimeError, match=r"(?s)failed in its process.*ZeroDivisionError"):
+        collect(subprocesses=True, kwargs={"lengths": []})
+
+
 def test_wrappers_and_arguments_apply(collect):
     wrappers = [{"name": "TimeLimit", "kwargs": {"max_episode_steps": 2}}, f"{ENVS}:Tripwire"]
     batch, _ = collect(wrappers=wrappers, kwargs={"reward": 7})
@@ -65,7 +75,7 @@ def test_normalised_values_match_numpy(collect):
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        ("Matching", {"kwargs": {"actions": "multi"}}, "Use Box or Discrete actions"),
+        ("Matching", {"kwargs": {"actions": "tuple"}}, "Use Box, Discrete, MultiDiscrete or MultiBinary"),
         ("Counting", {"kwargs": {"lenghts": [1]}}, "Did you mean 'lengths'"),
         ("Counting", {"wrappers": ["TimeLimt"]}, "Did you mean 'TimeLimit'"),
         ("Counting", {"wrappers": ["TimeLimit"]}, "max_episode_steps"),

@@ -14,9 +14,16 @@ from tests.support.runs import ENVS, command, config, stop_at
 from utility.yaml_op import load_args, save_args
 
 EVERYTHING_ON = {"normalize": True, "wrappers": [f"{ENVS}:Tripwire"]}
+REPLAY = {"hidden": [8], "batch_size": 8, "buffer_size": 150, "priority_exponent": 0.6, "return_steps": 3}
+REPLAY |= {"updates_per_step": 0.25, "learning_starts": 40, "lr_decay": "linear"}
 # For each agent: an environment that it takes, and settings that make it learn within the run, on a schedule.
 SMALL_RUNS = {
     "ppo": ("Pendulum-v1", {"n_steps": 16, "batch_size": 12, "lr_decay": "linear", "clip_decay": "linear"}),
+    "dqn": ("CartPole-v1", {**REPLAY, "noisy": True, "double_q": True, "target_every": 50, "n_steps": 4}),
+    "sac": ("Pendulum-v1", {**REPLAY, "n_steps": 2}),
+    "td3": ("Pendulum-v1", {**REPLAY, "n_steps": 2}),
+    "trpo": ("Pendulum-v1", {"n_steps": 16, "batch_size": 12, "lr_decay": "linear", "hidden": [8]}),
+    "acktr": ("CartPole-v1", {"n_steps": 8, "lr_decay": "linear", "invert_every": 5, "hidden": [8]}),
 }
 
 
@@ -70,6 +77,15 @@ def test_a_signal_saves_the_run_wherever_it_is(name, at, uninterrupted, tmp_path
     assert signal.getsignal(getattr(signal, name)) is handler
     assert resume(tmp_path).finished
     assert_same_run(tmp_path, uninterrupted)
+
+
+def test_a_recurrent_agent_on_dicts_resumes_exactly_also_in_subprocesses(tmp_path):
+    agent = {"memory": 4, "n_steps": 4, "sequence_length": 2, "hidden": [4], "n_epochs": 1}
+    env = {"normalize": True, "wrappers": [{"name": "TimeAwareObservation", "kwargs": {"flatten": False}}]}
+    settings = config(agent="ppo", env_settings={**env, "kwargs": {"max_episode_steps": 50}}, agent_settings=agent)
+    train(settings, run_dir=tmp_path / "stopped", hook=stop_at(192))
+    resume(tmp_path / "stopped", ["env.subprocesses=true"])
+    assert_same_run(tmp_path / "stopped", train(settings, run_dir=tmp_path / "whole").run_dir)
 
 
 def test_the_command_says_how_to_go_on(tmp_path):

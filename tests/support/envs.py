@@ -30,11 +30,6 @@ class Counting(gym.Env):
         return self.count, self.reward, over and self.ending == "terminated", over and self.ending == "truncated", info
 
 
-class OneState(Counting):
-    def step(self, action):
-        return np.zeros(1, np.float32), *super().step(action)[1:]
-
-
 class Matching(gym.Env):
     """One step an episode. The best action is the sign that is shown, and earns 1."""
 
@@ -43,12 +38,20 @@ class Matching(gym.Env):
             "discrete": spaces.Discrete(3, start=-1),
             "box": spaces.Box(2, 10, (1, 1), np.float64),
             "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
-            "multi": spaces.Tuple([spaces.Discrete(2)]),
+            "multi_discrete": spaces.MultiDiscrete([3, 2], start=[-1, 5]),
+            "multi_binary": spaces.MultiBinary(2),
+            "tuple": spaces.Tuple([spaces.Discrete(2)]),
         }[actions]
         self.observation_space = {
             "box": spaces.Box(-np.inf, np.inf, (1,), np.float64),
             "discrete": spaces.Discrete(3, start=-1),
             "image": spaces.Box(0, 255, (2, 2, 1), np.uint8),
+            "frames": spaces.Box(0, 255, (2, 36, 36), np.uint8),
+            "dict": spaces.Dict(
+                sign=spaces.Box(-np.inf, np.inf, (1,)),
+                image=spaces.Box(0, 255, (2, 2), np.uint8),
+                id=spaces.Discrete(2),
+            ),
         }[observations]
         self.kind, self.shown, self.offset = actions, observations, offset
 
@@ -58,14 +61,36 @@ class Matching(gym.Env):
         return self.observe(), {}
 
     def observe(self):
+        if self.shown == "dict":
+            return {"sign": np.float32([self.sign + self.offset]), "image": np.eye(2, dtype=np.uint8), "id": 1}
+        if self.shown == "frames":
+            return np.stack([np.eye(36, dtype=np.uint8), np.tri(36, dtype=np.uint8)])[:: self.sign] * 255
         if self.shown == "image":
             return np.eye(2, dtype=np.uint8)[:: self.sign, :, None] * 255
         return self.sign if self.shown == "discrete" else np.array([self.sign + self.offset])
 
     def step(self, action):
         assert self.action_space.contains(action), action
-        choice = (action.item() - 6) / 2 if self.kind == "box" else action.item()
+        first = np.ravel(action)[0].item()
+        choice = {"box": (first - 6) / 2, "multi_binary": 2 * first - 1}.get(self.kind, first)
         return self.observe(), 1 - abs(choice - self.sign), True, False, {}
+
+
+class Remembering(gym.Env):
+    """Shows a sign, then nothing for three steps. The last action earns 1 if it names the sign, and else -1."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.sign, self.time = self.np_random.choice([-1, 1]), 0
+        return np.float32([self.sign, 0]), {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time == 5
+        return np.float32([0, self.time / 5]), float(over * self.sign * (2 * action - 1)), over, False, {}
 
 
 class Wandering(gym.Env):

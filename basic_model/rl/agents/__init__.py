@@ -1,5 +1,6 @@
 """The built-in agents, one a file."""
 
 AGENTS = {
-    "ppo": "basic_model.rl.agents.ppo:PPO",
+    name.lower(): f"basic_model.rl.agents.{name.lower()}:{name}"
+    for name in ("PPO", "DQN", "SAC", "TD3", "TRPO", "ACKTR")
 }

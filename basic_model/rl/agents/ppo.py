@@ -1,12 +1,22 @@
 """Proximal policy optimisation (Schulman et al. 2017)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.rl import Agent, AgentSettings, Batch, Policy, generalized_advantages, minibatches, setting
+from basic_model import InputError
+from basic_model.rl import (
+    ActorCritic,
+    Agent,
+    AgentSettings,
+    Batch,
+    Policy,
+    generalized_advantages,
+    minibatches,
+    setting,
+)
 from utility.utils import normalize
 
 
@@ -22,6 +32,9 @@ class PPOSettings(AgentSettings):
     clip_decay: Literal["constant", "linear"] = setting("constant", "`linear` takes `clip_range` to 0 over the run.")
     value_weight: float = setting(0.5, "The weight of the value loss.", at_least=0, adjustable=True)
     entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", adjustable=True)
+    share_body: bool = setting(False, "One body for the actor and the critic, as is usual for images.")
+    memory: int = setting(0, "The units of an LSTM after the body; 0: none.", at_least=0)
+    sequence_length: int = setting(16, "With `memory`: how many steps gradients reach back.", at_least=1, at_most=256)
 
 
 class PPO(Agent):
@@ -29,16 +42,22 @@ class PPO(Agent):
 
     def _build_graph(self) -> None:
         settings = self.settings
-        observation, action = self.observation_input(), self.action_input()
-        with tf.variable_scope("actor"):
-            distribution = self.action_distribution(self.body(observation))
-        with tf.variable_scope("critic"):
-            value = self.dense(self.body(observation), 1, kernel_initializer=tf.orthogonal_initializer(), name="value")
-            value = tf.squeeze(value, 1)
-        self.policy = Policy(observation, distribution.sample(), distribution.mode())
+        self._length = settings.sequence_length if settings.memory else 1
+        if settings.n_steps % self._length:
+            raise InputError(f"agent.n_steps must be a multiple of agent.sequence_length, which is {self._length}.")
+        network = ActorCritic(self, settings.share_body, settings.memory)
+        observation, action, state = self.observation_input(), self.action_input(), network.state_input()
+        memory = [state] if settings.memory else []
+
+        distribution, value, next_state = network(observation, state)
+        self.policy = Policy(observation, distribution.sample(), distribution.mode(), {}, state, next_state)
         logp = tf.squeeze(distribution.logp(action), 1)
-        self._value = self.function([observation], value)
-        self._logp_and_value = self.function([observation, action], [logp, value])
+        self._value = self.function([observation, *memory], value)
+        self._review = self.function([observation, action, *memory], [logp, value, *([next_state] if memory else [])])
+        if memory:
+            memory.append(tf.placeholder(tf.float32, [None, self._length], "masks"))
+            distribution, value, _ = network(observation, *memory)
+            logp = tf.squeeze(distribution.logp(action), 1)
 
         names = ["old_logp", "advantage", "target", "weight"]
         old_logp, advantage, target, weight = (tf.placeholder(tf.float32, [None], name) for name in names)
@@ -55,27 +74,41 @@ class PPO(Agent):
         loss = means["policy_loss"] + settings.value_weight * means["value_loss"]
         if settings.entropy_weight:
             loss -= settings.entropy_weight * means["entropy"]
-        inputs = [observation, action, old_logp, advantage, target, weight]
+        inputs = [observation, action, old_logp, advantage, target, weight, *memory]
         self._update = self.function(inputs, means, [self._optimization_op(loss)[-1]], {self.training: True})
 
     def learn(self, batch: Batch) -> dict[str, np.ndarray]:
-        settings = self.settings
         observation, action = batch.flat(batch.observation), batch.flat(batch.action)
-        logp, value = self._logp_and_value(observation, action)
-        advantage = self._advantages(batch, value.reshape(batch.reward.shape)).ravel()
-        rows, counts = minibatches(self.rng, batch.size, settings.batch_size, settings.n_epochs)
+        state = [] if batch.state is None else [batch.flat(batch.state)]
+        logp, value, *next_state = self._review(observation, action, *state)
+        advantage = self._advantages(batch, value, next_state).ravel()
+        sequences, counts = self._minibatches(batch)
+        rows, memory = sequences.reshape(counts.shape), []
+        if state:
+            goes_on = ~np.roll(batch.ended, 1, axis=0).ravel()[sequences]
+            goes_on[..., 0] = True  # the recorded state has been reset already
+            memory = [state[0][sequences[..., 0]], goes_on]
         return self._update.repeat(
-            observation[rows],
-            action[rows],
+            observation.take(rows, 0),
+            action.take(rows, 0),
             logp[rows],
-            normalize(advantage[rows], axis=1, mask=counts),
+            normalize(advantage[rows], axis=1, mask=None if counts.all() else counts),
             (advantage + value)[rows],
             counts / counts.sum(1, keepdims=True),
+            *memory,
         )
 
-    def _advantages(self, batch: Batch, value: np.ndarray) -> np.ndarray:
+    def _advantages(self, batch: Batch, value: np.ndarray, next_state: list[Any]) -> np.ndarray:
         # Inside an episode the next value is known already.
-        next_value, unknown = np.roll(value, -1, axis=0), batch.truncated.copy()
-        unknown[-1] = True
-        next_value[unknown] = self._value(batch.next_observation[unknown])
+        value, unknown = value.reshape(batch.reward.shape), batch.truncated.copy()
+        next_value, unknown[-1] = np.concatenate([value[1:], value[:1]]), True
+        next_value[unknown] = self._value(batch.next_observation[unknown], *(x[unknown.ravel()] for x in next_state))
         return generalized_advantages(batch, value, next_value, self.settings.gamma, self.settings.gae_lambda)
+
+    def _minibatches(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Row numbers as [updates, sequences, length], and which of each update's rows count."""
+        length, n_envs = self._length, batch.reward.shape[1]
+        sequences = np.arange(batch.size).reshape(-1, length, n_envs).transpose(0, 2, 1).reshape(-1, length)
+        per_update = max(self.settings.batch_size // length, 1)
+        chosen, counts = minibatches(self.rng, len(sequences), per_update, self.settings.n_epochs)
+        return sequences.take(chosen, 0), counts.repeat(length, 1)

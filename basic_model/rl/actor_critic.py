@@ -1,0 +1,51 @@
+"""The networks of on-policy agents: a distribution over actions and a value, with or without a memory."""
+
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.rl.agent import Agent
+from basic_model.rl.network import Network
+from utility.tf_distributions import Distribution
+
+
+class ActorCritic:
+    """The actor and the critic each have a body, unless it is `shared`. With `memory`, an LSTM follows each body."""
+
+    def __init__(self, agent: Agent, shared: bool = False, memory: int = 0) -> None:
+        self._agent, self._memory = agent, memory
+        self._names = ["shared"] if shared else ["actor", "critic"]
+        self._bodies = [Network(name, self._features) for name in self._names]
+        self._actor, self._critic = Network("actor", agent.action_distribution), Network("critic", self._value)
+
+    def state_input(self) -> tf.Tensor | None:
+        """A placeholder for the memory of a batch; None without one."""
+        size = 2 * self._memory * len(self._bodies)
+        return tf.placeholder(tf.float32, [None, size], "state") if size else None
+
+    def __call__(self, observation: Any, state: Any = None, masks: Any = None) -> tuple[Distribution, tf.Tensor, Any]:
+        """The distribution, the value and the next state.
+
+        With `masks` of shape [sequences, length], which are 0 where an episode starts, the observations are those
+        sequences one after another, and `state` is that before each sequence.
+        """
+        states = [None] * len(self._bodies) if state is None else tf.split(state, len(self._bodies), 1)
+        features, states = zip(
+            *(body(observation, part, masks) for body, part in zip(self._bodies, states, strict=True)), strict=True
+        )
+        return self._actor(features[0]), self._critic(features[-1]), None if state is None else tf.concat(states, 1)
+
+    def _features(self, observation: Any, state: Any, masks: Any) -> tuple[tf.Tensor, Any]:
+        x = self._agent.body(observation)
+        if state is None:
+            return x, None
+        sequences = tf.reshape(x, [-1, 1 if masks is None else masks.shape[1], x.shape[1]])
+        ys, (_, final) = self._agent.lstm(
+            sequences, self._memory, True, masks=masks, initial_state=tf.split(state, 2, 1)
+        )
+        return tf.reshape(ys, [-1, self._memory]), tf.concat(final, 1)
+
+    def _value(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.squeeze(
+            self._agent.dense(features, 1, kernel_initializer=tf.orthogonal_initializer(), name="value"), 1
+        )

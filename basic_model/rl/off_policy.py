@@ -1,0 +1,120 @@
+"""What agents that learn from replay have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import gymnasium as gym
+import numpy.typing as npt
+import tensorflow.compat.v1 as tf
+
+from basic_model.rl import networks
+from basic_model.rl.agent import Agent, AgentSettings
+from basic_model.rl.batch import Batch
+from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
+from basic_model.rl.spaces import ActionFormat
+from utility.errors import InputError
+from utility.settings import setting
+from utility.stateful import Stateful
+
+
+@dataclass(kw_only=True)
+class OffPolicySettings(AgentSettings):
+    n_steps: int = 1
+    hidden: tuple[int, ...] = (256, 256)
+    activation: networks.ActivationName = "relu"
+    initializer: Literal["orthogonal", "uniform"] = "uniform"
+    clip_norm: float | None = None
+    buffer_size: int = setting(1_000_000, "Transitions kept for replay.", at_least=2)
+    batch_size: int = setting(256, "Transitions in one update.", at_least=1, adjustable=True)
+    learning_starts: int = setting(100, "Steps of random actions before the first update.", at_least=0)
+    updates_per_step: float = setting(1.0, "Updates for each step of any environment.", above=0, adjustable=True)
+    return_steps: int = setting(1, "The n of n-step returns.", at_least=1, at_most=1000, adjustable=True)
+    priority_exponent: float = setting(0.0, "Above 0, replay is prioritised; 0.6 is usual.", at_least=0, at_most=1)
+    priority_correction: float = setting(
+        0.4, "The first exponent of its weights, which rises to 1.", at_least=0, at_most=1
+    )
+
+
+@Stateful.infer_class_state
+class OffPolicyAgent(Agent):
+    """A subclass sets `self.policy` in `_build_graph`, and defines `update` instead of `learn`."""
+
+    Settings: ClassVar[Any] = OffPolicySettings
+
+    replay: ReplayBuffer
+    updates_done: int = 0
+    _updates_due: float = 0.0
+
+    def update(self, transitions: Transitions) -> Mapping[str, npt.ArrayLike]:
+        """Make one update for each row, and return metrics. `error`, if it is among them, sets the priorities."""
+        raise NotImplementedError(f"{type(self).__name__} must define update(self, transitions).")
+
+    def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike]:
+        settings = self.settings
+        self.replay.add(batch)
+        if self.steps_done + batch.size > settings.learning_starts:
+            self._updates_due += batch.size * settings.updates_per_step
+        if not (updates := int(self._updates_due + 1e-9)):
+            return {}
+        correction = settings.priority_correction + (1 - settings.priority_correction) * self.progress
+        shape = updates, settings.batch_size
+        transitions = self.replay.sample(self.rng, shape, settings.gamma, settings.return_steps, correction)
+        metrics: Any = self.update(transitions)
+        if "error" in metrics:
+            self.replay.update_priorities(transitions.slots, metrics["error"])
+        self._updates_due -= updates
+        self.updates_done += updates
+        return metrics
+
+    def transition_input(self) -> "TransitionInput":
+        """Placeholders for a batch of transitions. A function takes them as one input."""
+        numbers = (tf.placeholder(tf.float32, [None], name) for name in ("reward", "discount", "weight"))
+        return TransitionInput(self.observation_input(), self.action_input(), self.observation_input("next"), *numbers)
+
+    def after_warm_up(self, action: tf.Tensor) -> tf.Tensor:
+        """`action`, but a uniformly random one for the first `learning_starts` steps."""
+        return tf.where_v2(self.steps_tensor < self.settings.learning_starts, self.random_like(action), action)
+
+    def random_like(self, action: tf.Tensor) -> tf.Tensor:
+        """As many uniformly random actions."""
+        if isinstance(self.action_space, gym.spaces.Discrete):
+            return self.random.uniform(tf.shape(action), 0, int(self.action_space.n), action.dtype)
+        return self.random.uniform(tf.shape(action), -1.0, 1.0)
+
+    def q_value(self, observation: Any, action: tf.Tensor, name: str) -> tf.Tensor:
+        """A critic of Box actions in the scope `name`, of shape [batch]."""
+        with tf.variable_scope(name):
+            return tf.squeeze(self.dense(self.body(observation, action), 1, True, self.hidden_initializer, "q"), 1)
+
+    def require_bounded_box(self) -> int:
+        """Refuse any other action space, and return the number of its entries."""
+        actions = ActionFormat(self.action_space)
+        if not isinstance(self.action_space, gym.spaces.Box) or not actions.is_bounded:
+            raise InputError(
+                f"{type(self).__name__} supports only a Box of actions with finite bounds, not {self.action_space}. "
+                "Bound it in a wrapper, or use ppo."
+            )
+        return sum(actions.shape)
+
+    def _before_building(self) -> None:
+        super()._before_building()
+        spaces = self.observation_space, self.action_space
+        self.replay = ReplayBuffer(*spaces, self.settings.buffer_size, self.settings.priority_exponent)
+
+
+@dataclass
+class TransitionInput:
+    observation: Any
+    action: tf.Tensor
+    next_observation: Any
+    reward: tf.Tensor
+    discount: tf.Tensor
+    weight: tf.Tensor
+
+    def make_feed_dict(self, transitions: Transitions) -> dict[tf.Tensor, Any]:
+        feeds = {}
+        for name, part in vars(self).items():
+            value = getattr(transitions, name)
+            feeds.update(part.make_feed_dict(value) if isinstance(part, networks.DictInput) else {part: value})
+        return feeds

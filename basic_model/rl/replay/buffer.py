@@ -1,0 +1,204 @@
+"""`ReplayBuffer`: the latest transitions, drawn evenly or by priority."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from basic_model.rl.batch import Batch
+from basic_model.rl.replay.columns import FrameColumn, PlainColumn, allocated
+from basic_model.rl.replay.sum_tree import SumTree
+from basic_model.rl.spaces import ActionFormat, ObservationFormat, fields
+from utility.errors import InputError
+from utility.stateful import Stateful
+
+_SMALLEST_ERROR = 1e-6  # so that every transition can be drawn again
+
+
+@dataclass
+class Transitions:
+    """Arrays of shape [updates, batch, ...]. A value's target is `reward` + `discount` × that of `next_observation`."""
+
+    observation: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+    next_observation: np.ndarray
+    weight: np.ndarray  # makes up for drawing by priority
+    slots: np.ndarray
+
+    def __getitem__(self, updates: int | slice) -> "Transitions":
+        return Transitions(*(array[updates] for array in vars(self).values()))
+
+
+class ReplayBuffer(Stateful):
+    """Holds up to `capacity` transitions. With a `priority_exponent` above 0, they are drawn by their errors.
+
+    Its state shares memory with it, so that saving makes no second copy. Use a state before adding more.
+    """
+
+    _arrays: dict[str, np.ndarray]
+    _tree: SumTree | None
+    _top_priority: float
+
+    def __init__(
+        self, observation_space: gym.Space, action_space: gym.Space, capacity: int, priority_exponent: float = 0.0
+    ) -> None:
+        super().__init__(["contents"])
+        self._observations, self._actions = ObservationFormat(observation_space), ActionFormat(action_space)
+        self._wanted, self._exponent = capacity, priority_exponent
+        self._allocate(1)
+
+    def __len__(self) -> int:
+        return self._written - self._oldest
+
+    def add(self, batch: Batch) -> None:
+        n_envs = batch.reward.shape[1]
+        if not self._written and n_envs != self._n_envs:
+            self._allocate(n_envs)
+        if n_envs != self._n_envs:
+            raise InputError(f"The replay buffer holds {self._n_envs} environments, but the batch has {n_envs}.")
+        steps = self._capacity // n_envs - 1
+        for start in range(0, len(batch.reward), steps):  # a piece never overwrites itself
+            self._add_piece(batch, slice(start, start + steps))
+        self._drop_what_is_lost()
+
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, int], gamma: float, n_step: int = 1, correction: float = 1.0
+    ) -> Transitions:
+        """`shape` is (updates, batch size). Rewards are summed over `n_step` steps, or to the episode's end.
+
+        `correction` is the exponent of the weights; at 1 they make up for the priorities fully.
+        """
+        if not len(self):
+            raise InputError("The replay buffer is empty. Add a batch before sampling.")
+        if self._tree is None:
+            slots, weight = (
+                rng.integers(self._oldest, self._written, shape) % self._capacity,
+                np.ones(shape, np.float32),
+            )
+        else:
+            slots = self._tree.find(((np.arange(shape[1]) + rng.random(shape)) / shape[1]).ravel()).reshape(shape)
+            priority = self._tree.leaves[slots]
+            weight = ((priority.min(1, keepdims=True) / priority) ** correction).astype(np.float32)
+        last, reward, discount = slots, self._arrays["reward"][slots], np.full(shape, gamma, np.float32)
+        for _ in range(n_step - 1):
+            goes_on = self._arrays["goes_on"][last]
+            last = np.where(goes_on, (last + self._n_envs) % self._capacity, last)
+            reward += np.where(goes_on, discount * self._arrays["reward"][last], 0)
+            discount[goes_on] *= gamma
+        discount[self._arrays["terminated"][last]] = 0
+        action = self._arrays["action"].take(slots, 0)
+        return Transitions(
+            self._read("before", slots), action, reward, discount, self._read("after", last), weight, slots
+        )
+
+    def update_priorities(self, slots: np.ndarray, errors: np.ndarray) -> None:
+        """Without a `priority_exponent` it does nothing. An error that isn't finite leaves the priority as it was."""
+        if self._tree is not None:
+            finite = np.isfinite(errors)
+            priority = (np.abs(errors[finite], dtype=float) + _SMALLEST_ERROR) ** self._exponent
+            self._tree.set(slots[finite], priority)
+            self._top_priority = float(priority.max(initial=self._top_priority))
+
+    def get_state(self) -> dict[str, Any]:
+        size = min(self._written, self._capacity)
+        arrays = {name: array[:size] for name, array in self._arrays.items()}
+        contents = {
+            "counts": [self._n_envs, self._oldest, self._written, self._top_priority],
+            "arrays": arrays | ({} if self._tree is None else {"priority": self._tree.leaves[:size]}),
+            "columns": {key: [dict(item.counts), item.filled(size)] for key, item in self._columns.items()},
+        }
+        return {"contents": contents}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """A state without its large arrays, as evaluation loads it, leaves the buffer empty."""
+        (n_envs, *counts), arrays, columns = (state["contents"][key] for key in ("counts", "arrays", "columns"))
+        self._allocate(n_envs)
+        if any(array is None for part in [arrays, *(item[1] for item in columns.values())] for array in part.values()):
+            return
+        self._oldest, self._written, self._top_priority = counts
+        _fill(self._arrays, arrays)
+        for key, column in self._columns.items():
+            column.counts, saved = dict(columns[key][0]), columns[key][1]
+            if saved and isinstance(column, FrameColumn):
+                column.allocate(column.counts["axis"])
+            _fill(column.arrays, saved)
+        if self._tree is not None:
+            self._tree.set(np.arange(len(arrays["priority"])), arrays["priority"])
+
+    def _allocate(self, n_envs: int) -> None:
+        self._n_envs, self._capacity = n_envs, max(self._wanted // n_envs, 2) * n_envs
+        self._oldest = self._written = 0
+        self._top_priority, size = 1.0, self._capacity
+        self._arrays = {
+            "action": allocated((size, *self._actions.shape), self._actions.dtype),
+            "reward": allocated((size,), np.float32),
+            "terminated": allocated((size,), bool),
+            "ended": allocated((size,), bool),
+            "goes_on": allocated((size,), bool),  # its episode's next step is in the buffer
+        }
+        self._columns: dict[str, PlainColumn | FrameColumn] = {
+            key: FrameColumn(size, part.shape, n_envs) if part.is_image else PlainColumn(size, part.shape, part.dtype)
+            for key, part in self._observations.parts.items()
+        }
+        self._tree = SumTree(size) if self._exponent else None
+
+    def _add_piece(self, batch: Batch, times: slice) -> None:
+        observation, after, ended = (
+            batch.flat(item[times]) for item in (batch.observation, batch.next_observation, batch.ended)
+        )
+        n_envs, arrays = self._n_envs, self._arrays
+        slots = np.arange(self._written, self._written + len(ended)) % self._capacity
+        earlier = (slots - n_envs) % self._capacity
+        follows = np.concatenate([self._follow_on(earlier[:n_envs], observation[:n_envs]), ~ended[:-n_envs]])
+        for name in "action", "reward", "terminated":
+            arrays[name][slots] = batch.flat(getattr(batch, name)[times])
+        arrays["ended"][slots], arrays["goes_on"][slots] = ended, False
+        arrays["goes_on"][earlier[follows]] = True
+        previous, before, afterwards = np.where(follows, earlier, -1), fields(observation), fields(after)
+        for key, column in self._columns.items():
+            column.write(slots, before[key], afterwards[key], previous)
+        if self._tree is not None:
+            self._tree.set(slots, self._top_priority)
+        self._written += len(slots)
+        self._oldest = max(self._oldest, self._written - self._capacity)
+
+    def _follow_on(self, newest: np.ndarray, observation: np.ndarray) -> np.ndarray:
+        """Which environments go on from their newest transitions. One may have been restarted in mid-episode."""
+        if not len(self):
+            return np.zeros(len(newest), bool)
+        same = self._read("after", newest) == observation
+        return same.reshape(len(newest), -1).all(1) & ~self._arrays["ended"][newest]
+
+    def _drop_what_is_lost(self) -> None:
+        while len(self) > self._n_envs:
+            slots = np.arange(self._oldest, self._oldest + self._n_envs) % self._capacity
+            if not any(column.has_lost(slots) for column in self._columns.values()):
+                return
+            self._oldest += self._n_envs
+            if self._tree is not None:
+                self._tree.set(slots, 0.0)
+            if len(self) < 0.9 * self._capacity:
+                warnings.warn(
+                    "The images share few frames, so replay holds less than its size. Raise that.", stacklevel=3
+                )
+
+    def _read(self, side: str, slots: np.ndarray) -> np.ndarray:
+        if "" in self._columns:
+            return self._columns[""].read(side, slots)
+        result = np.empty(slots.shape, self._observations.dtype)
+        for key, column in self._columns.items():
+            result[key] = column.read(side, slots)
+        return result
+
+
+def _fill(arrays: dict[str, np.ndarray], saved: Mapping[str, np.ndarray]) -> None:
+    for name, array in arrays.items():
+        if saved[name].shape == array.shape:
+            arrays[name] = saved[name]  # as it is, since it may take most of the memory
+        else:
+            array[: len(saved[name])] = saved[name]

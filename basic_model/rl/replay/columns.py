@@ -1,0 +1,97 @@
+"""Storing one part of the observations, before and after each transition."""
+
+from typing import Any
+
+import numpy as np
+
+from utility.errors import InputError
+
+_SPARE_FRAMES = 1 / 16  # each episode takes a frame more than it has steps
+
+
+def allocated(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that take memory only once they are written to."""
+    try:
+        return np.zeros(shape, dtype)
+    except (MemoryError, ValueError):
+        raise InputError(f"A replay buffer of shape {shape} doesn't fit in memory. Lower agent.buffer_size.") from None
+
+
+class PlainColumn:
+    def __init__(self, capacity: int, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.arrays = {side: allocated((capacity, *shape), dtype) for side in ("before", "after")}
+        self.counts: dict[str, Any] = {}
+
+    def write(self, slots: np.ndarray, before: np.ndarray, after: np.ndarray, previous: np.ndarray) -> None:
+        self.arrays["before"][slots], self.arrays["after"][slots] = before, after
+
+    def read(self, side: str, slots: np.ndarray) -> np.ndarray:
+        return self.arrays[side].take(slots, 0)
+
+    def has_lost(self, slots: np.ndarray) -> bool:
+        return False
+
+    def filled(self, transitions: int) -> dict[str, np.ndarray]:
+        return {name: array[:transitions] for name, array in self.arrays.items()}
+
+
+class FrameColumn:
+    """Images, as numbers into a ring of frames. A frame that an observation shares with the last is stored once.
+
+    Whether frames are stacked on the first axis, the last or none is seen from the first transitions. Every
+    sharing is checked, so what is read is always what was written.
+    """
+
+    def __init__(self, capacity: int, shape: tuple[int, ...], n_envs: int) -> None:
+        self._capacity, self._shape, self._n_envs = capacity, shape, n_envs
+        self.arrays: dict[str, np.ndarray] = {}
+        self.counts: dict[str, Any] = {"axis": None, "frames": 0}
+
+    def allocate(self, axis: int | None) -> None:
+        self.counts["axis"] = axis
+        depth, *frame = self._as_frames(np.zeros((1, *self._shape), np.uint8)).shape[1:]
+        size = self._capacity + int(self._capacity * _SPARE_FRAMES) + 4 * depth * self._n_envs
+        self.arrays = {side: allocated((self._capacity, depth), np.int64) for side in ("before", "after")}
+        self.arrays["frames"] = allocated((size, *frame), np.uint8)
+
+    def write(self, slots: np.ndarray, before: np.ndarray, after: np.ndarray, previous: np.ndarray) -> None:
+        """`previous` is the slot of each transition's predecessor in its episode, or -1."""
+        if not self.arrays:
+            axes = [0, len(self._shape) - 1] if len(self._shape) > 2 else []
+            self.allocate(next((axis for axis in axes if _is_shifted(before, after, axis + 1)), None))
+        for slot, old, new, earlier in zip(
+            slots, self._as_frames(before), self._as_frames(after), previous, strict=True
+        ):
+            numbers = self._append(old) if earlier < 0 else self.arrays["after"][earlier].tolist()
+            shifted = np.array_equal(old[1:], new[:-1])
+            self.arrays["before"][slot] = numbers
+            self.arrays["after"][slot] = numbers[1:] + self._append(new[-1:]) if shifted else self._append(new)
+
+    def read(self, side: str, slots: np.ndarray) -> np.ndarray:
+        frames, axis = self.arrays["frames"].take(self.arrays[side][slots], 0, mode="wrap"), self.counts["axis"]
+        return frames.squeeze(slots.ndim) if axis is None else np.moveaxis(frames, slots.ndim, slots.ndim + axis)
+
+    def has_lost(self, slots: np.ndarray) -> bool:
+        """Whether a frame of these transitions has been overwritten."""
+        return bool(self.arrays["before"][slots].min() < self.counts["frames"] - len(self.arrays["frames"]))
+
+    def filled(self, transitions: int) -> dict[str, np.ndarray]:
+        return {name: array[: self.counts.get(name, transitions)] for name, array in self.arrays.items()}
+
+    def _as_frames(self, observations: np.ndarray) -> np.ndarray:
+        axis = self.counts["axis"]
+        return observations[:, None] if axis is None else np.moveaxis(observations, axis + 1, 1)
+
+    def _append(self, frames: np.ndarray) -> list[int]:
+        ring, numbers = self.arrays["frames"], []
+        for index, frame in enumerate(frames):
+            if not index or not np.array_equal(frame, frames[index - 1]):  # a reset repeats its frame
+                ring[self.counts["frames"] % len(ring)] = frame
+                self.counts["frames"] += 1
+            numbers.append(self.counts["frames"] - 1)
+        return numbers
+
+
+def _is_shifted(before: np.ndarray, after: np.ndarray, axis: int) -> bool:
+    old, new = np.moveaxis(before, axis, 0), np.moveaxis(after, axis, 0)
+    return 1 < len(old) <= min(before.shape[1:]) and np.array_equal(old[1:], new[:-1])

@@ -1,0 +1,19 @@
+# DQN plays Pong from pixels. It needs the extra atari.
+env:
+  name: PongNoFrameskip-v4
+  wrappers:
+    - AtariPreprocessing
+    - {name: FrameStackObservation, kwargs: {stack_size: 4}}
+agent:
+  algorithm: dqn
+  network: nature
+  hidden: []
+  buffer_size: 1e5
+  learning_starts: 1e5
+  target_every: 1000
+  final_exploration: 0.01
+train:
+  steps: 1e7
+  save_every: 1e5
+  eval_every: 5e5
+  log_every: 1e4

@@ -1,0 +1,25 @@
+# PPO plays Pong from pixels. It needs the extra atari.
+env:
+  name: PongNoFrameskip-v4
+  n_envs: 8
+  wrappers:
+    - AtariPreprocessing
+    - {name: FrameStackObservation, kwargs: {stack_size: 4}}
+agent:
+  algorithm: ppo
+  network: nature
+  hidden: []
+  share_body: true
+  n_steps: 128
+  n_epochs: 4
+  batch_size: 256
+  learning_rate: 2.5e-4
+  lr_decay: linear
+  clip_range: 0.1
+  clip_decay: linear
+  entropy_weight: 0.01
+train:
+  steps: 1e7
+  save_every: 1e5
+  eval_every: 5e5
+  log_every: 1e4

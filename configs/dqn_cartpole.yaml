@@ -16,3 +16,4 @@ agent:
 train:
   steps: 5e4
   eval_every: 5000
+  threads: 1

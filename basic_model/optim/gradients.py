@@ -10,11 +10,28 @@ from utility.tf_utils.tensors import finite_histogram
 
 Pairs = Sequence[tuple[tf.Tensor, tf.Variable]]
 
+_LARGEST_COPIED = 8192
+
 
 def squares(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
-    """The square of every entry, in one vector. XLA compiles a sum over that much sooner than one for each tensor."""
+    """The squares of the entries, in one vector, as XLA compiles one sum much sooner than many.
+
+    A large gradient isn't worth copying, and is there as one number.
+    """
     dtype = tf.float64 if any(gradient.dtype == tf.float64 for gradient in gradients) else tf.float32
-    return tf.square(flatten(tf.cast(gradient, dtype) for gradient in gradients))
+    parts = [tf.cast(gradient, dtype) for gradient in gradients]
+    return tf.square(
+        flatten(
+            part if squares_count(part) == part.shape.num_elements() else tf.sqrt(2 * tf.nn.l2_loss(part))
+            for part in parts
+        )
+    )
+
+
+def squares_count(gradient: tf.Tensor) -> int:
+    """How many entries of `squares` stand for this gradient."""
+    size = gradient.shape.num_elements()
+    return 1 if size is None or size > _LARGEST_COPIED else size
 
 
 def global_norm(pairs: Pairs) -> tf.Tensor:
@@ -44,5 +61,7 @@ def add_histograms(scope: str, pairs: Pairs) -> None:
 
 def _dense(gradient: tf.Tensor | tf.IndexedSlices, variable: tf.Variable) -> tf.Tensor:
     if isinstance(gradient, tf.IndexedSlices):
-        return tf.unsorted_segment_sum(gradient.values, gradient.indices, variable.shape[0])
-    return tf.convert_to_tensor(gradient, variable.dtype.base_dtype)
+        gradient = tf.unsorted_segment_sum(gradient.values, gradient.indices, variable.shape[0])
+    gradient = tf.convert_to_tensor(gradient, variable.dtype.base_dtype)
+    gradient.set_shape(variable.shape)
+    return gradient

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.optim.averages import WeightAverages
+from basic_model.optim.gradients import squares_count
 from utility.errors import InputError
 from utility.tf_utils.ownership import state_variable
 
@@ -86,5 +87,5 @@ class SkipCounters(Stage):
         return [self.total.assign_add(1), self.streak.assign_add(self._is_failure), self._culprit.assign(worst)]
 
     def culprit_name(self, session: tf.Session) -> str:
-        ends = np.cumsum([variable.shape.num_elements() for variable in self._variables])
+        ends = np.cumsum([squares_count(variable) for variable in self._variables])
         return self._variables[np.searchsorted(ends, session.run(self._culprit), "right")].op.name

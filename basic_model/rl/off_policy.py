@@ -72,15 +72,14 @@ class OffPolicyAgent(Agent):
         numbers = (tf.placeholder(tf.float32, [None], name) for name in ("reward", "discount", "weight"))
         return TransitionInput(self.observation_input(), self.action_input(), self.observation_input("next"), *numbers)
 
-    def after_warm_up(self, action: tf.Tensor) -> tf.Tensor:
-        """`action`, but a uniformly random one for the first `learning_starts` steps."""
-        return tf.where_v2(self.steps_tensor < self.settings.learning_starts, self.random_like(action), action)
-
-    def random_like(self, action: tf.Tensor) -> tf.Tensor:
-        """As many uniformly random actions."""
+    def exploring(self, action: tf.Tensor, chance: Any = 0.0) -> tf.Tensor:
+        """`action`, or with this chance a uniformly random one; always so for the first `learning_starts` steps."""
+        chance = tf.where_v2(self.steps_tensor < self.settings.learning_starts, 1.0, chance)
+        draw = self.random.uniform(tf.shape(action))
+        fraction = draw / chance  # where it is below 1 it is uniform again, which saves a second draw
         if isinstance(self.action_space, gym.spaces.Discrete):
-            return self.random.uniform(tf.shape(action), 0, int(self.action_space.n), action.dtype)
-        return self.random.uniform(tf.shape(action), -1.0, 1.0)
+            return tf.where_v2(fraction < 1, tf.cast(fraction * float(self.action_space.n), action.dtype), action)
+        return tf.where_v2(fraction < 1, 2 * fraction - 1, action)
 
     def q_value(self, observation: Any, action: tf.Tensor, name: str) -> tf.Tensor:
         """A critic of Box actions in the scope `name`, of shape [batch]."""

@@ -123,7 +123,9 @@ def main() -> None:
     print("| Steps a second | basic-model | Stable-Baselines3 | SBX | Against SB3 | Against SBX |")
     print("|---|--:|--:|--:|--:|--:|")
     parts = options.only or [*WORKLOADS, "process", "calls"]
-    threads = {name: compare_workload(options.peers_python, name, options.rounds) for name in WORKLOADS if name in parts}
+    threads = {
+        name: compare_workload(options.peers_python, name, options.rounds) for name in WORKLOADS if name in parts
+    }
     if "process" in parts:
         compare_whole_process(options.peers_python, threads.get("ppo_cartpole", 1), options.rounds)
     if "calls" in parts:

@@ -35,7 +35,9 @@ class RandomStream:
             if tf.as_dtype(dtype).is_integer:
                 low = tf.cast(minval, tf.int64)
                 return tf.cast(low + _bits("uniform", shape, tf.int64) % (tf.cast(maxval, tf.int64) - low), dtype)
-            return minval + (maxval - minval) * tf.cast(_fractions("uniform", shape), dtype)
+            fractions = tf.cast(_fractions("uniform", shape), dtype)
+            is_unit = type(minval) is type(maxval) is int and (minval, maxval) == (0, 1)
+            return fractions if is_unit else minval + (maxval - minval) * fractions
 
     def normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
         with self._building(), tf.name_scope("normal"):
@@ -52,9 +54,9 @@ class RandomStream:
             logits = tf.cast(logits, tf.float32)
             if num_samples is not None:
                 logits = logits[..., None, :] + tf.zeros([num_samples, 1])
-            gumbel = -tf.log(-tf.log(_fractions("categorical", tf.shape(logits))))
-            gumbel.set_shape(logits.shape)
-            return tf.argmax(logits + gumbel, -1, output_type=dtype)
+            minus_gumbel = tf.log(-tf.log(_fractions("categorical", tf.shape(logits))))
+            minus_gumbel.set_shape(logits.shape)
+            return tf.argmax(logits - minus_gumbel, -1, output_type=dtype)
 
     def permutation(self, size: Any) -> tf.Tensor:
         """The numbers 0 to size - 1 in random order."""

@@ -44,12 +44,10 @@ class DQN(OffPolicyAgent):
         target, batch = online.copy("target"), self.transition_input()
 
         q, mean_q = online(batch.observation)
-        action = tf.argmax(q, 1, output_type=tf.int32)
-        if not settings.noisy:
-            fall = tf.minimum(self.progress_tensor / settings.exploration_fraction, 1.0)
-            explores = self.random.uniform(tf.shape(action)) < 1 - fall * (1 - settings.final_exploration)
-            action = tf.where_v2(explores, self.random_like(action), action)
-        self.policy = Policy(batch.observation, self.after_warm_up(action), tf.argmax(mean_q, 1, output_type=tf.int32))
+        fall = self.progress_tensor * ((1 - settings.final_exploration) / settings.exploration_fraction)
+        chance = 0.0 if settings.noisy else tf.maximum(1 - fall, settings.final_exploration)
+        action = self.exploring(tf.argmax(q, 1, output_type=tf.int32), chance)
+        self.policy = Policy(batch.observation, action, tf.argmax(mean_q, 1, output_type=tf.int32))
 
         next_q = target(batch.next_observation)[0]
         if settings.double_q:

@@ -29,7 +29,7 @@ class SAC(OffPolicyAgent):
         temperature = tf.exp(log_temperature)
 
         action, logp, greedy_action = actor(batch.observation)
-        self.policy = Policy(batch.observation, self.after_warm_up(action), greedy_action)
+        self.policy = Policy(batch.observation, self.exploring(action), greedy_action)
 
         next_action, next_logp, _ = actor(batch.next_observation)
         next_value = tf.minimum(*targets(batch.next_observation, next_action)) - temperature * next_logp

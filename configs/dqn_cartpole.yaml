@@ -1,9 +1,12 @@
-# DQN balances CartPole. The settings are those of RL Baselines3 Zoo.
+# DQN balances CartPole. The settings are RL Baselines3 Zoo's, but for a falling rate and longer returns,
+# without which the policy is often lost again before the end.
 env:
   name: CartPole-v1
 agent:
   algorithm: dqn
   learning_rate: 2.3e-3
+  lr_decay: linear
+  return_steps: 5
   hidden: [256, 256]
   batch_size: 64
   buffer_size: 1e5

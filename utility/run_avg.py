@@ -42,4 +42,9 @@ class RunningMeanStd(Stateful):
         self.count = total
 
     def normalize(self, x: npt.ArrayLike) -> np.ndarray:
-        return np.subtract(x, self.mean) / np.sqrt(self.var + 1e-8)
+        return np.subtract(x, self.mean) / self.std
+
+    @property
+    def std(self) -> np.ndarray:
+        """Never quite 0."""
+        return np.sqrt(self.var + 1e-8)

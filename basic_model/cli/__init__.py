@@ -8,11 +8,22 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from basic_model.cli import configs, evaluate, resume, run, terminal, train
+from basic_model.cli import board, configs, evaluate, export, inspect, plot, resume, run, sweep, terminal, train
 from basic_model.rl.outcomes import Interrupted, TrainingError
 from utility.errors import InputError, SaveError
 
-_COMMANDS = {"train": train, "resume": resume, "eval": evaluate, "configs": configs, "run": run}
+_COMMANDS = {
+    "train": train,
+    "resume": resume,
+    "eval": evaluate,
+    "configs": configs,
+    "inspect": inspect,
+    "board": board,
+    "plot": plot,
+    "export": export,
+    "sweep": sweep,
+    "run": run,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,13 +39,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         terminal.say("Stopped at once. Checkpoints from before are kept.")
         return 128 + signal.SIGINT
-    except (InputError, TrainingError, SaveError) as error:
+    except (InputError, TrainingError, SaveError, PermissionError) as error:
         terminal.say(f"Error: {error}")
-        return 2 if isinstance(error, InputError) else 1
+        return 2 if isinstance(error, InputError | PermissionError) else 1
 
 
 def _parse(argv: list[str]) -> tuple[str, argparse.Namespace]:
-    parser = argparse.ArgumentParser(prog="basic-model", description="Train, resume and evaluate agents.")
+    parser = argparse.ArgumentParser(prog="basic-model", description="Train agents, look at them, and run old code.")
     parser.add_argument("--version", action="version", version=f"basic-model {metadata.version('basic-model')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, module in _COMMANDS.items():

@@ -17,12 +17,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--best", action="store_true", help="the checkpoint that evaluated best, not the newest")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds the episodes (default: 0)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--video", metavar="FILE", help="record the first episode to a .gif or .mp4 file")
 
 
 def run(options: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr):  # what the user's code prints must not get into the JSON
         result = basic_model.evaluate(
-            options.run_dir, options.overrides, episodes=options.episodes, best=options.best, seed=options.seed
+            options.run_dir,
+            options.overrides,
+            episodes=options.episodes,
+            best=options.best,
+            seed=options.seed,
+            video=options.video,
         )
     if options.json:
         print(json.dumps(dataclasses.asdict(result)))

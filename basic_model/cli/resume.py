@@ -3,13 +3,14 @@
 import argparse
 
 import basic_model
-from basic_model.cli.terminal import print_summary
+from basic_model.cli.terminal import add_address, print_summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="DIR", help="the run's folder")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="such as train.steps=2e5")
+    add_address(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    print_summary(basic_model.resume(options.run_dir, options.overrides, progress=True))
+    print_summary(basic_model.resume(options.run_dir, options.overrides, progress=True, address=options.address))

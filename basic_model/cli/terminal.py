@@ -1,5 +1,6 @@
 """What the commands print. Results go to standard output, and all else to standard error."""
 
+import argparse
 import logging
 import os
 import re
@@ -7,7 +8,7 @@ import shlex
 import shutil
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,6 +55,17 @@ def messages_on_stderr() -> Iterator[None]:
         log.propagate = True
 
 
+def add_address(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--address", metavar="HOST:PORT", help="a Ray cluster to join (default: start Ray here)")
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
 def print_summary(result: RunResult) -> None:
     folder = printable(shlex.quote(str(result.run_dir)))
     outcome = "Finished" if result.finished else "Stopped and saved"
@@ -63,7 +75,7 @@ def print_summary(result: RunResult) -> None:
         "Greedy return": None if result.eval_return is None else f"{result.eval_return:.5g}",
         "Best greedy return": None if result.best_eval_return is None else f"{result.best_eval_return:.5g}",
         "Run": folder,
-        "Curves": f"{_command('tensorboard')} --logdir {folder}",
+        "Curves": f"{_command('basic-model')} board {folder}",
         "Evaluate": f"{_command('basic-model')} eval {folder}",
         "Go on": None if result.finished else f"{_command('basic-model')} resume {folder}",
     }

@@ -98,11 +98,24 @@ class WeightAverages:
 @contextmanager
 def swapped(session: tf.Session, all_averages: Sequence[WeightAverages]) -> Iterator[None]:
     """Within the block, weights and their averages have changed places."""
-    pairs = {id(pair[0]): pair for item in all_averages if session.run(item.started) for pair in item.pairs}.values()
+    pairs = _started_pairs(session, all_averages)
     variables, partners = [item for pair in pairs for item in pair], [item for pair in pairs for item in pair[::-1]]
     with preserved(session, variables):
         assign_values(session, zip(variables, read_values(session, partners), strict=True))
         yield
+
+
+def adopt_averages(session: tf.Session, all_averages: Sequence[WeightAverages]) -> None:
+    """Set the weights to their averages, for good."""
+    pairs = _started_pairs(session, all_averages)
+    values = read_values(session, [average for _, average in pairs])
+    assign_values(session, zip([variable for variable, _ in pairs], values, strict=True))
+
+
+def _started_pairs(session: tf.Session, all_averages: Sequence[WeightAverages]) -> list[tuple[Any, Any]]:
+    return list(
+        {id(pair[0]): pair for item in all_averages if session.run(item.started) for pair in item.pairs}.values()
+    )
 
 
 def _average_of(variable: tf.Variable) -> tf.Variable:

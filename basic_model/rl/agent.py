@@ -23,8 +23,9 @@ from utility.errors import InputError, suggest
 from utility.settings import parse_settings, setting, setting_names
 from utility.stateful import Stateful
 from utility.tf_distributions import Distribution
-from utility.tf_utils.ownership import state_variable
+from utility.tf_utils.ownership import STATE, state_variable
 from utility.tf_utils.sessions import default_session_config
+from utility.tf_utils.subgraph import Subgraph
 
 _MODEL_ARGS = ("algorithm", "model_name", "model_root_dir", "log_root_dir", "env_stats", "seed", "keep", "threads")
 
@@ -143,8 +144,9 @@ class Agent(Model, Stateful):
         super().build_graph()
         function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
         self._actor = Actor(self.policy, function, self.__observations, self.__actions, self.observation_normalizer)
-        values = [tf.placeholder(variable.dtype, ()) for variable in self.__clock]
-        stores = [variable.assign(value) for variable, value in zip(self.__clock, values, strict=True)]
+        with tf.name_scope("clock/"):
+            values = [tf.placeholder(variable.dtype, ()) for variable in self.__clock]
+            stores = [variable.assign(value) for variable, value in zip(self.__clock, values, strict=True)]
         self.__store_progress = function(values, [], stores)
 
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
@@ -169,13 +171,20 @@ class Agent(Model, Stateful):
     def _setting(self, name: str) -> Any:
         return getattr(self.settings, name, getattr(AgentSettings, name))
 
+    def _policy_variables(self, greedy: bool = False) -> list[tf.Variable]:
+        """Those that acting uses."""
+        policy = self._actor.policy
+        outputs = [policy.greedy_action] if greedy else [policy.action, *policy.extras.values()]
+        used = {tensor.name for tensor in Subgraph(outputs + [policy.next_state] * (policy.state is not None)).inputs}
+        return [item for item in [*self.global_variables, *self._ownership.owned(STATE)] if item.handle.name in used]
+
     def _set_progress(self, progress: float, steps_done: int) -> None:
         self.progress, self.steps_done = progress, steps_done
         self.__store_progress(progress, steps_done)
 
     def _before_building(self) -> None:
         super()._before_building()
-        with self._owning():
+        with self._owning(), tf.variable_scope("clock"):
             self.__clock = make_progress(), state_variable("steps_done", np.zeros((), np.int64))
             self.progress_tensor, self.steps_tensor = self.__clock
             self._training = tf.placeholder_with_default(False, (), "training")

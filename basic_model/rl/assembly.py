@@ -1,24 +1,21 @@
 """Putting environments, agent and loop together from a config."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from basic_model.optim.averages import AVERAGES, adopt_averages
 from basic_model.rl import overrides, run_folder, user_code
 from basic_model.rl.agent import Agent
 from basic_model.rl.agents import AGENTS
-from basic_model.rl.collector import LocalCollector
+from basic_model.rl.collector import Collector, LocalCollector
 from basic_model.rl.config import Config
 from basic_model.rl.environments import Environments
-from basic_model.rl.evaluation import play_episodes
 from basic_model.rl.loop import Loop
-from basic_model.rl.outcomes import Evaluation, Hook, Interrupted, RunResult, TrainingError
-from basic_model.rl.reports import episode_means
-from basic_model.rl.seeds import Stream, derived_seed, global_random_state
+from basic_model.rl.outcomes import Hook, Interrupted, RunResult, TrainingError
+from basic_model.rl.seeds import global_random_state
 from basic_model.rl.stop_signals import StopRequest
 from basic_model.storage.checkpoint import Checkpoint, CheckpointError, find_checkpoints
 from basic_model.storage.checkpoint_folder import best_first
@@ -26,25 +23,29 @@ from utility.errors import InputError
 from utility.garbage import existing_objects_frozen
 from utility.settings import SettingError
 
+OpenCollector = Callable[[Agent, Environments, Config], AbstractContextManager[Collector]]
+
 _log = logging.getLogger(__name__)
 
 
-def train(config: Config, folder: Path, hook: Hook | None, progress: bool) -> RunResult:
-    agent_class = _agent_class(config)
-    sections = overrides.resolved(config, agent_class.Settings)
-    with _open_loop(agent_class, config, folder) as loop, StopRequest() as stop:
+def train(config: Config, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool) -> RunResult:
+    cls = agent_class(config)
+    sections = overrides.resolved(config, cls.Settings)
+    with _open_loop(cls, config, folder, collector) as loop, StopRequest() as stop:
         loop.start()
         run_folder.store(folder, sections)
-        _log.info("Training %s on %s in %s", agent_class.__name__, config.env.name.rpartition(":")[2], folder)
+        _log.info("Training %s on %s in %s", cls.__name__, config.env.name.rpartition(":")[2], folder)
         return _run(loop, folder, stop, hook, progress)
 
 
-def resume(stored: Config, wanted: Config, folder: Path, hook: Hook | None, progress: bool) -> RunResult:
+def resume(
+    stored: Config, wanted: Config, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool
+) -> RunResult:
     overrides.refuse_other_agent(stored, wanted)
-    agent_class = _agent_class(wanted)
-    overrides.refuse_fixed_changes(stored, wanted, agent_class.Settings)
+    cls = agent_class(wanted)
+    overrides.refuse_fixed_changes(stored, wanted, cls.Settings)
     config, checkpoints = overrides.keeping_horizon(stored, wanted), _checkpoints(folder)
-    with _open_loop(agent_class, config, folder) as loop:
+    with _open_loop(cls, config, folder, collector) as loop:
         loop.restore(checkpoints)
         if config.train.steps != stored.train.steps and config.train.steps < min(loop.step, stored.train.steps):
             raise InputError(
@@ -55,29 +56,29 @@ def resume(stored: Config, wanted: Config, folder: Path, hook: Hook | None, prog
             return loop.result(folder)
         run_folder.warn_of_other_versions(folder)
         with StopRequest() as stop:
-            run_folder.store(folder, overrides.resolved(config, agent_class.Settings))
+            run_folder.store(folder, overrides.resolved(config, cls.Settings))
             _log.info("Resuming %s from step %s", folder, f"{loop.step:,}")
             return _run(loop, folder, stop, hook, progress)
 
 
-def evaluate(stored: Config, wanted: Config, folder: Path, episodes: int, best: bool, seed: int) -> Evaluation:
+def load_agent(stored: Config, wanted: Config, folder: Path, best: bool) -> tuple[Agent, int]:
+    """A run's agent, on its averaged weights if it keeps them, and the checkpoint's step. It writes nothing."""
     overrides.refuse_other_agent(stored, wanted)
-    agent_class = _agent_class(wanted)
-    overrides.refuse_fixed_changes(stored, wanted, agent_class.Settings, overrides.FREE_IN_EVALUATION)
+    cls = agent_class(wanted)
+    overrides.refuse_fixed_changes(stored, wanted, cls.Settings, overrides.FREE_IN_EVALUATION)
     checkpoints = _checkpoints(folder)
     if best and not (checkpoints := best_first(checkpoints)):
         raise CheckpointError(f"{folder} has no best checkpoint, as it hasn't been evaluated. Use the newest one.")
-    with closing(Environments(wanted.env, 1)) as environments:
-        agent = _build_agent(agent_class, wanted, environments)
-    with agent:
+    with closing(Environments(wanted.env, 1)) as environments, ExitStack() as on_failure:
+        agent = on_failure.enter_context(build_agent(cls, wanted, environments))
         _, state = agent._checkpoint_contents().load_first_whole(checkpoints, with_bulk=False)
-        # A stream of its own: the episodes that chose the best checkpoint would flatter it.
-        played = play_episodes(agent, wanted.env, episodes, derived_seed(seed, Stream.EVALUATION, 1)) or []
-    means, returns = episode_means(played), [episode["return"] for episode in played]
-    info = {name.removeprefix("info/"): value for name, value in means.items() if name.startswith("info/")}
-    return Evaluation(
-        means["return"], float(np.std(returns)), episodes, state["run"]["step"], means["length"], returns, info
-    )
+        adopt_averages(agent.sess, agent._ownership.owned(AVERAGES))
+        on_failure.pop_all()
+    return agent, state["run"]["step"]
+
+
+def local_collector(agent: Agent, environments: Environments, config: Config) -> AbstractContextManager[Collector]:
+    return nullcontext(LocalCollector(environments, agent._actor, config.train.seed))
 
 
 def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progress: bool) -> RunResult:
@@ -92,27 +93,31 @@ def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progres
 
 
 @contextmanager
-def _open_loop(agent_class: type[Agent], config: Config, folder: Path) -> Iterator[Loop]:
+def _open_loop(cls: type[Agent], config: Config, folder: Path, open_collector: OpenCollector) -> Iterator[Loop]:
     env, settings = config.env, config.train
     with (
         global_random_state(settings.seed),
-        closing(Environments(env, env.n_envs)) as environments,
-        _build_agent(agent_class, config, environments, folder.resolve()) as agent,
+        closing(Environments(env, 1 if settings.workers else env.n_envs)) as environments,
+        build_agent(cls, config, environments, folder.resolve()) as agent,
+        open_collector(agent, environments, config) as collector,
     ):
-        yield Loop(agent, LocalCollector(environments, agent._actor, settings.seed), env, settings)
+        yield Loop(agent, collector, env, settings, overrides.resolved(config, cls.Settings))
 
 
-def _build_agent(cls: type[Agent], config: Config, environments: Environments, folder: Path | None = None) -> Agent:
+def build_agent(cls: type[Agent], config: Config, environments: Environments, folder: Path | None = None) -> Agent:
     """Without a `folder` it writes nothing."""
     args = {**config.data["agent"], **{name: getattr(config.train, name) for name in ("seed", "keep", "threads")}}
     if folder:
         args |= {"model_name": folder.name, "model_root_dir": str(folder.parent), "log_root_dir": str(folder.parent)}
     options: dict[str, Any] = dict.fromkeys(["save", "log", "log_tensorboard", "_defer_logs"], folder is not None)
+    if folder and config.train.workers:
+        args["env_stats"] = {"times": config.train.workers, "stats": ["return", "steps_per_second"]}
+        options["log_stats"] = True
     spaces = environments.observation_space, environments.action_space
     return cls("agent", args, *spaces, normalize_observations=config.env.normalizes("observations"), **options)
 
 
-def _agent_class(config: Config) -> type[Agent]:
+def agent_class(config: Config) -> type[Agent]:
     found = user_code.load(AGENTS.get(config.algorithm, config.algorithm), "agent.algorithm")
     if not (isinstance(found, type) and issubclass(found, Agent)):
         raise SettingError("agent.algorithm", f"{config.algorithm} must be a subclass of basic_model.rl.Agent.")

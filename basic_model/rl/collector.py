@@ -13,6 +13,8 @@ from utility.stateful import Stateful
 
 
 class Collector(Stateful, ABC):
+    n_envs: int
+
     @abstractmethod
     def start(self) -> None:
         """Begin a new run."""
@@ -25,8 +27,11 @@ class Collector(Stateful, ABC):
     def collect(self, n_steps: int, should_stop: Callable[[], bool]) -> tuple[Batch, list[Episode]] | None:
         """The next `n_steps` of every environment, and the episodes that ended in them.
 
-        None if it stopped early. The steps taken so far are then part of its state.
+        None if it stopped early. The steps taken so far are then part of its state, or are taken again.
         """
+
+    def log(self) -> None:
+        """Write its own statistics, as a row of the logs is due."""
 
 
 @Stateful.infer_class_state
@@ -38,13 +43,14 @@ class LocalCollector(Collector):
     steps_taken: list[list[Any]]
 
     def __init__(self, environments: Environments, actor: Actor, seed: int) -> None:
-        self.environments = environments
+        self.environments, self.n_envs = environments, len(environments.members)
         self.policy_state = actor.initial_state(len(environments.members))
         self.steps_taken = []
         self._actor, self._seed = actor, seed
 
-    def start(self) -> None:
-        self.environments.start(self._seed)
+    def start(self, restart_at: int | None = None) -> None:
+        """In place of failed ones, environments start on seeds of that step."""
+        self.environments.start(self._seed, restart_at)
         if self._actor.normalizer:
             self._actor.normalizer.update(self.environments.observations())
 

@@ -99,6 +99,11 @@ class Config:
         return self
 
 
+def dotted(sections: Mapping[str, Any]) -> dict[str, Any]:
+    """Each setting under a key such as `agent.gamma`."""
+    return {f"{section}.{name}": value for section, values in sections.items() for name, value in values.items()}
+
+
 def shipped_configs() -> dict[str, Path]:
     """The file of each shipped config, by name."""
     return {path.stem: path for path in sorted(Path(str(resources.files("basic_model.configs"))).glob("*.yaml"))}

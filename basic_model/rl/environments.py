@@ -134,7 +134,8 @@ class Environments(Stateful):
         self.finished = []
         self.observation_space, self.action_space = envs[0].observation_space, envs[0].action_space
 
-    def start(self, seed: int) -> None:
+    def start(self, seed: int, restart_at: int | None = None) -> None:
+        seed = seed if restart_at is None else derived_seed(seed, Stream.RESTARTS, restart_at)
         for index, member in enumerate(self.members, self._first_index):
             member.start(derived_seed(seed, Stream.ENVIRONMENTS, index))
 
@@ -171,6 +172,6 @@ class Environments(Stateful):
                     "episodes on fresh seeds, so this run will differ from an uninterrupted one.",
                     stacklevel=1,
                 )
-                self.start(derived_seed(seed, Stream.RESTARTS, step))
+                self.start(seed, step)
                 return False
         return True

@@ -1,16 +1,25 @@
 """Playing greedy episodes, with no effect on training."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 from contextlib import closing
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
 
 from basic_model.optim.averages import AVERAGES, swapped
 from basic_model.rl.actor import Actor
 from basic_model.rl.agent import Agent
 from basic_model.rl.environments import Environments, Episode, ReplayableEnv
+from basic_model.rl.outcomes import Evaluation
+from basic_model.rl.reports import episode_means
 from basic_model.rl.seeds import Stream, derived_seed, global_random_state
 from basic_model.rl.settings import EnvSettings
 from basic_model.rl.spaces import stacked
+from utility.errors import InputError
+from utility.extras import install_advice
 from utility.tf_utils.ownership import STATE
 from utility.tf_utils.randomness import reseed
 from utility.tf_utils.variables import preserved
@@ -19,8 +28,39 @@ MAX_EPISODE_STEPS = 30_000  # an environment without a time limit would never le
 _SIDE_BY_SIDE = 10
 
 
+def evaluate(agent: Agent, settings: EnvSettings, episodes: int, seed: int, step: int) -> Evaluation:
+    played = play_episodes(agent, settings, episodes, _afterwards(seed)) or []
+    means, returns = episode_means(played), [episode["return"] for episode in played]
+    info = {name.removeprefix("info/"): value for name, value in means.items() if name.startswith("info/")}
+    return Evaluation(means["return"], float(np.std(returns)), episodes, step, means["length"], returns, info)
+
+
+def watch_first_episode(agent: Agent, settings: EnvSettings, seed: int, record: Callable[[Any, float], bool]) -> None:
+    """Play the first episode of `evaluate`, and pass each frame and their rate on until `record` returns False."""
+
+    def watch(env: gym.Env) -> bool:
+        try:
+            frame = env.render()
+        except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
+            raise InputError(f"The environment can't be drawn: {error!r}. {install_advice('video')}") from None
+        if not isinstance(frame, np.ndarray):
+            raise InputError("For a video, the environment's render must return an image in render_mode rgb_array.")
+        if record(frame, env.metadata.get("render_fps") or 30):
+            return True
+        warnings.warn("The video ends before the episode does. An .mp4 has no limit.", stacklevel=1)
+        return False
+
+    drawn = dataclasses.replace(settings, kwargs={**settings.kwargs, "render_mode": "rgb_array"}, subprocesses=False)
+    play_episodes(agent, drawn, 1, _afterwards(seed), watch=watch)
+
+
 def play_episodes(
-    agent: Agent, settings: EnvSettings, episodes: int, seed: int, should_stop: Callable[[], bool] = lambda: False
+    agent: Agent,
+    settings: EnvSettings,
+    episodes: int,
+    seed: int,
+    should_stop: Callable[[], bool] = lambda: False,
+    watch: Callable[[gym.Env], bool] | None = None,
 ) -> list[Episode] | None:
     """Each episode has a seed of its own, on new environments and any averaged weights. None if it stopped early."""
     own_seed = derived_seed(seed, Stream.EVALUATION)
@@ -38,10 +78,16 @@ def play_episodes(
             members = environments.members[: episodes - len(results)]
             for index, member in enumerate(members, len(results)):
                 member.start(derived_seed(own_seed, Stream.ENVIRONMENTS, index))
-            if (played := _play_one_each(agent._actor, members, should_stop)) is None:
+            stop = (lambda: not watch(environments.members[0].env)) if watch else should_stop
+            if (played := _play_one_each(agent._actor, members, stop)) is None:
                 return None
             results += played
         return results
+
+
+def _afterwards(seed: int) -> int:
+    """A stream of its own: the episodes that chose the best checkpoint would flatter it."""
+    return derived_seed(seed, Stream.EVALUATION, 1)
 
 
 def _play_one_each(actor: Actor, members: list[ReplayableEnv], should_stop: Callable[[], bool]) -> list[Episode] | None:

@@ -63,16 +63,18 @@ class Health(Stateful):
             )
         warnings.warn(f"Updates were skipped. Not finite: {', '.join(causes)}.", RuntimeWarning, stacklevel=1)
 
-    def check_variables(self, step: int) -> None:
+    def checked_weights(self, step: int) -> dict[str, np.ndarray]:
         """Before a save, so that no checkpoint that can't be resumed pushes out one that can."""
         if late := self._agent.global_variables[self._variable_count :]:
             raise InputError(
                 f"{late[0].op.name} was made during training, so it can't be resumed. Make it in _build_graph."
             )
         variables = self._agent.trainable_variables
-        for variable, value in zip(variables, read_values(self._agent.sess, variables), strict=True):
+        weights = dict(zip([item.op.name for item in variables], read_values(self._agent.sess, variables), strict=True))
+        for name, value in weights.items():
             if not np.isfinite(value).all():
-                raise TrainingError(f"At step {step:,}, {variable.op.name} isn't finite. Lower the learning rate.")
+                raise TrainingError(f"At step {step:,}, {name} isn't finite. Lower the learning rate.")
+        return weights
 
     def readings(self) -> dict[str, float]:
         """Each optimizer's rate, latest loss, gradient norm and loss scale, and the number of skipped updates."""

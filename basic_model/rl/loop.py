@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from basic_model.rl import reports
 from basic_model.rl.agent import Agent
@@ -14,6 +15,7 @@ from basic_model.rl.normalizers import RewardNormalizer
 from basic_model.rl.outcomes import Hook, RunResult
 from basic_model.rl.seeds import GlobalRandomState
 from basic_model.rl.settings import EnvSettings, TrainSettings
+from basic_model.storage import summaries
 from basic_model.storage.checkpoint import Checkpoint
 from basic_model.storage.contents import Contents
 from utility.stateful import Stateful
@@ -34,14 +36,16 @@ class Loop(Stateful):
     eval_return: float | None
     best_eval_return: float | None
 
-    def __init__(self, agent: Agent, collector: Collector, env: EnvSettings, settings: TrainSettings) -> None:
+    def __init__(
+        self, agent: Agent, collector: Collector, env: EnvSettings, settings: TrainSettings, sections: Mapping[str, Any]
+    ) -> None:
         self.step = self.reported_step = 0
         self.collector = collector
         normalizes = env.normalizes("rewards")
-        self.reward_normalizer = RewardNormalizer(env.n_envs, agent._setting("gamma")) if normalizes else None
+        self.reward_normalizer = RewardNormalizer(collector.n_envs, agent._setting("gamma")) if normalizes else None
         self.health, self.tally, self.global_random = Health(agent), reports.Tally(), GlobalRandomState()
         self.mean_return = self.eval_return = self.best_eval_return = None
-        self._agent, self._env, self._settings = agent, env, settings
+        self._agent, self._env, self._settings, self._sections = agent, env, settings, sections
         self._is_saved = self._save_requested = self._hook_said_stop = False
         agent._request_save = lambda: setattr(self, "_save_requested", True)
 
@@ -60,8 +64,9 @@ class Loop(Stateful):
         """Train until the last step, or until told to stop, and save."""
         self._agent._open_logs()
         reports.forget_rows_after(self._agent, self.step if self.reported_step == self.step else self.step - 1)
+        reports.write_config(self._agent, self._sections, self.step)
         self.tally.start_clock(self.step)
-        batch_size = self._agent._setting("n_steps") * self._env.n_envs
+        batch_size = self._agent._setting("n_steps") * self.collector.n_envs
         last_step = self.step + max(0, math.ceil((self._settings.steps - self.step) / batch_size)) * batch_size
         with reports.progress_bar(self.step, last_step, show_progress and self.step < last_step) as bar:
             while self._report(should_stop, hook) and not self._is_finished() and not self._hook_said_stop:
@@ -134,6 +139,7 @@ class Loop(Stateful):
         return score
 
     def _training_row(self) -> reports.Row:
+        self.collector.log()
         readings = self.health.readings()
         row = self.tally.take_row(self.step)
         row |= {f"train/{name}": value for name, value in readings.items() if f"train/{name}" not in row}
@@ -153,9 +159,10 @@ class Loop(Stateful):
         return contents
 
     def _save(self, score: float | None = None) -> None:
-        self.health.check_variables(self.step)
+        weights = self.health.checked_weights(self.step)
         self.tally.tick()
         if self._agent.writer:
+            summaries.write_histograms(self._agent.writer, weights, self.step)
             self._agent.writer.flush()  # a checkpoint must not be ahead of the curves
         self._agent._save_contents(self._contents(), score)
         self._is_saved, self._save_requested = True, False

@@ -1,5 +1,7 @@
 """Scaling observations and rewards by running statistics."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from basic_model.rl.spaces import ObservationFormat, fields
@@ -19,11 +21,24 @@ class ObservationNormalizer(Stateful):
         parts = {key: part for key, part in format.parts.items() if part.dtype == np.float32}
         self.statistics = {key: RunningMeanStd(shape=part.shape) for key, part in parts.items()}
         self._dtype = format.dtype
+        self._seen: dict[str, RunningMeanStd] = {}
 
     def update(self, observations: np.ndarray) -> None:
         parts = fields(observations)
-        for key, statistics in self.statistics.items():
+        for key, statistics in [*self.statistics.items(), *self._seen.items()]:
             statistics.update(parts[key])
+
+    def take_seen(self) -> dict[str, RunningMeanStd]:
+        """The moments of the observations since the last call alone, for another normaliser to `merge`."""
+        seen, self._seen = (
+            self._seen,
+            {key: RunningMeanStd(0, item.mean.shape) for key, item in self.statistics.items()},
+        )
+        return seen
+
+    def merge(self, seen: Mapping[str, RunningMeanStd]) -> None:
+        for key, part in seen.items():
+            self.statistics[key].update_from_moments(part.mean, part.var, part.count)
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         result = observations.astype(self._dtype)
@@ -53,4 +68,4 @@ class RewardNormalizer(Stateful):
             returns[time] += self._gamma * self.discounted
             self.discounted = returns[time] * ~ended[time]
         self.statistics.update(returns.ravel())
-        return np.where(finite, np.clip(reward / np.sqrt(self.statistics.var + 1e-8), -CLIP, CLIP), reward)
+        return np.where(finite, np.clip(reward / self.statistics.std, -CLIP, CLIP), reward)

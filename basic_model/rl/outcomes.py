@@ -34,7 +34,7 @@ class Evaluation:
 
 
 class TrainingError(RuntimeError):
-    """Training can't go on, as numbers have stopped being finite. The checkpoints from before that are kept."""
+    """Numbers have stopped being finite, or a worker keeps failing. The checkpoints from before are kept."""
 
 
 class Interrupted(KeyboardInterrupt):

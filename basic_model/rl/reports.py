@@ -3,16 +3,21 @@
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from basic_model.rl.agent import Agent
+from basic_model.rl.config import dotted
 from basic_model.rl.environments import Episode
+from basic_model.rl.run_folder import stored_config
 from basic_model.storage import summaries
 from utility.errors import InputError
 from utility.stateful import Stateful
+from utility.yaml_op import to_yaml
 
 Row = dict[str, float]
 
@@ -74,6 +79,16 @@ def write_row(agent: Agent, row: Row, step: int) -> None:
         agent.logger.log_tabular(name, value)
     agent.logger.dump_tabular(print_terminal_info=False)
     summaries.write_scalars(agent.writer, row, step)
+
+
+def write_config(agent: Agent, sections: Mapping[str, Any], step: int) -> None:
+    summaries.write_text(agent.writer, "config", to_yaml(sections), step)
+    summaries.write_hyperparameters(agent.writer, dotted(sections))
+
+
+def write_sweep_score(run_dir: Path, score: float) -> None:
+    with closing(summaries.open_writer(run_dir)) as writer:
+        summaries.write_scalars(writer, {"sweep/return": score}, stored_config(run_dir).train.steps)
 
 
 def forget_rows_after(agent: Agent, step: int) -> None:

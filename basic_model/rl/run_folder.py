@@ -37,7 +37,7 @@ def new_run_folder(run_dir: StrPath | None, name: str) -> Iterator[Path]:
     made = [path for path in (wanted, *wanted.parents) if not path.exists()]
     folder = wanted
     if run_dir is None:
-        made.insert(0, folder := _next_free(name))
+        made.insert(0, folder := next_free(name))
     _refuse_if_taken(folder)
     lock = lock_folder(folder)
     try:
@@ -46,13 +46,18 @@ def new_run_folder(run_dir: StrPath | None, name: str) -> Iterator[Path]:
             yield folder
         finally:
             if not (folder / CONFIG).exists():
-                for path in [*_our_files(folder), folder / LOCK_FILE]:
-                    path.unlink(missing_ok=True)
+                clear_unstarted(folder)
                 with suppress(OSError):
                     for path in made:
                         path.rmdir()
     finally:
         lock.release()
+
+
+def clear_unstarted(folder: Path) -> None:
+    """Remove what a run left that ended before it had a config, and so before its first step."""
+    for path in [*_our_files(folder), folder / LOCK_FILE]:
+        path.unlink(missing_ok=True)
 
 
 def _refuse_if_taken(folder: Path) -> None:
@@ -117,7 +122,7 @@ def warn_of_other_versions(folder: Path) -> None:
         warnings.warn(f"Since this run last trained, {', '.join(changes)}. The last digits may differ.", stacklevel=1)
 
 
-def _next_free(name: str) -> Path:
+def next_free(name: str) -> Path:
     for number in itertools.count(1):
         folder = _RUNS / f"{name}-{number}"
         try:

@@ -17,6 +17,7 @@ class Stream(enum.IntEnum):
     EVALUATION = 2
     AGENT = 3
     GLOBAL = 4
+    WORKERS = 5
 
 
 def derived_seed(seed: int, stream: Stream, index: int = 0) -> int:
@@ -39,12 +40,16 @@ class GlobalRandomState(Stateful):
         np.random.set_state(state["numpy"])
 
 
+def seed_globally(seed: int) -> None:
+    random.seed(derived_seed(seed, Stream.GLOBAL))
+    np.random.seed(derived_seed(seed, Stream.GLOBAL, 1))
+
+
 @contextmanager
 def global_random_state(seed: int) -> Iterator[None]:
     """Seed `random` and `np.random` for this block only."""
     before = GlobalRandomState().get_state()
-    random.seed(derived_seed(seed, Stream.GLOBAL))
-    np.random.seed(derived_seed(seed, Stream.GLOBAL, 1))
+    seed_globally(seed)
     try:
         yield
     finally:

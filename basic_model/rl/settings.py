@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from utility.settings import SettingError, setting
+from utility.settings import setting
 
 
 @dataclass
@@ -47,11 +47,9 @@ class TrainSettings:
         at_most=1024,
         adjustable=True,
     )
-    workers: int = setting(0, "Processes that collect experience; only 0, the learner itself.", at_least=0)
-
-    def __post_init__(self) -> None:
-        if self.workers:
-            raise SettingError("train.workers", "This version has no rollout workers. Set train.workers to 0.")
+    workers: int = setting(
+        0, "Ray actors that each step `env.n_envs` copies; 0: this process does.", at_least=0, at_most=4096
+    )
 
     @property
     def horizon(self) -> int:

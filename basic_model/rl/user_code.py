@@ -5,13 +5,15 @@ import hashlib
 import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from utility.errors import suggest
+from utility.errors import InputError, suggest
 from utility.settings import SettingError
+
+_importing: list[str] = []
 
 
 def anchor_references(sections: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -36,6 +38,20 @@ def without_locations(sections: Mapping[str, Any]) -> dict[str, Any]:
     return stripped
 
 
+def with_files_moved(sections: Mapping[str, Any], moved: Callable[[Path], Path]) -> dict[str, Any]:
+    result = copy.deepcopy(dict(sections))
+    for _, holder, name in _references(result):
+        place, _, member = holder[name].rpartition(":")
+        holder[name] = f"{moved(Path(place))}:{member}" if place.endswith(".py") else holder[name]
+    return result
+
+
+def refuse_while_importing() -> None:
+    """A script that both defines an agent and trains it would start another run wherever it is imported."""
+    if _importing:
+        raise InputError(f"{_importing[-1]} trains as it is imported. Put that under `if __name__ == '__main__':`.")
+
+
 def load(reference: str, key: str) -> Any:
     """The class or function that `reference` names. Errors call it `key`."""
     module, name = load_module(reference, key)
@@ -53,7 +69,11 @@ def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
     if place.endswith(".py"):
         if not Path(place).is_file():
             raise SettingError(key, f"{key} names the file {place}, which doesn't exist. Give its path.")
-        return _import_file(Path(place).resolve()), name
+        _importing.append(Path(place).name)
+        try:
+            return _import_file(Path(place).resolve()), name
+        finally:
+            _importing.pop()
     try:
         return importlib.import_module(place), name
     except ModuleNotFoundError as error:

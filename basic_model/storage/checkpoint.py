@@ -99,8 +99,8 @@ class Checkpoint:
             )
         return manifest
 
-    def read(self, names: Iterable[str], with_bulk: bool = True) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        """Those of the named variables that it has, and its other state. Without `with_bulk`, bulk arrays are None."""
+    def read(self, names: Iterable[str] | None, with_bulk: bool = True) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """Its variables, or those of `names`, and its other state. Without `with_bulk`, bulk arrays are None."""
         listed = {
             name: digest for name, digest in self.manifest().get("files", {}).items() if with_bulk or name != BULK
         }
@@ -116,6 +116,7 @@ class Checkpoint:
         try:
             with self._literal_prefix() as prefix:
                 reader = tf.train.NewCheckpointReader(prefix)
+                names = sorted(reader.get_variable_to_shape_map()) if names is None else names
                 variables = {name: np.asarray(reader.get_tensor(name)) for name in names if reader.has_tensor(name)}
             return variables, self._read_state(listed)
         except (tf.errors.OpError, RuntimeError, IndexError, ValueError, FileNotFoundError) as error:

@@ -1,18 +1,29 @@
 """Writing TensorBoard event files."""
 
+import textwrap
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.text.summary_v2 import text_pb
+
+_BUCKETS = 30
 
 
-def open_writer(folder: Path, graph: tf.Graph) -> tf.summary.FileWriter:
+def open_writer(folder: Path, graph: tf.Graph | None = None) -> tf.summary.FileWriter:
     """A writer on a new event file, which starts with the graph."""
-    with graph.as_default():  # FileWriter refuses to be made in eager code
+    with (graph or tf.Graph()).as_default():  # FileWriter refuses to be made in eager code
         # TensorFlow names the file by the second, and would overwrite one opened in the same second.
         writer = tf.summary.FileWriter(str(folder), flush_secs=10, filename_suffix=f".{time.time_ns()}")
-    writer.add_event(tf.Event(wall_time=time.time(), graph_def=graph.as_graph_def(add_shapes=True).SerializeToString()))
+    if graph:
+        writer.add_event(
+            tf.Event(wall_time=time.time(), graph_def=graph.as_graph_def(add_shapes=True).SerializeToString())
+        )
     return writer
 
 
@@ -24,6 +35,27 @@ def merged(summaries: Sequence[tf.Tensor]) -> tf.Tensor:
 def write_scalars(writer: tf.summary.FileWriter, values: Mapping[str, float], step: int) -> None:
     scalars = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
     writer.add_summary(tf.Summary(value=scalars), step)
+
+
+def write_histograms(writer: tf.summary.FileWriter, values: Mapping[str, np.ndarray], step: int) -> None:
+    entries = []
+    for tag, value in values.items():
+        counts, edges = np.histogram(value.astype(float), _BUCKETS)
+        buckets = tf.HistogramProto(min=edges[0], max=edges[-1], num=value.size, bucket_limit=edges[1:], bucket=counts)
+        entries.append(tf.Summary.Value(tag=tag, histo=buckets))
+    writer.add_summary(tf.Summary(value=entries), step)
+
+
+def write_text(writer: tf.summary.FileWriter, tag: str, text: str, step: int) -> None:
+    """As a block of code, or TensorBoard would read it as Markdown."""
+    writer.add_summary(text_pb(tag, textwrap.indent(text, "    ")).SerializeToString(), step)
+
+
+def write_hyperparameters(writer: tf.summary.FileWriter, values: Mapping[str, Any]) -> None:
+    plain = {name: value if isinstance(value, int | float) else str(value) for name, value in values.items()}
+    writer.add_summary(
+        hparams_pb(plain, uuid.uuid5(uuid.NAMESPACE_URL, writer.get_logdir()).hex[:8]).SerializeToString()
+    )
 
 
 def forget_after(writer: tf.summary.FileWriter, step: int) -> None:

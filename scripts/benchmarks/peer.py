@@ -48,7 +48,8 @@ def ppo_arguments(agent: dict[str, Any]) -> dict[str, Any]:
 
 def replay_arguments(agent: dict[str, Any]) -> dict[str, Any]:
     return {
-        **{name: agent[name] for name in ("learning_rate", "buffer_size", "batch_size", "learning_starts", "gamma")},
+        **{name: agent[name] for name in ("buffer_size", "batch_size", "learning_starts", "gamma")},
+        "learning_rate": scheduled(agent["learning_rate"], agent["lr_decay"]),
         "train_freq": agent["n_steps"],
         "gradient_steps": int(agent["n_steps"] * agent["updates_per_step"]),
         "policy_kwargs": {"net_arch": agent["hidden"]},

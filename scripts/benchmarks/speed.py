@@ -63,6 +63,8 @@ def run(*command: str) -> Outcome:
 
 def resolved_json(name: str, steps: int | None = None) -> str:
     config = read_config(name, {"train.steps": steps, "train.log_every": min(steps // 5, 1000)} if steps else {})
+    if "return_steps" in config.data["agent"]:  # the peers are timed on plain DQN
+        config = config.overridden({"agent.return_steps": 1})
     return json.dumps(overrides.resolved(config, user_code.load(AGENTS[config.algorithm], "algorithm").Settings))
 
 

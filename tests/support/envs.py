@@ -1,5 +1,7 @@
+import contextlib
 import os
 import signal
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -117,6 +119,24 @@ class Wandering(gym.Env):
         return observation, np.nan if spoilt == "reward" else self.position[0], False, bool(self.left == 0), {}
 
 
+class Faulty(gym.Wrapper):
+    """While the file `fault` says `kill` or `raise`, a step does that. It is removed first, unless it says `always`."""
+
+    def __init__(self, env, fault):
+        super().__init__(env)
+        self.fault = Path(fault)
+
+    def step(self, action):
+        with contextlib.suppress(FileNotFoundError):
+            what = self.fault.read_text()
+            if what != "always":
+                self.fault.unlink()
+            if what == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            raise ArithmeticError("the simulator broke")
+        return self.env.step(action)
+
+
 class Tripwire(gym.Wrapper):
     """With TRIPWIRE=SIGNAL:N in the environment, signals its own process at the Nth step of all copies together."""
 
@@ -131,3 +151,10 @@ class Tripwire(gym.Wrapper):
 
 
 gym.register("RegisteredCounting-v0", Counting, kwargs={"lengths": [4]})
+
+
+class Drifting(Wandering):
+    """Its course doesn't depend on the actions."""
+
+    def step(self, action):
+        return super().step(0)

@@ -6,7 +6,7 @@ everything is derived from Philox's raw bits, which both executors agree on.
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -64,10 +64,16 @@ class RandomStream:
             return tf.math.top_k(_bits("permutation", [size], tf.int32), size).indices
 
 
-def reseed(session: tf.Session, variables: Iterable[tf.Variable], seed: int) -> None:
+def reseed(session: tf.Session, variables: Sequence[tf.Variable], seed: int) -> None:
     """Start those of `variables` that are draw sites again, from `seed`."""
-    sites = {id(site) for site in session.graph.get_collection(_SITES)}
-    assign_values(session, [(site, _first_counter(seed, site.op.name)) for site in variables if id(site) in sites])
+    counters = first_counters(variables, seed)
+    assign_values(session, [(site, counters[site.name]) for site in variables if site.name in counters])
+
+
+def first_counters(variables: Sequence[tf.Variable], seed: int) -> dict[str, np.ndarray]:
+    """The values with which the draw sites among `variables` start from `seed`, by name."""
+    sites = {id(site) for site in variables[0].graph.get_collection(_SITES)} if variables else set()
+    return {site.name: _first_counter(seed, site.op.name) for site in variables if id(site) in sites}
 
 
 def _first_counter(seed: int | None, site: str) -> np.ndarray:

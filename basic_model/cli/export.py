@@ -1,0 +1,19 @@
+"""Write a run's policy alone as a SavedModel."""
+
+import argparse
+
+import basic_model
+from utility.utils import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_dir", metavar="DIR", help="the run's folder")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="key.path=value", help="as where its code has moved"
+    )
+    parser.add_argument("--out", required=True, metavar="PATH", help="a new folder")
+    parser.add_argument("--best", action="store_true", help="the checkpoint that evaluated best, not the newest")
+
+
+def run(options: argparse.Namespace) -> None:
+    print(printable(basic_model.export(options.run_dir, options.out, options.overrides, best=options.best)))

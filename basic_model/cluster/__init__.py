@@ -1,0 +1,1 @@
+"""Everything that uses Ray: rollout workers and sweeps."""

@@ -1,0 +1,82 @@
+"""The trials of a sweep, and their ranking. Imports neither Ray nor TensorFlow."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from basic_model.rl.config import Overrides
+from utility.errors import InputError
+from utility.yaml_op import plain_data
+from utility.yaml_reader import parse_yaml
+
+MAX_TRIALS = 1000
+SEED = "train.seed"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`score` is the mean greedy return of its last checkpoint; None if it failed or hasn't finished."""
+
+    settings: dict[str, Any]
+    run_dir: Path
+    score: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """The trials that differ only in their seed."""
+
+    settings: dict[str, Any]
+    trials: list[Trial]
+
+    @property
+    def scores(self) -> list[float]:
+        return [trial.score for trial in self.trials if trial.score is not None]
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.scores) if self.scores else math.nan
+
+
+def read_grid(overrides: Overrides) -> dict[str, list[Any]]:
+    """The values of each key, from `['agent.gamma=0.9,0.99']` or `{'agent.gamma': [0.9, 0.99]}`."""
+    if isinstance(overrides, Mapping):
+        grid = {key: item if isinstance(item, list) else [item] for key, item in plain_data(overrides).items()}
+    else:
+        parts = [override.partition("=") for override in overrides]
+        grid = {key.strip(): parse_yaml(f"[{text}]", f"The override {key}")[0] for key, _, text in parts}
+    for key, values in grid.items():
+        if not values or len({json.dumps(value) for value in values}) < len(values):
+            raise InputError(f"{key} needs values that differ, with no spaces between: agent.gamma=0.9,0.99.")
+    if (count := math.prod(map(len, grid.values()))) > MAX_TRIALS:
+        raise InputError(f"That is {count:,} trials, and the limit is {MAX_TRIALS:,}. Sweep fewer values.")
+    return grid
+
+
+def trials_of(grid: Mapping[str, Sequence[Any]], folder: Path) -> list[Trial]:
+    combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    varied = [key for key in grid if len(grid[key]) > 1]
+    return [Trial(settings, folder / _folder_name({key: settings[key] for key in varied})) for settings in combinations]
+
+
+def ranked(trials: Sequence[Trial], grid: Mapping[str, Sequence[Any]]) -> list[Ranked]:
+    """From the highest mean score."""
+    groups: dict[str, Ranked] = {}
+    for trial in trials:
+        settings = {key: value for key, value in trial.settings.items() if key != SEED and len(grid[key]) > 1}
+        groups.setdefault(json.dumps(settings), Ranked(settings, [])).trials.append(trial)
+    return sorted(groups.values(), key=lambda group: math.inf if math.isnan(group.mean) else -group.mean)
+
+
+def _folder_name(settings: Mapping[str, Any]) -> str:
+    exact = "_".join(f"{key.rpartition('.')[2]}={value}" for key, value in settings.items()) or "trial"
+    safe = re.sub(r"[^\w.=+-]+", "-", exact)[:120]
+    return exact if safe == exact else f"{safe}-{hashlib.sha256(exact.encode()).hexdigest()[:6]}"

@@ -1,0 +1,103 @@
+"""A rollout worker: some environments, and a copy of the policy. It runs as a Ray actor."""
+
+import tempfile
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from utility.quiet_import import import_tensorflow
+
+import_tensorflow()  # first, or every worker would print its start-up lines
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.cluster.code_bundle import CodeBundle
+from basic_model.rl import assembly
+from basic_model.rl.agent import Agent
+from basic_model.rl.batch import Batch
+from basic_model.rl.collector import LocalCollector
+from basic_model.rl.config import Config
+from basic_model.rl.environments import Environments, Episode
+from basic_model.rl.seeds import Stream, derived_seed, seed_globally
+from utility.errors import InputError
+from utility.run_avg import RunningMeanStd
+from utility.tf_utils.functions import Function
+from utility.tf_utils.randomness import first_counters
+
+
+@dataclass
+class Report:
+    """`seen` holds the moments of the new observations, and `state` is the worker's `LocalCollector`'s."""
+
+    state: dict[str, Any]
+    seen: dict[str, RunningMeanStd]
+    warnings: list[str]
+    batch: Batch | None = None
+    episodes: list[Episode] | None = None
+    seconds: float = 0.0
+
+
+class Worker:
+    """Its random draws start from the run's seed, its number and the step, so its environments are all its state."""
+
+    def prepare(self, code: CodeBundle, number: int, state: Any, step: int) -> Report:
+        """Put its environments in `state`, or else start new ones."""
+        self._folder, self._number = tempfile.TemporaryDirectory(), number
+        config = Config(code.unpack(Path(self._folder.name))).overridden({"train.threads": 1})
+        self._seed, count = config.train.seed, config.env.n_envs
+        seed_globally(self._round_seed(step))
+        with warnings.catch_warnings(record=True) as caught:
+            try:
+                environments = Environments(config.env, count, number * count)
+                self._agent = assembly.build_agent(assembly.agent_class(config), config, environments)
+            except (ImportError, OSError, InputError) as error:
+                raise InputError(
+                    f"A worker can't make the environment or the agent: {error}\nWorkers get the Python files that "
+                    "the config names and those that they import. Install packages and data on every node."
+                ) from None
+            self._prepare_loading(self._agent)
+            self._collector = LocalCollector(environments, self._agent._actor, self._seed)
+            if state is not None:
+                self._collector.set_state(state)
+                self._collector.resume(step)
+            else:
+                self._collector.start(restart_at=step or None)
+        return self._report([str(item.message) for item in caught if "put back" in str(item.message)])
+
+    def collect(self, weights: list[np.ndarray], statistics: Any, n_steps: int, step: int) -> Report:
+        start, seed = time.perf_counter(), self._round_seed(step)
+        counters = first_counters(self._variables, seed)
+        self._load(
+            *(counters.get(variable.name, value) for variable, value in zip(self._variables, weights, strict=True))
+        )
+        if normalizer := self._agent.observation_normalizer:
+            normalizer.set_state(statistics)
+        seed_globally(seed)
+        collected = self._collector.collect(n_steps, lambda: False)
+        report = self._report([])
+        assert collected
+        report.batch, report.episodes, report.seconds = *collected, time.perf_counter() - start
+        return report
+
+    def close(self) -> None:
+        self._collector.environments.close()
+        self._folder.cleanup()
+
+    def _prepare_loading(self, agent: Agent) -> None:
+        self._variables = agent._policy_variables()
+        with agent.graph.as_default():
+            values = [tf.placeholder(variable.dtype, variable.shape) for variable in self._variables]
+            stores = tf.group([variable.assign(value) for variable, value in zip(self._variables, values, strict=True)])
+        self._load = Function(values, [], [stores], session=agent.sess)
+        if agent.observation_normalizer:
+            agent.observation_normalizer.take_seen()
+
+    def _report(self, messages: list[str]) -> Report:
+        normalizer = self._agent.observation_normalizer
+        return Report(self._collector.get_state(), normalizer.take_seen() if normalizer else {}, messages)
+
+    def _round_seed(self, step: int) -> int:
+        return derived_seed(derived_seed(self._seed, Stream.WORKERS, self._number), Stream.WORKERS, step)

@@ -1,0 +1,81 @@
+"""`sweep`: a run for every combination of some settings."""
+
+import functools
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+from basic_model import runs
+from basic_model.cluster.grid import Ranked, Trial, ranked, read_grid, trials_of
+from basic_model.rl import run_folder, user_code
+from basic_model.rl.config import ConfigSource, Overrides, read_config
+from utility.errors import InputError
+from utility.extras import import_extra
+from utility.files import StrPath, replace_text
+from utility.folder_lock import lock_folder
+from utility.quiet_import import import_tensorflow
+
+RECORD = "sweep.json"
+
+_log = logging.getLogger(__name__)
+
+
+def sweep(
+    config: ConfigSource, overrides: Overrides, *, run_dir: StrPath | None = None, address: str | None = None
+) -> list[Ranked]:
+    """Train every combination, such as of `['agent.gamma=0.9,0.99', 'train.seed=0,1']`, and rank them over seeds.
+
+    A trial that fails doesn't stop the rest. The same call on the same `run_dir` goes on where it was stopped.
+    """
+    grid = read_grid(overrides)
+    base = read_config(config, {key: values[0] for key, values in grid.items()})
+    import_extra("ray", "ray")
+    _check_every_trial(base.data, grid)
+    folder = run_folder.next_free(f"{runs.name_of(config)}-sweep") if run_dir is None else Path(run_dir).expanduser()
+    lock = lock_folder(folder)
+    try:
+        _claim(folder, {"config": base.data, "grid": grid})
+        from basic_model.cluster.tuning import run_trials
+
+        trials = trials_of(grid, folder.absolute())
+        _log.info("Sweeping %d trials in %s. If it is stopped, go on with the same --run-dir.", len(trials), folder)
+        return ranked(run_trials(trials, functools.partial(_run_trial, base.data, Path.cwd()), address), grid)
+    finally:
+        lock.release()
+
+
+def _check_every_trial(sections: dict[str, Any], grid: dict[str, list[Any]]) -> None:
+    configs = [read_config(sections, trial.settings) for trial in trials_of(grid, Path())]
+    user_code.make_importable(Path.cwd())
+    import_tensorflow()
+    from basic_model.rl import assembly
+
+    for config in configs:
+        config.parse(assembly.agent_class(config).Settings, "agent")
+
+
+def _claim(folder: Path, record: dict[str, Any]) -> None:
+    text = json.dumps(record, indent=1, sort_keys=True) + "\n"
+    if (folder / run_folder.RECORD).exists() or ((folder / RECORD).exists() and (folder / RECORD).read_text() != text):
+        raise InputError(
+            f"{folder} holds a run or another sweep. Repeat that one's arguments, or choose another folder."
+        )
+    replace_text(folder / RECORD, text)
+
+
+def _run_trial(sections: dict[str, Any], working_directory: Path, trial: Trial) -> float:
+    if not (trial.run_dir.parent / RECORD).exists():
+        raise InputError(f"This node can't see {trial.run_dir.parent}. Put the sweep on a disk that all nodes share.")
+    user_code.make_importable(working_directory)
+    if (trial.run_dir / run_folder.CONFIG).exists():
+        runs.resume(trial.run_dir)
+    else:
+        run_folder.clear_unstarted(trial.run_dir)
+        runs.train(sections, {"train.threads": 1, **trial.settings}, run_dir=trial.run_dir)
+    episodes = run_folder.stored_config(trial.run_dir).train.eval_episodes
+    score = runs.evaluate(trial.run_dir, episodes=episodes).mean_return
+    from basic_model.rl.reports import write_sweep_score
+
+    write_sweep_score(trial.run_dir, score)
+    return score

@@ -1,0 +1,101 @@
+"""Learning curves as a picture."""
+
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from basic_model.rl import run_folder
+from basic_model.rl.config import dotted
+from utility.errors import InputError, suggest
+from utility.extras import import_extra
+from utility.files import StrPath, replacing
+from utility.utils import printable
+
+_POINTS = 100
+_AXES = {"steps": ("step", "Environment steps"), "time": ("time/seconds", "Seconds")}
+_OF_NO_EFFECT = ("seed", "log_every", "save_every", "keep", "eval_every", "eval_episodes", "threads")
+
+
+def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps", y: str = "episode/return") -> Path:
+    """Draw the column `y` of the runs, or of all runs under these folders, to a .png or .svg file.
+
+    Seeds of one config give one line, their mean, in a band from the lowest to the highest. Each environment
+    gets a panel.
+    """
+    path = Path(out).expanduser()
+    if path.suffix.lower() not in (".png", ".svg") or x not in _AXES or not run_dirs:
+        raise InputError(f"A plot takes runs, an x of steps or time, and a .png or .svg file; not {x} and {path}.")
+    panels: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
+    for run in dict.fromkeys(run for folder in run_dirs for run in _runs_in(Path(folder).expanduser())):
+        settings = dotted(run_folder.stored_config(run).data)
+        kept = {key: value for key, value in settings.items() if key.removeprefix("train.") not in _OF_NO_EFFECT}
+        panels[settings["env.name"].rpartition(":")[2]][json.dumps(kept)].append(_curve(run, _AXES[x][0], y))
+
+    figures: Any = import_extra("matplotlib.figure", "plot")
+    columns = min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    figure = figures.Figure((max(4.6 * columns, 7), 3.5 * rows + 0.5), layout="constrained")
+    for number, (title, groups) in enumerate(sorted(panels.items()), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        _draw(axes, groups)
+        axes.set(title=_as_text(title), xlabel=_AXES[x][1], ylabel=_as_text(y))
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=110)
+    return path
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    runs = sorted(file.parent.resolve() for file in folder.rglob(run_folder.RECORD)) if folder.is_dir() else []
+    if not runs:
+        raise InputError(f"{folder} holds no run. Give the folder that `train` printed, or one above it.")
+    return runs
+
+
+def _curve(run: Path, x: str, y: str) -> np.ndarray:
+    """Of shape [2, points]. A row without a time, as that of an evaluation may be, has that of the row before."""
+    table = run / "log.txt"
+    lines = table.read_text("utf-8-sig", "replace").splitlines() if table.exists() else []
+    reader, points, position = csv.DictReader(lines, dialect=csv.excel_tab), [], "0"
+    for row in reader:
+        position = row.get(x) or position
+        if row.get(y):
+            points.append((float(position), float(row[y])))
+    if not points:
+        raise InputError(f"{table} has no values of {y!r} yet. {suggest(y, set(reader.fieldnames or ()) - {y})}")
+    return np.transpose(points)
+
+
+def _draw(axes: Any, groups: Mapping[str, list[np.ndarray]]) -> None:
+    settings = [json.loads(key) for key in groups]
+    for own, curves in zip(settings, groups.values(), strict=True):
+        grid = np.linspace(max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves), _POINTS)
+        values = np.array([np.interp(grid, *_thinned(curve)) for curve in curves])
+        label = _as_text(f"{_label(own, settings)} ({len(curves)} seed{'s' * (len(curves) > 1)})")
+        (line,) = axes.plot(grid, values.mean(0), label=label, marker="o" if grid[0] == grid[-1] else None)
+        axes.fill_between(grid, values.min(0), values.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.grid(alpha=0.3)
+    axes.ticklabel_format(axis="x", scilimits=(-3, 5))
+    axes.legend(fontsize="small")
+
+
+def _thinned(curve: np.ndarray) -> np.ndarray:
+    """The means of neighbouring points, so that a long run isn't drawn from a few noisy ones."""
+    return np.transpose([part.mean(1) for part in np.array_split(curve, min(curve.shape[1], _POINTS), axis=1)])
+
+
+def _label(own: Mapping[str, Any], everyone: list[dict[str, Any]]) -> str:
+    """The agent, and what tells these settings from others of that agent."""
+    rivals = [other for other in everyone if other["agent.algorithm"] == own["agent.algorithm"]]
+    differing = [key for key in own if any(other.get(key) != own[key] for other in rivals)]
+    return " ".join(
+        [own["agent.algorithm"].rpartition(":")[2], *(f"{key.partition('.')[2]}={own[key]}" for key in differing)]
+    )
+
+
+def _as_text(text: str) -> str:
+    return printable(text).replace("$", r"\$").lstrip("_")  # or Matplotlib reads a formula, or hides the label

@@ -1,0 +1,59 @@
+"""TensorBoard on some runs, for this machine only."""
+
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from utility.errors import InputError
+from utility.files import StrPath
+
+HOST = "127.0.0.1"
+USUAL_PORT = 6006
+
+
+@contextmanager
+def board(*run_dirs: StrPath, port: int | None = None) -> Iterator[str]:
+    """Serve the runs, or folders of runs, for the length of the block. Yields the address."""
+    folders = [Path(item).expanduser() for item in run_dirs]
+    for folder in folders:
+        if not folder.is_dir() or not any(folder.rglob("*tfevents*")):
+            raise InputError(f"{folder} holds no TensorBoard events. Give the folder of a run, or one above it.")
+    port = _free_port(port)
+    with tempfile.TemporaryDirectory() as links, tempfile.TemporaryFile("w+") as output:
+        for number, folder in enumerate(dict.fromkeys(folder.resolve() for folder in folders), 1):
+            link = Path(links, folder.name)  # links, as its own list of folders can't hold a comma or a colon
+            (link.with_name(f"{link.name} ({number})") if link.exists() else link).symlink_to(folder)
+        # Its fast loader would show the steps that a resumed run has taken back.
+        options = [f"--logdir={links}", f"--host={HOST}", f"--port={port}", "--load_fast=false"]
+        with subprocess.Popen(
+            [sys.executable, "-m", "tensorboard.main", *options], stdout=output, stderr=output
+        ) as server:
+            try:
+                while not _is_listening(port):
+                    if server.poll() is not None:
+                        output.seek(0)
+                        raise RuntimeError(f"TensorBoard didn't start:\n{output.read()}")
+                    time.sleep(0.1)
+                yield f"http://{HOST}:{port}/"
+            finally:
+                server.terminate()
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in (USUAL_PORT, 0) if wanted is None else (wanted,):
+        try:
+            with socket.create_server((HOST, port)) as probe:
+                return probe.getsockname()[1]
+        except (OSError, OverflowError):
+            continue
+    raise InputError(f"Port {wanted} is taken or not allowed. Choose another, or leave it out.")
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0

@@ -1,0 +1,70 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from basic_model import InputError, export, load_policy, train
+from basic_model.rl.agents import AGENTS
+from tests.support.runs import config
+
+# It can't import our packages, and feeds a recurrent policy its own state.
+CONSUMER = """
+import pickle, sys
+sys.modules.update(basic_model=None, utility=None)
+import numpy as np, tensorflow as tf
+actions = {}
+for path, steps in pickle.load(sys.stdin.buffer).items():
+    model = tf.saved_model.load(path)
+    policy, actions[path] = model.signatures["serving_default"], []
+    spec = policy.structured_input_signature[1].get("state")
+    memory = {"state": tf.zeros([5, spec.shape[1]])} if spec else {}
+    for step in steps:
+        result = policy(**(step if isinstance(step, dict) else {"observation": step}), **memory)
+        memory = {"state": result["next_state"]} if spec else {}
+        actions[path].append(result["action"].numpy())
+pickle.dump(actions, sys.stdout.buffer)
+"""
+UNTRAINED = {"learning_starts": 1000}
+RUNS = {
+    "ppo": (
+        {"actions": "multi_discrete", "observations": "dict", "offset": 1000},
+        {"memory": 4, "n_epochs": 1, "sequence_length": 1},
+    ),
+    "dqn": ({"observations": "frames"}, {"noisy": True, **UNTRAINED}),
+    "sac": ({"actions": "box", "offset": 1000}, UNTRAINED),
+    "td3": ({"actions": "box", "observations": "discrete"}, UNTRAINED),
+    "trpo": ({"actions": "multi_binary"}, {}),
+    "acktr": ({"actions": "box", "offset": 1000}, {"ema_decay": 0.9}),
+}
+
+
+def observations(space, offset):
+    def one():
+        sample = space.sample()
+        return sample | {"sign": sample["sign"] + offset} if isinstance(sample, dict) else sample + offset
+
+    rows = [one() for _ in range(5)]
+    return (
+        {key: np.array([row[key] for row in rows]) for key in rows[0]} if isinstance(rows[0], dict) else np.array(rows)
+    )
+
+
+def test_each_agents_export_gives_its_actions_in_a_process_without_us(tmp_path):
+    inputs, expected = {}, {}
+    for name in AGENTS:
+        kwargs, settings = RUNS[name]
+        env, agent = {"kwargs": kwargs, "normalize": True}, {"hidden": [8], "n_steps": 16, **settings}
+        run = train(config("Matching", name, env, agent, steps=64), run_dir=tmp_path / name).run_dir
+        path = str(export(run, tmp_path / "exports" / name))
+        with load_policy(run) as policy:
+            policy.observation_space.seed(0)
+            inputs[path] = [observations(policy.observation_space, kwargs.get("offset", 0)) for _ in range(4)]
+            expected[path] = [policy.act(step) for step in inputs[path]]
+    done = subprocess.run([sys.executable, "-c", CONSUMER], input=pickle.dumps(inputs), capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    for path, actions in pickle.loads(done.stdout).items():
+        np.testing.assert_allclose(actions, expected[path], atol=1e-5, err_msg=path, strict=True)
+    with pytest.raises(InputError, match="exists already"):
+        export(run, path)

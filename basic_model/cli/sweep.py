@@ -1,6 +1,8 @@
 """Train every combination of some settings on Ray Tune, and rank them over seeds."""
 
 import argparse
+import sys
+from contextlib import redirect_stdout
 
 import basic_model
 from basic_model.cli.terminal import add_address, print_table
@@ -14,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    groups = basic_model.sweep(options.config, options.overrides, run_dir=options.run_dir, address=options.address)
+    with redirect_stdout(sys.stderr):  # what the trials print must not get into the table
+        groups = basic_model.sweep(options.config, options.overrides, run_dir=options.run_dir, address=options.address)
     rows: list[tuple[object, ...]] = [("Rank", *groups[0].settings, "Mean return", "Seeds")]
     for rank, group in enumerate(groups, 1):
         seeds = " ".join("failed" if trial.score is None else f"{trial.score:.5g}" for trial in group.trials)

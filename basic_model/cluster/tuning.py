@@ -15,6 +15,7 @@ from utility.extras import import_extra
 _SWITCHES = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
 }
 
@@ -50,6 +51,7 @@ def run_trials(trials: Sequence[Trial], run: Callable[[Trial], float], address: 
         tune.Tuner(
             trainable,
             param_space={"index": tune.grid_search(list(done))},
+            tune_config=tune.TuneConfig(reuse_actors=True),  # or each trial would import TensorFlow again
             run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[Notes()]),
         ).fit()
     return list(done.values())

@@ -76,6 +76,6 @@ def test_without_ray_only_what_needs_it_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(InputError, match=r"pip install '\.\[ray\]'"):
         train(config(workers=1), run_dir=tmp_path / "workers")
-    with pytest.raises(InputError, match="Add train.workers"):
+    with pytest.raises(InputError, match=r"Add train\.workers"):
         train(config(), run_dir=tmp_path / "address", address="127.0.0.1:1")
     assert train(config(), run_dir=tmp_path / "plain").finished

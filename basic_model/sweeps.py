@@ -37,7 +37,9 @@ def sweep(
     try:
         _claim(folder, {"config": base.data, "grid": grid})
         from basic_model.cluster.tuning import run_trials
+        from basic_model.rl.reports import write_sweep_columns
 
+        write_sweep_columns(folder, grid)
         trials = trials_of(grid, folder.absolute())
         _log.info("Sweeping %d trials in %s. If it is stopped, go on with the same --run-dir.", len(trials), folder)
         return ranked(run_trials(trials, functools.partial(_run_trial, base.data, Path.cwd()), address), grid)

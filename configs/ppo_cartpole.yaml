@@ -15,4 +15,6 @@ agent:
   clip_decay: linear
 train:
   steps: 1e5
+  log_every: 2048
+  save_every: 5e4
   threads: 1

@@ -137,6 +137,8 @@ def parse_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
         cause = ", ".join(filter(None, [error.context, error.problem]))
         if "'\\t'" in cause:
             cause = "a tab; YAML takes only spaces for indenting and separating"
+        elif "'`'" in cause:
+            cause = "a backtick; if this was pasted from a page, remove the ``` lines around it"
         elif "mapping values are not allowed" in cause:
             cause += "; check the indentation, and that each colon on this line and the last has a space after it"
         elif error.context_mark and error.context_mark.line != line:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,12 @@ def write_row(agent: Agent, row: Row, step: int) -> None:
 def write_config(agent: Agent, sections: Mapping[str, Any], step: int) -> None:
     summaries.write_text(agent.writer, "config", to_yaml(sections), step)
     summaries.write_hyperparameters(agent.writer, dotted(sections))
+
+
+def write_sweep_columns(folder: Path, keys: Iterable[str]) -> None:
+    with closing(summaries.open_writer(folder)) as writer:
+        settings = dict.fromkeys(".".join(key.split(".")[:2]) for key in keys)
+        summaries.write_experiment(writer, list(settings), ["sweep/return", "episode/return"])
 
 
 def write_sweep_score(run_dir: Path, score: float) -> None:

@@ -2,14 +2,13 @@
 
 import textwrap
 import time
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.hparams.summary_v2 import HParam, Metric, hparams_config_pb, hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 
 _BUCKETS = 30
@@ -42,7 +41,7 @@ def write_histograms(writer: tf.summary.FileWriter, values: Mapping[str, np.ndar
     for tag, value in values.items():
         counts, edges = np.histogram(value.astype(float), _BUCKETS)
         buckets = tf.HistogramProto(min=edges[0], max=edges[-1], num=value.size, bucket_limit=edges[1:], bucket=counts)
-        entries.append(tf.Summary.Value(tag=tag, histo=buckets))
+        entries.append(tf.Summary.Value(tag=f"weights/{tag}", histo=buckets))
     writer.add_summary(tf.Summary(value=entries), step)
 
 
@@ -52,10 +51,15 @@ def write_text(writer: tf.summary.FileWriter, tag: str, text: str, step: int) ->
 
 
 def write_hyperparameters(writer: tf.summary.FileWriter, values: Mapping[str, Any]) -> None:
+    folder = Path(writer.get_logdir())
     plain = {name: value if isinstance(value, int | float) else str(value) for name, value in values.items()}
-    writer.add_summary(
-        hparams_pb(plain, uuid.uuid5(uuid.NAMESPACE_URL, writer.get_logdir()).hex[:8]).SerializeToString()
-    )
+    writer.add_summary(hparams_pb(plain, f"{folder.parent.name}/{folder.name}").SerializeToString())
+
+
+def write_experiment(writer: tf.summary.FileWriter, hyperparameters: Sequence[str], metrics: Sequence[str]) -> None:
+    """The columns of the HParams tab, for the runs below the writer's folder."""
+    columns = hparams_config_pb(list(map(HParam, hyperparameters)), list(map(Metric, metrics)))
+    writer.add_summary(columns.SerializeToString())
 
 
 def forget_after(writer: tf.summary.FileWriter, step: int) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,9 +38,9 @@ def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps"
         panels[settings["env.name"].rpartition(":")[2]][json.dumps(kept)].append(_curve(run, _AXES[x][0], y))
 
     figures: Any = import_extra("matplotlib.figure", "plot")
-    columns = min(len(panels), 3)
+    columns = math.ceil(math.sqrt(len(panels)))
     rows = -(-len(panels) // columns)
-    figure = figures.Figure((max(4.6 * columns, 7), 3.5 * rows + 0.5), layout="constrained")
+    figure = figures.Figure((max(5 * columns, 7), 2.8 * rows + 0.8), layout="constrained")
     for number, (title, groups) in enumerate(sorted(panels.items()), 1):
         axes = figure.add_subplot(rows, columns, number)
         _draw(axes, groups)
@@ -79,7 +80,11 @@ def _draw(axes: Any, groups: Mapping[str, list[np.ndarray]]) -> None:
         (line,) = axes.plot(grid, values.mean(0), label=label, marker="o" if grid[0] == grid[-1] else None)
         axes.fill_between(grid, values.min(0), values.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
     axes.grid(alpha=0.3)
-    axes.ticklabel_format(axis="x", scilimits=(-3, 5))
+    ends = [line.get_xdata()[-1] for line in axes.lines]
+    if max(ends) >= 5 * min(ends) > 0:  # or the short runs would be a smear
+        axes.set_xscale("log")
+    else:
+        axes.ticklabel_format(axis="x", scilimits=(-3, 5))
     axes.legend(fontsize="small")
 
 

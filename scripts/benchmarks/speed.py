@@ -62,7 +62,8 @@ def run(*command: str) -> Outcome:
 
 
 def resolved_json(name: str, steps: int | None = None) -> str:
-    config = read_config(name, {"train.steps": steps, "train.log_every": min(steps // 5, 1000)} if steps else {})
+    config = read_config(name, {"train.steps": steps} if steps else {})
+    config = config.overridden({"train.log_every": min(config.train.steps // 5, config.train.log_every)})
     if "return_steps" in config.data["agent"]:  # the peers are timed on plain DQN
         config = config.overridden({"agent.return_steps": 1})
     return json.dumps(overrides.resolved(config, user_code.load(AGENTS[config.algorithm], "algorithm").Settings))

@@ -45,6 +45,7 @@ def test_an_interrupted_sweep_goes_on_past_a_failure_and_ranks_over_seeds(tmp_pa
     assert evaluate(trial).step == 320
     assert curves(trial)["sweep/return"] == [(320, 8)]
     assert EventAccumulator(str(trial)).Reload().PluginTagToContent("hparams")
+    assert EventAccumulator(str(tmp_path)).Reload().PluginTagToContent("hparams")
     with pytest.raises(InputError, match="another sweep"):
         sweep(tmp_path / "config.yaml", ["train.seed=5,6"], run_dir=tmp_path)
 

@@ -156,7 +156,7 @@ def _has_value(leaf: Any) -> bool:
 def _as_tensor(output: Any) -> tf.Tensor:
     if not hasattr(output, "graph"):
         raise InputError(f"An output must be a tensor, variable or op, but got {output!r}.")
-    with output.graph.as_default():
+    with output.graph.as_default(), tf.name_scope(f"{output.op.name}/"):  # a variable is read beside itself
         return tf.convert_to_tensor(output)
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,13 @@ def _is_same(one: Any, other: Any) -> bool:
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
         return len(one) == len(other) and all(map(_is_same, one, other))
     if inspect.isfunction(one) and inspect.isfunction(other):  # a lambda is made anew each time that its line runs
-        return one.__code__ is other.__code__
+        return one.__code__ is other.__code__ and _is_same(_captured(one), _captured(other))
+    if isinstance(one, partial) and isinstance(other, partial):
+        return _is_same([one.func, one.args, one.keywords], [other.func, other.args, other.keywords])
     if type(one) is type(other) and hasattr(one, "get_config"):  # and so is an initializer
         return not isinstance(one, type) and _is_same(one.get_config(), other.get_config())
     return bool(np.array_equal(one, other) if isinstance(one, np.ndarray) else one == other)
+
+
+def _captured(function: Any) -> list[Any]:
+    return [function.__defaults__, function.__kwdefaults__, inspect.getclosurevars(function).nonlocals]

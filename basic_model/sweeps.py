@@ -29,32 +29,34 @@ def sweep(
     A trial that fails doesn't stop the rest. The same call on the same `run_dir` goes on where it was stopped.
     """
     grid = read_grid(overrides)
-    base = read_config(config, {key: values[0] for key, values in grid.items()})
     import_extra("ray", "ray")
-    _check_every_trial(base.data, grid)
+    sections = _checked_sections(config, grid)
     folder = run_folder.next_free(f"{runs.name_of(config)}-sweep") if run_dir is None else Path(run_dir).expanduser()
     lock = lock_folder(folder)
     try:
-        _claim(folder, {"config": base.data, "grid": grid})
+        _claim(folder, sections)
         from basic_model.cluster.tuning import run_trials
         from basic_model.rl.reports import write_sweep_columns
 
         write_sweep_columns(folder, grid)
         trials = trials_of(grid, folder.absolute())
-        _log.info("Sweeping %d trials in %s. If it is stopped, go on with the same --run-dir.", len(trials), folder)
-        return ranked(run_trials(trials, functools.partial(_run_trial, base.data, Path.cwd()), address), grid)
+        _log.info("Sweeping %d trials. If it is stopped, repeat it with --run-dir %s", len(trials), folder)
+        return ranked(run_trials(trials, functools.partial(_run_trial, sections, Path.cwd()), address), grid)
     finally:
         lock.release()
 
 
-def _check_every_trial(sections: dict[str, Any], grid: dict[str, list[Any]]) -> None:
-    configs = [read_config(sections, trial.settings) for trial in trials_of(grid, Path())]
+def _checked_sections(source: ConfigSource, grid: dict[str, list[Any]]) -> dict[str, Any]:
+    """Each trial's config, by the name of its folder."""
+    trials = trials_of(grid, Path())
+    configs = {trial.run_dir.name: read_config(source, {"train.threads": 1, **trial.settings}) for trial in trials}
     user_code.make_importable(Path.cwd())
     import_tensorflow()
     from basic_model.rl import assembly
 
-    for config in configs:
+    for config in configs.values():
         config.parse(assembly.agent_class(config).Settings, "agent")
+    return {name: config.data for name, config in configs.items()}
 
 
 def _claim(folder: Path, record: dict[str, Any]) -> None:
@@ -74,7 +76,7 @@ def _run_trial(sections: dict[str, Any], working_directory: Path, trial: Trial) 
         runs.resume(trial.run_dir)
     else:
         run_folder.clear_unstarted(trial.run_dir)
-        runs.train(sections, {"train.threads": 1, **trial.settings}, run_dir=trial.run_dir)
+        runs.train(sections[trial.run_dir.name], run_dir=trial.run_dir)
     episodes = run_folder.stored_config(trial.run_dir).train.eval_episodes
     score = runs.evaluate(trial.run_dir, episodes=episodes).mean_return
     from basic_model.rl.reports import write_sweep_score

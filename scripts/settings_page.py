@@ -32,7 +32,7 @@ def table(cls: type, names: Iterable[str]) -> str:
     for name in names:
         declared = declaration(cls, name)
         bounds = [
-            f"{word} {declared[key]:g}"
+            f"{word} {declared[key]:,}"
             for word in ("at least", "above", "at most", "below")
             if declared.get(key := word.replace(" ", "_")) is not None
         ]

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from utility.garbage import collection_paused
 
@@ -15,8 +16,21 @@ _CHATTER = re.compile(rb"^(WARNING: All log messages before absl::|I0000 ).*\n",
 
 def import_tensorflow() -> None:
     if "tensorflow" not in sys.modules:
-        with _without_chatter(), collection_paused():
+        with _without_chatter(), _without_keras(), collection_paused():
             importlib.import_module("tensorflow")
+
+
+@contextmanager
+def _without_keras() -> Iterator[None]:
+    """TensorFlow loads Keras if it can, and Keras loads pandas and Matplotlib. `tf.keras` still does on first use."""
+    name = "keras.src.optimizers"
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(name, None)
+    try:
+        yield
+    finally:
+        if modules.get(name) is None:
+            modules.pop(name, None)
 
 
 @contextmanager

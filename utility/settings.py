@@ -100,6 +100,8 @@ def describe_kind(kind: Any) -> str:
         return " or ".join(map(describe_kind, arguments))
     if origin is Literal:
         return " or ".join(map(str, arguments))
+    if origin is tuple and Ellipsis not in arguments:
+        return f"[{', '.join(map(describe_kind, arguments))}]"
     if (origin or kind) in (list, tuple, Sequence):
         return "a list" + (
             f", each item {describe_kind(arguments[0])}" if arguments and arguments[0] is not Any else ""

@@ -110,7 +110,9 @@ class RayCollector(Collector):
                 return
             # They reserve no CPU: a slow simulator mostly waits, and after a loss all must fit on the nodes left.
             self._actors[number] = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Worker).remote()
-            pending[self._actors[number].prepare.remote(self._code, number, states[number], self.step)] = number
+            pending[
+                self._actors[number].prepare.remote(self._code, number, states[number], self.step, failures[number])
+            ] = number
 
         for number in range(len(states)):
             ask(number)

@@ -43,8 +43,8 @@ class Report:
 class Worker:
     """Its random draws start from the run's seed, its number and the step, so its environments are all its state."""
 
-    def prepare(self, code: CodeBundle, number: int, state: Any, step: int) -> Report:
-        """Put its environments in `state`, or else start new ones."""
+    def prepare(self, code: CodeBundle, number: int, state: Any, step: int, failures: int) -> Report:
+        """Put its environments in `state`, or else start new ones, on other seeds after each failure."""
         self._folder, self._number = tempfile.TemporaryDirectory(), number
         config = Config(code.unpack(Path(self._folder.name))).overridden({"train.threads": 1})
         self._seed, count = config.train.seed, config.env.n_envs
@@ -54,6 +54,8 @@ class Worker:
                 environments = Environments(config.env, count, number * count)
                 self._agent = assembly.build_agent(assembly.agent_class(config), config, environments)
             except (ImportError, OSError, InputError) as error:
+                if failures:  # it has worked before, so it may again
+                    raise
                 raise InputError(
                     f"A worker can't make the environment or the agent: {error}\nWorkers get the Python files that "
                     "the config names and those that they import. Install packages and data on every node."
@@ -64,7 +66,7 @@ class Worker:
                 self._collector.set_state(state)
                 self._collector.resume(step)
             else:
-                self._collector.start(restart_at=step or None)
+                self._collector.start(restart_at=step + failures if failures else None)
         return self._report([str(item.message) for item in caught if "put back" in str(item.message)])
 
     def collect(self, weights: list[np.ndarray], statistics: Any, n_steps: int, step: int) -> Report:

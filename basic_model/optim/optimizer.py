@@ -33,6 +33,8 @@ class Optimizer:
         devices: Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
+        for key in {"precision", "weight_norm"} & settings.keys():
+            raise InputError(f"{key} changes how layers are built, so it goes in the module's args, not to Optimizer.")
         given = {"epsilon": eps, "clip_norm": clip or None, "wd": wd, "optimizer": opt, "wd_pattern": wd_pattern}
         self._settings = parse_settings(
             OptimizerSettings, {**given, "learning_rate": None if tf.is_tensor(lr) else lr, **settings}

@@ -21,6 +21,7 @@ class Batch:
     truncated: np.ndarray
     extras: dict[str, np.ndarray] = field(default_factory=dict)
     state: np.ndarray | None = None  # of a recurrent policy, before each step
+    starts: np.ndarray | None = None  # whether a step is the first of its episode, as also after a restart
 
     @property
     def size(self) -> int:

@@ -41,11 +41,12 @@ class LocalCollector(Collector):
     environments: Environments
     policy_state: np.ndarray | None
     steps_taken: list[list[Any]]
+    first_starts: list[bool]  # whether each environment began an episode with the first of those
 
     def __init__(self, environments: Environments, actor: Actor, seed: int) -> None:
         self.environments, self.n_envs = environments, len(environments.members)
         self.policy_state = actor.initial_state(len(environments.members))
-        self.steps_taken = []
+        self.steps_taken, self.first_starts = [], []
         self._actor, self._seed = actor, seed
 
     def start(self, restart_at: int | None = None) -> None:
@@ -62,6 +63,8 @@ class LocalCollector(Collector):
     def collect(self, n_steps: int, should_stop: Callable[[], bool]) -> tuple[Batch, list[Episode]] | None:
         actor, environments = self._actor, self.environments
         observation = actor.perceive(environments.observations())
+        if not self.steps_taken:
+            self.first_starts = [not member.length for member in environments.members]
         while len(self.steps_taken) < n_steps:
             if should_stop():
                 return None
@@ -92,4 +95,5 @@ class LocalCollector(Collector):
             truncated.astype(bool),
             dict(zip(self._actor.policy.extras, extras, strict=True)),
             None if self.policy_state is None else state,
+            np.concatenate([[self.first_starts], np.logical_or(terminated, truncated)[:-1]]),
         )

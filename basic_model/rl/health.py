@@ -19,6 +19,7 @@ from utility.tf_utils.variables import read_values
 # Both must be reached: one bad batch can spoil hundreds of updates, and some agents make one update a batch.
 MAX_SKIPPED_IN_A_ROW = 10
 MAX_BAD_BATCHES = 3
+_STEPS_BETWEEN_CHECKS = 16  # smaller batches count as one, as a check takes a call
 
 
 @Stateful.infer_class_state
@@ -48,6 +49,8 @@ class Health(Stateful):
                 raise TrainingError(f"{source} that isn't finite at step {step + time * values.shape[1] + env:,}.")
 
     def check_updates(self, batch: Batch, metrics: Mapping[str, float], step: int) -> None:
+        if step // _STEPS_BETWEEN_CHECKS == (step - batch.size) // _STEPS_BETWEEN_CHECKS:
+            return
         streaks = self._streaks() if self._counters else [0]
         self.bad_batches = self.bad_batches + 1 if max(streaks) else 0
         if not self.bad_batches:

@@ -114,12 +114,12 @@ class Loop(Stateful):
             score = self._note_score(row["eval/return"])
         if self._is_due(settings.log_every):
             row = self._training_row() | row
-        wants_save = self._is_due(settings.save_every) or self._save_requested or score is not None
+        self._save_requested |= self._is_due(settings.save_every)  # it stands until the updates are healthy
         self.reported_step = self.step
         if row:
             self._is_saved = False
             reports.write_row(self._agent, row, self.step)
-        if score is not None or (wants_save and not self.health.bad_batches):
+        if score is not None or (self._save_requested and not self.health.bad_batches):
             self._save(score)
         if row and hook:
             self._hook_said_stop = bool(hook({"step": self.step, **row}))

@@ -91,15 +91,22 @@ def _send(pipe: Any, message: Any) -> None:
 
 
 def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
-    with make_env(pickle.load(requests)) as env:
+    settings = pickle.load(requests)
+    with make_env(settings) as env:
         _send(answers, (None, (env.observation_space, env.action_space, _limit_only(env))))
         while True:
             command, argument = pickle.load(requests)
-            if command == "reset" and argument is not None:
-                random.seed(argument)
-                np.random.seed(argument)
-            calls: Any = {"step": env.step, "reset": lambda seed: env.reset(seed=seed)}
-            _send(answers, (None, calls[command](argument) if command in calls else random_state(env, argument)))
+            _send(answers, (None, _answer(env, command, argument, settings.log_info)))
+
+
+def _answer(env: gym.Env, command: str, argument: Any, logged: list[str]) -> Any:
+    if command == "random_state":
+        return random_state(env, argument)
+    if command == "reset" and argument is not None:
+        for seed in random.seed, np.random.seed, env.action_space.seed:
+            seed(argument)
+    *result, info = env.step(argument) if command == "step" else env.reset(seed=argument)
+    return *result, {key: info[key] for key in logged if key in info}  # the rest may not survive pickling
 
 
 def _limit_only(env: gym.Env) -> gym.envs.registration.EnvSpec:
@@ -109,7 +116,7 @@ def _limit_only(env: gym.Env) -> gym.envs.registration.EnvSpec:
 
 def _main() -> None:
     for number in signal.SIGINT, signal.SIGTERM:  # the run needs us while it saves, and then closes the pipe
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to a simulator that we start
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the environment prints must not get among the answers
     try:

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,10 +33,20 @@ def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps"
     if path.suffix.lower() not in (".png", ".svg") or x not in _AXES or not run_dirs:
         raise InputError(f"A plot takes runs, an x of steps or time, and a .png or .svg file; not {x} and {path}.")
     panels: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
+    problems = []
     for run in dict.fromkeys(run for folder in run_dirs for run in _runs_in(Path(folder).expanduser())):
         settings = dotted(run_folder.stored_config(run).data)
         kept = {key: value for key, value in settings.items() if key.removeprefix("train.") not in _OF_NO_EFFECT}
-        panels[settings["env.name"].rpartition(":")[2]][json.dumps(kept)].append(_curve(run, _AXES[x][0], y))
+        try:
+            curve = _curve(run, _AXES[x][0], y)
+        except InputError as error:
+            problems.append(error)
+            continue
+        panels[settings["env.name"].rpartition(":")[2]][json.dumps(kept)].append(curve)
+    if not panels:
+        raise problems[0]
+    for problem in problems:
+        warnings.warn(f"Left out: {problem}", stacklevel=2)
 
     figures: Any = import_extra("matplotlib.figure", "plot")
     columns = math.ceil(math.sqrt(len(panels)))

@@ -31,6 +31,8 @@ def write_saved_model(agent: Agent, path: Path) -> None:
         inputs, replacements = {}, {}
         for key, part in actor.observations.parts.items():
             name = re.sub(r"\W", "_", key) or "observation"
+            while name in inputs or (memory and name == "state"):
+                name += "_"
             inputs[name] = tf.placeholder(part.space.dtype, [None, *part.shape], "observation")
             replacements[fed[key].name] = tf.cast(_normalized(actor, key, inputs[name]), part.dtype)
         for state in memory:

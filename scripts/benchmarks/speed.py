@@ -26,7 +26,7 @@ WORKLOADS = {
     "ppo_cartpole": (4096, 24_576, 102_400),
     "ppo_pendulum": (4096, 20_480, 102_400),
     "dqn_cartpole": (2048, 7168, 16_384),
-    "sac_pendulum": (250, 750, 1250),
+    "sac_pendulum": (400, 1000, 2500),
     "ppo_pong": (1024, 3072, 3072),
 }
 WITHOUT_SBX = ("ppo_pong",)  # its PPO has no network for images

@@ -81,7 +81,8 @@ def test_two_models_keep_to_their_own(one_graph, tmp_path):
     first.close()
     assert_same(values(second), before)
     assert not set(map(id, first.global_variables)) & set(map(id, second.global_variables))
-    assert len(tf.Summary.FromString(second.sess.run(second.graph_summary, {second.x: X})).value) == 1
+    summary = tf.Summary.FromString(second.sess.run(second.graph_summary, {second.x: X}))
+    assert {value.tag.partition("/")[0] for value in summary.value} == {second.name}
     assert "label: b" in (tmp_path / "b" / "args.yaml").read_text()
     assert np.isfinite(second.train(X))
     second.close()

@@ -1,5 +1,7 @@
 """`get`, `save_weights` and `load_weights`."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
@@ -25,6 +27,9 @@ def test_get_builds_once_also_after_construction():
         assert names(model.trainable_variables)[::2] == ["model/first/dense/kernel", "model/late/kernel"]
         with pytest.raises(InputError, match="other arguments"):
             model.get("first", Head, {"units": 3})
+        assert len({id(model.get("partial", functools.partial(dict, a=1))) for _ in range(2)}) == 1
+        with pytest.raises(InputError, match="other arguments"):
+            [model.get("lambda", lambda units=units: [units]) for units in (8, 16)]
 
 
 def test_weights_are_matched_by_name_in_any_order_and_scope(tmp_path):

@@ -28,6 +28,7 @@ def test_no_transition_crosses_a_reset_though_the_array_is_reused(collect, tmp_p
             assert batch.next_observation[:, env, 0].tolist() == (counts + 1).tolist()
             assert batch.terminated[:, env].tolist() == (counts == length - 1).tolist()
         assert not batch.truncated.any()
+        np.testing.assert_array_equal(batch.starts, batch.observation[..., 0] == 0)
         assert batch.extras["logp"].shape == (15, 2, 1)
     # Five episodes of 3 and three of 5.
     assert column(tmp_path / "run", "episode/return") == {30: 30 / 8, 60: 30 / 8}

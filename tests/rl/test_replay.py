@@ -1,3 +1,4 @@
+import dataclasses
 import tracemalloc
 
 import gymnasium as gym
@@ -78,6 +79,26 @@ def test_returns_stop_where_an_environment_was_restarted():
     buffer.add(piece(batch, 1, 2))
     buffer.add(piece(batch, 3, 4))
     assert set(buffer.sample(RNG, (1, 50), 0.5, 3).reward[0]) == {1, 3}
+
+
+def test_returns_go_on_where_only_the_normaliser_has_moved():
+    batch = history(2, 1, 0, LAYOUTS["vector"])
+    batch.observation[1] += 0.01
+    buffer = ReplayBuffer(space_of(batch), ACTIONS, 10)
+    for time in range(2):
+        buffer.add(dataclasses.replace(piece(batch, time, time + 1), starts=np.array([[time == 0]])))
+    assert set(buffer.sample(RNG, (1, 50), 0.5, 2).reward[0]) == {0.5, 1}
+
+
+def test_a_reward_that_is_not_finite_spoils_no_update():
+    batch = history(9, 1, 0, LAYOUTS["vector"])
+    batch.reward[4] = np.nan
+    buffer = ReplayBuffer(space_of(batch), ACTIONS, 10)
+    buffer.add(batch)
+    with pytest.warns(UserWarning, match="left out"):
+        found = buffer.sample(RNG, (1, 200), 0.5, 2)
+    assert np.isfinite(found.reward).all()
+    assert set(found.slots[found.weight == 0]) == {3, 4}
 
 
 def test_draws_follow_the_priorities_and_weights_make_up_for_them():

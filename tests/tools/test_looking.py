@@ -1,6 +1,7 @@
 """`inspect`, `plot`, `board` and `eval --video`."""
 
 import json
+import shutil
 import time
 import urllib.request
 from xml.etree import ElementTree
@@ -65,6 +66,13 @@ def test_plot_groups_seeds_and_labels_what_differs(runs, tmp_path):
     with pytest.raises(InputError, match="Did you mean 'episode/return'"):
         plot(runs, out=tmp_path / "curves.svg", y="episode/retrn")
     assert (tmp_path / "curves.svg").read_text() == svg
+
+
+def test_plot_leaves_out_a_run_without_values(runs, tmp_path):
+    empty = shutil.copytree(runs / "c", tmp_path / "empty")
+    (empty / "log.txt").unlink()
+    with pytest.warns(UserWarning, match="Left out.*empty"):
+        assert "Quick (1 seed)" in plot(empty, runs / "b", out=tmp_path / "curves.svg").read_text()
 
 
 def test_board_serves_every_kind_of_data(runs):

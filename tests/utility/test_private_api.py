@@ -1,5 +1,8 @@
 """If TensorFlow changes a private name that we use, one of these says which."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
@@ -21,6 +24,17 @@ def test_direct_callable_and_its_fallback(open_session):
         call = private_api.direct_callable(session, [x], [y], [], tf.RunOptions())
         assert call(np.ones(1, np.float32)) == [2]
     assert hasattr(tf.Session, "_make_callable_from_options")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
+def test_open_session_gives_each_session_its_own_threads():
+    program = """
+import pathlib, tensorflow.compat.v1 as tf
+from utility.tf_utils.private_api import open_session
+sessions = [open_session(tf.Graph(), tf.ConfigProto(intra_op_parallelism_threads=count)) for count in (1, 1, 30)]
+assert len(list(pathlib.Path("/proc/self/task").iterdir())) > 32
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
 
 
 def test_is_closed():

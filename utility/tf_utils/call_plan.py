@@ -84,9 +84,10 @@ class CallPlan:
 
     def _common_length(self, arrays: Sequence[np.ndarray]) -> int:
         stacks = arrays[: self._n_stacked]
-        lengths = {tensor.op.name: len(a) if a.ndim else None for tensor, a in zip(self._fed, stacks, strict=False)}
-        if len(set(lengths.values())) != 1 or None in lengths.values():
-            raise InputError(f"repeat needs inputs stacked along a first axis of one length, but got {lengths}.")
+        lengths = [len(array) if array.ndim else None for array in stacks]
+        if len(set(lengths)) != 1 or None in lengths:
+            named = {tensor.op.name: length for tensor, length in zip(self._fed, lengths, strict=False)}
+            raise InputError(f"repeat needs inputs stacked along a first axis of one length, but got {named}.")
         for index, array in enumerate(arrays):
             if index >= len(stacks):
                 self._check_shape(index, array.shape, "")

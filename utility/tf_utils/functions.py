@@ -54,7 +54,7 @@ class Function:
         self._givens = dict(givens or {})
         self._session = session
         self._must_resume_exactly = must_resume_exactly
-        self._plans: dict[tuple[str, ...], tuple[CallPlan, list[Any]]] = {}
+        self._plans: dict[tuple[int, ...], tuple[CallPlan, list[Any]]] = {}
         self._usual_plan: tuple[CallPlan, list[Any]] | None = None
         self._warned: set[str] = set()
         self._first_use = threading.Lock()
@@ -94,20 +94,24 @@ class Function:
             plan, given_values = self._usual_plan
             return plan, [*args, *given_values]
         feeds = self._feeds(args, named)
-        key = tuple(tensor.name for tensor in feeds)
+        key = tuple(id(tensor) for tensor, _ in feeds)  # hashing a tensor, or asking its name, is slow
         with self._first_use:
             if key not in self._plans:
-                givens = {tensor: value for tensor, value in self._givens.items() if tensor.name not in key}
-                plan = CallPlan([*feeds, *givens], self._outputs, self._updates, len(feeds))
+                fed = [tensor for tensor, _ in feeds]
+                names = [tensor.name for tensor in fed]
+                if repeated := [name for name in names if names.count(name) > 1]:
+                    raise InputError(f"{repeated[0]!r} is among the inputs twice. List it once.")
+                givens = {tensor: value for tensor, value in self._givens.items() if tensor.name not in names}
+                plan = CallPlan([*fed, *givens], self._outputs, self._updates, len(fed))
                 self._plans[key] = plan, list(givens.values())
                 if self._must_resume_exactly:
                     self._warn_of_unsaved_random(plan)
         if is_usual and all(isinstance(item, tf.Tensor) for item in self._inputs):
             self._usual_plan = self._plans[key]
         plan, given_values = self._plans[key]
-        return plan, [*feeds.values(), *given_values]
+        return plan, [*(value for _, value in feeds), *given_values]
 
-    def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> dict[tf.Tensor, Any]:
+    def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[tuple[tf.Tensor, Any]]:
         if len(args) > len(self._inputs):
             raise TypeError(f"The function takes {len(self._inputs)} inputs, but got {len(args)}.")
         values = dict(enumerate(args))
@@ -116,13 +120,10 @@ class Function:
             if position in values:
                 raise TypeError(f"The input {name!r} was given twice.")
             values[position] = value
-        feeds: dict[tf.Tensor, Any] = {}
+        feeds: list[tuple[tf.Tensor, Any]] = []
         for position, value in sorted(values.items()):
             item = self._inputs[position]
-            part = {item: value} if isinstance(item, tf.Tensor) else item.make_feed_dict(value)
-            if repeated := [tensor.name for tensor in part if tensor in feeds]:
-                raise InputError(f"{repeated[0]!r} is among the inputs twice. List it once.")
-            feeds.update(part)
+            feeds += [(item, value)] if isinstance(item, tf.Tensor) else item.make_feed_dict(value).items()
         return feeds
 
     def _position_of(self, name: str) -> int:

@@ -1,4 +1,4 @@
-"""Every private TensorFlow name that we use. Each has a test in `tests/utility/test_private_api.py`."""
+"""Every private TensorFlow name that we use. A test fails if one changes; most are in `test_private_api.py`."""
 
 import os
 from collections.abc import Callable, Sequence

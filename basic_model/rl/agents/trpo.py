@@ -13,7 +13,8 @@ from utility.utils import normalize
 
 @dataclass(kw_only=True)
 class TRPOSettings(AgentSettings):
-    learning_rate: float = 1e-3  # the critic's
+    learning_rate: float = 1e-3  # like all the optimizer's settings, for the critic alone
+    ema_decay: None = None  # it would average no weight that acts
     n_steps: int = 2048
     clip_norm: float | None = None
     gae_lambda: float = setting(0.95, "How far advantages look ahead.", at_least=0, at_most=1, adjustable=True)

@@ -91,6 +91,10 @@ class ReplayBuffer(Stateful):
             reward += np.where(goes_on, discount * self._arrays["reward"][last], 0)
             discount[goes_on] *= gamma
         discount[self._arrays["terminated"][last]] = 0
+        spoilt = ~np.isfinite(reward)
+        if spoilt.any() and spoilt.mean() < 0.5:  # with more than that, the skipped updates should stop the run
+            warnings.warn("Transitions whose reward isn't finite are left out of the updates.", stacklevel=2)
+            reward[spoilt] = weight[spoilt] = 0
         action = self._arrays["action"].take(slots, 0)
         return Transitions(
             self._read("before", slots), action, reward, discount, self._read("after", last), weight, slots
@@ -154,7 +158,7 @@ class ReplayBuffer(Stateful):
         n_envs, arrays = self._n_envs, self._arrays
         slots = np.arange(self._written, self._written + len(ended)) % self._capacity
         earlier = (slots - n_envs) % self._capacity
-        follows = np.concatenate([self._follow_on(earlier[:n_envs], observation[:n_envs]), ~ended[:-n_envs]])
+        follows = np.concatenate([self._follow_on(earlier[:n_envs], batch, times.start), ~ended[:-n_envs]])
         for name in "action", "reward", "terminated":
             arrays[name][slots] = batch.flat(getattr(batch, name)[times])
         arrays["ended"][slots], arrays["goes_on"][slots] = ended, False
@@ -167,11 +171,13 @@ class ReplayBuffer(Stateful):
         self._written += len(slots)
         self._oldest = max(self._oldest, self._written - self._capacity)
 
-    def _follow_on(self, newest: np.ndarray, observation: np.ndarray) -> np.ndarray:
+    def _follow_on(self, newest: np.ndarray, batch: Batch, time: int) -> np.ndarray:
         """Which environments go on from their newest transitions. One may have been restarted in mid-episode."""
         if not len(self):
             return np.zeros(len(newest), bool)
-        same = self._read("after", newest) == observation
+        if batch.starts is not None:
+            return ~batch.starts[time]
+        same = self._read("after", newest) == batch.observation[time]
         return same.reshape(len(newest), -1).all(1) & ~self._arrays["ended"][newest]
 
     def _drop_what_is_lost(self) -> None:

@@ -137,6 +137,17 @@ def test_what_xla_lacks_falls_back_and_says_why_once(graph):
     assert len([warning for warning in caught if "call by call" in str(warning.message)]) == 1
 
 
+def test_convolutions_stay_out_of_xla_on_a_cpu():
+    def convolution(model):
+        return trained(model, model.conv(tf.reshape(model.x, [-1, 2, 2, 3]), 2, 2))
+
+    compare_with_single_calls(convolution)
+    with build(convolution) as model:
+        model.f.repeat(STACK)
+        compiled = any(op.name.startswith("repeat/") for op in model.graph.get_operations())
+    assert compiled == bool(tf.config.get_visible_devices("GPU"))
+
+
 def test_stacks_of_unequal_length_are_refused_and_empty_ones_give_empty_outputs():
     def two_inputs(model):
         a, b = tf.placeholder(tf.float32, [2], "a"), tf.placeholder(tf.float32, [2], "b")

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from utility.errors import InputError
-from utility.tf_utils.fused_loop import build_loop, why_not_fusable
+from utility.tf_utils.fused_loop import build_loop, is_faster_unfused, why_not_fusable
 from utility.tf_utils.ordering import ordering_edges
 from utility.tf_utils.private_api import direct_callable
 from utility.tf_utils.subgraph import Subgraph, is_unsaved_random
@@ -39,7 +39,8 @@ class CallPlan:
         self._loop: tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]] | None = None
         self._callables: dict[tuple[bool, bytes | None], Callable[..., list[Any]]] = {}
         self._session: tf.Session | None = None
-        self.unfused_reason = why_not_fusable(self.subgraph)
+        self._prefers_calls = is_faster_unfused(self.subgraph)
+        self.unfused_reason = None if self._prefers_calls else why_not_fusable(self.subgraph)
         self.unsaved_random_op = next((node.name for node in self.subgraph.nodes if is_unsaved_random(node)), None)
 
     def call(self, session: tf.Session, values: Sequence[Any], options: Any = None, metadata: Any = None) -> list[Any]:
@@ -57,7 +58,7 @@ class CallPlan:
         if length == 0:
             return [_empty_stack(output) for output in self._outputs]
         reason = self.unfused_reason
-        if reason is None:
+        if reason is None and not self._prefers_calls:
             try:
                 return self._callable(session, True, options)(*arrays, run_metadata=metadata)
             except (tf.errors.OpError, ValueError, TypeError) as error:

@@ -1,11 +1,13 @@
 """Turns an ordinary subgraph into the body of one XLA-compiled loop."""
 
+import re
 from collections.abc import Mapping
 
 import tensorflow.compat.v1 as tf
 
 from utility.tf_utils.subgraph import Edges, Subgraph, ancestors
 
+_CONVOLUTION = re.compile(r"(Depthwise)?Conv\d[Dd]")
 _SHAPE_OPS = frozenset(["Shape", "ShapeN", "Size", "Rank"])
 _IGNORED_BY_XLA = frozenset(["Assert", "CheckNumerics", "CheckNumericsV2", "Print", "PrintV2"])
 
@@ -22,6 +24,12 @@ def why_not_fusable(subgraph: Subgraph) -> str | None:
         if node.op in _IGNORED_BY_XLA and node.name not in harmless:
             return f"XLA would ignore its {node.op} op {node.name!r}"
     return None
+
+
+def is_faster_unfused(subgraph: Subgraph) -> bool:
+    """On a CPU, XLA takes many times as long over convolutions as the ordinary kernels do."""
+    has_convolution = any(_CONVOLUTION.match(node.op) for node in subgraph.nodes)
+    return has_convolution and not tf.config.get_visible_devices("GPU")
 
 
 def _tests_only_shapes(assertion: tf.Operation) -> bool:

@@ -62,14 +62,17 @@ def add_address(parser: argparse.ArgumentParser) -> None:
 def print_table(rows: Sequence[Sequence[object]]) -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+    try:
+        print(*lines, sep="\n", flush=True)
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def print_summary(result: RunResult) -> None:
     folder = printable(shlex.quote(str(result.run_dir)))
     outcome = "Finished" if result.finished else "Stopped and saved"
-    print(f"{outcome} at step {result.step:,}, after {result.seconds:,.0f} s.")
+    print(f"{outcome} at step {result.step:,}, after {result.seconds:,.1f} s.")
     lines = {
         "Training return": None if result.mean_return is None else f"{result.mean_return:.5g}",
         "Greedy return": None if result.eval_return is None else f"{result.eval_return:.5g}",

@@ -41,6 +41,24 @@ assert "tensorflow" not in sys.modules
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True)
 
 
+def test_keras_loads_only_when_it_is_used():
+    program = """
+import sys
+from utility.quiet_import import import_tensorflow
+import_tensorflow()
+assert "keras" not in sys.modules
+from tensorflow.keras.optimizers import Adam
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_a_table_bears_a_reader_that_stops_early():
+    program = "from basic_model.cli.terminal import print_table; print_table([['row']] * 100_000)"
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as writer:
+        assert writer.stdout.readline() == b"row\n"
+    assert writer.returncode == 0
+
+
 @pytest.mark.parametrize("name", shipped_configs())
 def test_a_printed_config_is_a_config(name, tmp_path, capsys):
     assert main(["configs", name]) == 0

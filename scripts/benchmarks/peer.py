@@ -1,6 +1,6 @@
 """Trains Stable-Baselines3 or SBX on one of our resolved configs. It runs in the peers' environment.
 
-Prints, as JSON, the step and the time at the start of each batch.
+Prints a mark, as `turns.py` reads them, at the start of each batch.
 """
 
 import importlib
@@ -16,15 +16,9 @@ from stable_baselines3.common.env_util import make_vec_env
 
 
 class Clock(BaseCallback):
-    def __init__(self) -> None:
-        super().__init__()
-        self.times: list[tuple[int, float]] = []
-
     def _on_rollout_start(self) -> None:
-        self.times.append((self.model.num_timesteps, time.perf_counter()))
-
-    def _on_training_end(self) -> None:
-        self._on_rollout_start()
+        if self.model.num_timesteps % 16 == 0:  # a mark for each of SAC's steps would cost it time
+            print("mark", self.model.num_timesteps, time.monotonic(), flush=True)
 
     def _on_step(self) -> bool:
         return True
@@ -82,9 +76,7 @@ def main(library: str, threads: str, config_json: str) -> None:
     arguments = {"ppo": ppo_arguments, "dqn": dqn_arguments, "sac": replay_arguments}[agent["algorithm"]](agent)
     algorithm = getattr(importlib.import_module(library), agent["algorithm"].upper())
     model = algorithm("CnnPolicy" if has_images else "MlpPolicy", env, seed=0, **arguments)
-    clock = Clock()
-    model.learn(config["train"]["steps"], callback=clock)
-    print(json.dumps(clock.times))
+    model.learn(config["train"]["steps"], callback=Clock())
 
 
 if __name__ == "__main__":

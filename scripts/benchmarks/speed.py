@@ -1,7 +1,4 @@
-"""Times us beside the peers, each in a process of its own, and prints the tables of docs/benchmarks.md.
-
-The contenders take turns for several rounds, so that a busy spell of the machine doesn't fall on one of them.
-"""
+"""Times us beside the peers, each in a process of its own, and prints the tables of docs/benchmarks.md."""
 
 import argparse
 import json
@@ -11,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,16 +16,17 @@ from typing import Any
 from basic_model.rl import overrides, user_code
 from basic_model.rl.agents import AGENTS
 from basic_model.rl.config import read_config
+from scripts.benchmarks.turns import speeds_in_turns
 from utility.quiet_import import import_tensorflow
 
-# The steps that warm up, and those in all of a peer and of ours. Each is then timed for several seconds.
-WORKLOADS = {
-    "ppo_cartpole": (4096, 24_576, 102_400),
-    "ppo_pendulum": (4096, 20_480, 102_400),
-    "dqn_cartpole": (2048, 7168, 16_384),
-    "sac_pendulum": (400, 1000, 2500),
-    "ppo_pong": (1024, 3072, 3072),
+WORKLOADS = {  # with the steps that warm up
+    "ppo_cartpole": 4096,
+    "ppo_pendulum": 4096,
+    "dqn_cartpole": 2048,
+    "sac_pendulum": 400,
+    "ppo_pong": 1024,
 }
+ENDLESS = 100_000_000
 WITHOUT_SBX = ("ppo_pong",)  # its PPO has no network for images
 THREAD_COUNTS = sorted({1, os.cpu_count() or 1})
 
@@ -42,10 +40,6 @@ class Outcome:
     @property
     def result(self) -> Any:
         return json.loads(self.output.splitlines()[-1])
-
-    def speed_after(self, warm_up: int) -> float:
-        (first_step, start), *_, (last_step, end) = (entry for entry in self.result if entry[0] >= warm_up)
-        return (last_step - first_step) / (end - start)
 
 
 def run(*command: str) -> Outcome:
@@ -61,38 +55,40 @@ def run(*command: str) -> Outcome:
         return Outcome(output.read(), seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
-def resolved_json(name: str, steps: int | None = None) -> str:
-    config = read_config(name, {"train.steps": steps} if steps else {})
-    config = config.overridden({"train.log_every": min(config.train.steps // 5, config.train.log_every)})
+def resolved_json(name: str, changes: Mapping[str, Any]) -> str:
+    config = read_config(name, changes)
     if "return_steps" in config.data["agent"]:  # the peers are timed on plain DQN
         config = config.overridden({"agent.return_steps": 1})
     return json.dumps(overrides.resolved(config, user_code.load(AGENTS[config.algorithm], "algorithm").Settings))
 
 
-def run_peer(python: str, library: str, threads: int, config: str) -> Outcome:
-    return run(python, str(Path(__file__).with_name("peer.py")), library, str(threads), config)
+def peer_command(python: str, library: str, threads: int, config: str) -> list[str]:
+    return [python, str(Path(__file__).with_name("peer.py")), library, str(threads), config]
 
 
 def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
     ratios = [top / bottom for top, bottom in zip(numerators, denominators, strict=True)]
-    return f"{statistics.median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f})"
+    return f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def compare_workload(python: str, name: str, rounds: int) -> int:
     """Prints a row, and returns the thread count at which Stable-Baselines3 is faster."""
-    warm_up, *lengths = WORKLOADS[name]
-    theirs, own = (resolved_json(name, steps) for steps in lengths)
-    ours, sbx = [], []
-    sb3: dict[int, list[float]] = {threads: [] for threads in THREAD_COUNTS}
-    for _ in range(rounds):
-        for threads, speeds in sb3.items():
-            speeds.append(run_peer(python, "stable_baselines3", threads, theirs).speed_after(warm_up))
-        ours.append(run(sys.executable, "-m", "scripts.benchmarks.ours", own).speed_after(warm_up))
+    warm_up, shipped = WORKLOADS[name], read_config(name)
+    # No one gets to the end. The schedules keep their length, so that DQN stops exploring when it usually does.
+    changes: dict[str, Any] = {"train.steps": ENDLESS, "train.log_every": min(warm_up // 2, shipped.train.log_every)}
+    if (fraction := shipped.data["agent"].get("exploration_fraction")) is not None:
+        changes["agent.exploration_fraction"] = fraction * shipped.train.steps / ENDLESS
+    config = resolved_json(name, changes)
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {str(count): peer_command(python, "stable_baselines3", count, config) for count in THREAD_COUNTS}
+        commands["ours"] = [sys.executable, "-m", "scripts.benchmarks.ours", config, folder]
         if name not in WITHOUT_SBX:
-            sbx.append(run_peer(python, "sbx", 0, theirs).speed_after(warm_up))
-    better = max(sb3, key=lambda threads: statistics.median(sb3[threads]))
-    medians = " | ".join(f"{statistics.median(speeds):,.0f}" if speeds else "" for speeds in (ours, sb3[better], sbx))
-    print(f"| `{name}` | {medians} | {ratio(ours, sb3[better])} | {ratio(ours, sbx) if sbx else ''} |", flush=True)
+            commands["sbx"] = peer_command(python, "sbx", 0, config)
+        found = speeds_in_turns(commands, warm_up, rounds)
+    better = max(THREAD_COUNTS, key=lambda count: statistics.median(found[str(count)]))
+    ours, sb3, sbx = found["ours"], found[str(better)], found.get("sbx", [])
+    medians = " | ".join(f"{statistics.median(speeds):,.0f}" if speeds else "" for speeds in (ours, sb3, sbx))
+    print(f"| `{name}` | {medians} | {ratio(ours, sb3)} | {ratio(ours, sbx) if sbx else ''} |", flush=True)
     return better
 
 
@@ -101,7 +97,7 @@ def compare_whole_process(python: str, threads: int, rounds: int) -> None:
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as folder:
             ours.append(run(sys.executable, "-m", "basic_model", "train", "ppo_cartpole", "--run-dir", folder))
-        sb3.append(run_peer(python, "stable_baselines3", threads, resolved_json("ppo_cartpole")))
+        sb3.append(run(*peer_command(python, "stable_baselines3", threads, resolved_json("ppo_cartpole", {}))))
     print("\n| Whole process | Seconds | Peak MB |\n|---|--:|--:|")
     for name, outcomes in ("basic-model", ours), ("Stable-Baselines3", sb3):
         seconds = statistics.median(outcome.seconds for outcome in outcomes)

@@ -12,11 +12,12 @@ from utility.tf_distributions import Distribution
 class ActorCritic:
     """The actor and the critic each have a body, unless it is `shared`. With `memory`, an LSTM follows each body."""
 
-    def __init__(self, agent: Agent, shared: bool = False, memory: int = 0) -> None:
+    def __init__(self, agent: Agent, shared: bool = False, memory: int = 0, log_std: float = 0.0) -> None:
         self._agent, self._memory = agent, memory
         self._names = ["shared"] if shared else ["actor", "critic"]
         self._bodies = [Network(name, self._features) for name in self._names]
-        self._actor, self._critic = Network("actor", agent.action_distribution), Network("critic", self._value)
+        self._actor = Network("actor", lambda features: agent.action_distribution(features, log_std))
+        self._critic = Network("critic", self._value)
 
     def state_input(self) -> tf.Tensor | None:
         """A placeholder for the memory of a batch; None without one."""

@@ -23,6 +23,7 @@ from utility.errors import InputError, suggest
 from utility.settings import parse_settings, setting, setting_names
 from utility.stateful import Stateful
 from utility.tf_distributions import Distribution
+from utility.tf_utils import flattenallbut0
 from utility.tf_utils.ownership import STATE, state_variable
 from utility.tf_utils.sessions import default_session_config
 from utility.tf_utils.subgraph import Subgraph
@@ -136,9 +137,9 @@ class Agent(Model, Stateful):
         x = x if action is None else tf.concat([x, action], 1)
         return networks.mlp(self, x, self._setting("hidden"), self._setting("activation"), self.hidden_initializer)
 
-    def action_distribution(self, features: tf.Tensor) -> Distribution:
-        """A Categorical or MultiCategorical over choices, or a DiagGaussian with a learned deviation over a Box."""
-        return networks.action_distribution(self, features, self.__actions)
+    def action_distribution(self, features: tf.Tensor, log_std: float = 0.0) -> Distribution:
+        """A Categorical or MultiCategorical over choices, or a DiagGaussian whose `log_std` is learned over a Box."""
+        return networks.action_distribution(self, features, self.__actions, log_std)
 
     def build_graph(self) -> None:
         super().build_graph()
@@ -196,4 +197,4 @@ class Agent(Model, Stateful):
         features = user_code.load(reference, "agent.network")(self, x)
         if not tf.is_tensor(features):
             raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
-        return networks.flattened(features)
+        return flattenallbut0(features)

@@ -49,7 +49,7 @@ def encoded(layer: Layer, x: Any, format: ObservationFormat, network: str | None
         return tf.concat([encoded(layer, x[key], part, network) for key, part in format.parts.items()], 1)
     fits_nature = format.is_image and min(x.shape.as_list()[1:3]) >= _SMALLEST_NATURE_IMAGE
     if not format.is_image or network == "mlp" or (network is None and not fits_nature):
-        return flattened(x)
+        return flattenallbut0(x)
     if network == "impala":
         with tf.variable_scope(None, "impala"):
             return layer.impala_cnn(x, fixup=False)
@@ -57,11 +57,7 @@ def encoded(layer: Layer, x: Any, format: ObservationFormat, network: str | None
         raise InputError(f"The nature network needs images of 36×36 or more, not {format.shape}. Use impala or mlp.")
     for filters, size, stride in (32, 8, 4), (64, 4, 2), (64, 3, 1):  # Mnih et al. 2015
         x = tf.nn.relu(layer.conv(x, filters, size, stride, "valid", kernel_initializer=_orthogonal()))
-    return mlp(layer, flattened(x), [512], "relu", _orthogonal())
-
-
-def flattened(x: tf.Tensor) -> tf.Tensor:
-    return x if x.shape.rank == 2 else flattenallbut0(x)
+    return mlp(layer, flattenallbut0(x), [512], "relu", _orthogonal())
 
 
 def mlp(layer: Layer, x: tf.Tensor, hidden: Sequence[int], activation: ActivationName, initializer: Any) -> tf.Tensor:
@@ -70,13 +66,13 @@ def mlp(layer: Layer, x: tf.Tensor, hidden: Sequence[int], activation: Activatio
     return x
 
 
-def action_distribution(layer: Layer, features: tf.Tensor, format: ActionFormat) -> Distribution:
+def action_distribution(layer: Layer, features: tf.Tensor, format: ActionFormat, log_std: float) -> Distribution:
     small = tf.orthogonal_initializer(0.01)  # so that the first policy hardly depends on the observation
     if format.dtype.kind == "i":
         logits = layer.dense(features, sum(format.choices), kernel_initializer=small, name="logits")
         return MultiCategorical(tf.split(logits, format.choices, -1)) if format.shape else Categorical(logits)
     mean = layer.dense(features, math.prod(format.shape), kernel_initializer=small, name="mean")
-    return DiagGaussian((mean, tf.get_variable("logstd", format.shape, initializer=tf.zeros_initializer())))
+    return DiagGaussian((mean, tf.get_variable("logstd", format.shape, initializer=tf.constant_initializer(log_std))))
 
 
 def hidden_initializer(name: str) -> Any:

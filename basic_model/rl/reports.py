@@ -25,7 +25,10 @@ Row = dict[str, float]
 def mean_metrics(metrics: Any) -> dict[str, float]:
     """What `learn` returned, as one number a name."""
     try:
-        return {str(name): float(np.mean(value)) for name, value in (metrics or {}).items() if np.size(value)}
+        arrays = {str(name): np.asarray(value) for name, value in (metrics or {}).items()}
+        return {
+            name: float(np.add.reduce(array, None, float)) / array.size for name, array in arrays.items() if array.size
+        }
     except (AttributeError, TypeError, ValueError):
         raise InputError(f"learn must return a dict of numbers, or None, but returned {metrics!r:.80}.") from None
 

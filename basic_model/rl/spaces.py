@@ -78,6 +78,7 @@ class ActionFormat:
         self.space: Any = space
         self.shape = () if isinstance(space, Discrete) else (math.prod(space.shape),)
         self.dtype = np.dtype(np.float32 if isinstance(space, Box) else np.int32)
+        self._is_plain_choice = isinstance(space, Discrete) and not space.start
         if isinstance(space, Box):
             self.low, self.high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
             bounded = np.maximum(np.abs(self.low), np.abs(self.high)) < _PRACTICALLY_INFINITE
@@ -91,6 +92,8 @@ class ActionFormat:
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """A batch of the policy's actions as members of the space."""
         space = self.space
+        if self._is_plain_choice:
+            return actions.astype(space.dtype)
         if self.dtype == np.int32:
             chosen = actions.reshape(-1, *space.shape) if self.shape else actions
             return np.add(chosen, self.start, dtype=space.dtype, casting="unsafe")

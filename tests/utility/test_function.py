@@ -43,6 +43,14 @@ def test_bad_values_are_refused_by_name(adder, args, message):
         adder.function([adder.a, adder.b], adder.sum)(*args)
 
 
+def test_values_are_still_converted_and_checked_after_good_ones(adder):
+    add, good = adder.function([adder.a, adder.b], adder.sum), np.ones(2, np.float32)
+    for value in good, good, np.ones(2), np.ones(4, np.float32)[::2], good.astype(">f4"):
+        assert add(good, value).tolist() == [2, 2]
+    with pytest.raises(InputError, match="'model/b' takes shape"):
+        add(good, np.ones(1, np.float32))
+
+
 def test_options_and_metadata_reach_the_session(adder):
     metadata = tf.RunMetadata()
     options = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
@@ -75,15 +83,25 @@ def test_a_target_update_sees_the_weights_that_the_optimizer_has_just_made(units
             np.testing.assert_array_equal(*model.sess.run([model.main, model.target]))
 
 
-def test_a_variable_does_not_share_memory_with_a_fed_array():
+@pytest.mark.parametrize(
+    "assign",
+    [
+        lambda variable, x: variable.assign(x),
+        lambda variable, x: variable.assign(tf.reshape(tf.identity(x), [-1])),
+        lambda variable, x: tf.cond(x[0] > 0, lambda: variable.assign(x), variable.read_value),
+    ],
+    ids=["directly", "reshaped", "in a cond"],
+)
+def test_a_variable_does_not_share_memory_with_a_fed_array(assign):
     def build(model):
         model.variable, x = tf.Variable(tf.zeros([64])), tf.placeholder(tf.float32, [64])
-        model.store = model.function([x], [], [model.variable.assign(x)])
+        model.store = model.function([x], [], [assign(model.variable, x)])
 
     with model_of(build) as model:
         memory = np.ones(128, np.float32)
         aligned = memory[-memory.ctypes.data % 64 // 4 :][:64]  # TensorFlow borrows only an aligned array
         model.store(aligned)
+        model.store(aligned)  # the first call takes a slower way
         aligned[:] = 5
         assert model.sess.run(model.variable).max() == 1
 

@@ -1,7 +1,9 @@
 """How one function runs for one set of fed tensors: singly on a direct callable, or repeated in an XLA loop."""
 
 import re
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,9 @@ import tensorflow.compat.v1 as tf
 
 from utility.errors import InputError
 from utility.tf_utils.fused_loop import build_loop, is_faster_unfused, why_not_fusable
-from utility.tf_utils.ordering import ordering_edges
+from utility.tf_utils.ordering import accesses, ordering_edges
 from utility.tf_utils.private_api import direct_callable
-from utility.tf_utils.subgraph import Subgraph, is_unsaved_random
+from utility.tf_utils.subgraph import Subgraph, ancestors, is_unsaved_random
 
 _CALLING_THREAD = -1
 _MAX_WEIGHTS_ON_CALLING_THREAD = 100_000
@@ -31,26 +33,27 @@ class CallPlan:
             raise InputError(f"The function needs a value for {names}. Pass it as an input, or put it in `givens`.")
         self._fed, self._outputs, self._updates, self._n_stacked = list(fed), outputs, updates, n_stacked
         self._edges = ordering_edges(self.subgraph, outputs, updates)
-        self._dtypes = [object if tensor.dtype == tf.string else tensor.dtype.as_numpy_dtype for tensor in fed]
+        self._dtypes = [np.dtype(object if item.dtype == tf.string else item.dtype.as_numpy_dtype) for item in fed]
         # TensorFlow borrows a fed array, so a variable that is assigned it would change when the caller reuses it.
-        self._copies = True if any(node.op == "AssignVariableOp" for node in self.subgraph.nodes) else None
+        self._copies = _may_store_input(self.subgraph, fed)
         self._accepted: list[tuple[int, ...] | None] = [None] * len(fed)
         self._single: tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]] | None = None
         self._loop: tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]] | None = None
         self._callables: dict[tuple[bool, bytes | None], Callable[..., list[Any]]] = {}
         self._session: tf.Session | None = None
+        self._compiled_shapes: set[tuple[tuple[int, ...], ...]] = set()
         self._prefers_calls = is_faster_unfused(self.subgraph)
         self.unfused_reason = None if self._prefers_calls else why_not_fusable(self.subgraph)
         self.unsaved_random_op = next((node.name for node in self.subgraph.nodes if is_unsaved_random(node)), None)
 
     def call(self, session: tf.Session, values: Sequence[Any], options: Any = None, metadata: Any = None) -> list[Any]:
-        arrays = []
-        for index, value in enumerate(values):
-            array = self._as_array(index, value, self._copies)
-            if array.shape != self._accepted[index]:
-                self._check_shape(index, array.shape, "")
-            arrays.append(array)
-        return self._callable(session, False, options)(*arrays, run_metadata=metadata)
+        """Acting calls this at each step, where a Python call takes as long as two ops. So the usual case is inline."""
+        for value, dtype, shape in zip(values, self._dtypes, self._accepted):  # noqa: B905
+            if self._copies or type(value) is not np.ndarray or value.dtype is not dtype or value.shape != shape:
+                values = self._checked(values)
+                break
+        run = self._callables.get((False, None)) if options is None and session is self._session else None
+        return (run or self._callable(session, False, options))(*values, run_metadata=metadata)
 
     def repeat(self, session: tf.Session, values: Sequence[Any], options: Any, metadata: Any) -> list[np.ndarray]:
         arrays = [self._as_array(index, value) for index, value in enumerate(values)]
@@ -60,13 +63,29 @@ class CallPlan:
         reason = self.unfused_reason
         if reason is None and not self._prefers_calls:
             try:
-                return self._callable(session, True, options)(*arrays, run_metadata=metadata)
+                return self._run_loop(self._callable(session, True, options), arrays, metadata)
             except (tf.errors.OpError, ValueError, TypeError) as error:
                 reason = _first_cause(error)  # raised while compiling, so no variable has changed
         stacks, constants = arrays[: self._n_stacked], arrays[self._n_stacked :]
         rows = [self.call(session, [*row, *constants], options, metadata) for row in zip(*stacks, strict=True)]
         self.unfused_reason = reason  # only now: had the calls failed too, the fault was in the input
         return [_stack(column) for column in zip(*rows, strict=True)]
+
+    def _run_loop(self, loop: Callable[..., list[Any]], arrays: Sequence[np.ndarray], metadata: Any) -> list[Any]:
+        shapes = tuple(array.shape for array in arrays)
+        if shapes in self._compiled_shapes:
+            return loop(*arrays, run_metadata=metadata)
+        # Compiling leaves its thread's heap in fragments, which would slow every later call by some percent.
+        results = _in_new_thread(lambda: loop(*arrays, run_metadata=metadata))
+        self._compiled_shapes.add(shapes)
+        return results
+
+    def _checked(self, values: Sequence[Any]) -> list[np.ndarray]:
+        arrays = [self._as_array(index, value, self._copies or None) for index, value in enumerate(values)]
+        for index, array in enumerate(arrays):
+            if array.shape != self._accepted[index]:
+                self._check_shape(index, array.shape, "")
+        return arrays
 
     def _as_array(self, index: int, value: Any, copy: bool | None = None) -> np.ndarray:
         try:
@@ -136,6 +155,30 @@ class CallPlan:
                 outputs, loop = build_loop(self.subgraph, self._edges, stacks, constants)
                 self._loop = [*stacks.values(), *constants.values()], outputs, [loop]
         return self._loop
+
+
+def _in_new_thread(call: Callable[[], Any]) -> Any:
+    """A ThreadPoolExecutor would refuse a worker thread that outlives the program's main one."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        return outcome.result()
+    finally:
+        thread.join()
+
+
+def _may_store_input(subgraph: Subgraph, fed: Sequence[tf.Tensor]) -> bool:
+    writers = [op for op in subgraph.ops if any(writes for _, writes in accesses(op))]
+    behind_writers = {tensor.name for op in ancestors(writers, subgraph.parents) for tensor in op.inputs}
+    return any(tensor.name in behind_writers for tensor in fed)
 
 
 def _empty_stack(output: tf.Tensor) -> np.ndarray:

@@ -92,7 +92,7 @@ class Function:
         is_usual = not named and len(args) == len(self._inputs)
         if is_usual and self._usual_plan:
             plan, given_values = self._usual_plan
-            return plan, [*args, *given_values]
+            return plan, [*args, *given_values] if given_values else args
         feeds = self._feeds(args, named)
         key = tuple(id(tensor) for tensor, _ in feeds)  # hashing a tensor, or asking its name, is slow
         with self._first_use:

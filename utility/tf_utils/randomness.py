@@ -35,18 +35,16 @@ class RandomStream:
             if tf.as_dtype(dtype).is_integer:
                 low = tf.cast(minval, tf.int64)
                 return tf.cast(low + _bits("uniform", shape, tf.int64) % (tf.cast(maxval, tf.int64) - low), dtype)
-            fractions = tf.cast(_fractions("uniform", shape), dtype)
-            is_unit = type(minval) is type(maxval) is int and (minval, maxval) == (0, 1)
-            return fractions if is_unit else minval + (maxval - minval) * fractions
+            return _moved(tf.cast(_fractions("uniform", shape), dtype), minval, maxval - minval)
 
     def normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
         with self._building(), tf.name_scope("normal"):
-            return mean + stddev * tf.cast(_normals("normal", shape, 1.0), dtype)
+            return _moved(tf.cast(_normals("normal", shape, 1.0), dtype), mean, stddev)
 
     def truncated_normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
         """Normal values within two `stddev` of the mean."""
         with self._building(), tf.name_scope("truncated_normal"):
-            return mean + stddev * tf.cast(_normals("truncated_normal", shape, math.erf(math.sqrt(2))), dtype)
+            return _moved(tf.cast(_normals("truncated_normal", shape, math.erf(math.sqrt(2))), dtype), mean, stddev)
 
     def categorical(self, logits: Any, num_samples: int | None = None, dtype: Any = tf.int32) -> tf.Tensor:
         """Class numbers for logits of shape [..., classes]: of shape [...], or [..., num_samples]."""
@@ -86,19 +84,19 @@ def _first_counter(seed: int | None, site: str) -> np.ndarray:
 
 def _bits(kind: str, shape: Any, dtype: tf.DType) -> tf.Tensor:
     if tf.executing_eagerly():
-        counter = tf.random.uniform([2], maxval=2**62, dtype=tf.int64)
+        counter = tf.bitcast(tf.random.uniform([2], maxval=2**62, dtype=tf.int64), tf.uint64)
     else:
         graph = outer_graph()
         position = f"{tf.get_variable_scope().name}/{len(graph.get_collection_ref(_SITES))}"
         site = state_variable(f"random/{kind}", _first_counter(graph.seed, position))
         graph.get_collection_ref(_SITES).append(site)
         # Philox counts through one draw in the low word; we count the draws in the high one.
-        counter = site.read_value()
-        with tf.control_dependencies([site.assign(counter + np.array([0, 1], np.int64), read_value=False)]):
-            counter = tf.identity(counter)
+        words = site.value()
+        with tf.control_dependencies([site.assign(words + np.array([0, 1], np.int64), read_value=False)]):
+            counter = tf.bitcast(words, tf.uint64)
     shape = shape.as_list() if isinstance(shape, tf.TensorShape) else shape
     return tf.raw_ops.StatelessRandomUniformFullIntV2(
-        shape=tf.cast(shape, tf.int32), key=_KEY, counter=tf.bitcast(counter, tf.uint64), alg=_PHILOX, dtype=dtype
+        shape=tf.cast(shape, tf.int32), key=_KEY, counter=counter, alg=_PHILOX, dtype=dtype
     )
 
 
@@ -109,4 +107,10 @@ def _fractions(kind: str, shape: Any) -> tf.Tensor:
 
 
 def _normals(kind: str, shape: Any, central_mass: float) -> tf.Tensor:
-    return math.sqrt(2) * tf.math.erfinv((2 * _fractions(kind, shape) - 1) * central_mass)
+    return math.sqrt(2) * tf.math.erfinv(_moved(2 * _fractions(kind, shape) - 1, 0, central_mass))
+
+
+def _moved(values: tf.Tensor, offset: Any, scale: Any) -> tf.Tensor:
+    """`offset` + `scale` × `values`, without the ops that would change nothing, as acting pays for each."""
+    values = values if isinstance(scale, int | float) and scale == 1 else scale * values
+    return values if isinstance(offset, int | float) and offset == 0 else offset + values

@@ -35,6 +35,8 @@ def intprod(tensor: Iterable[Any]) -> int:
 
 def flattenallbut0(tensor: tf.Tensor) -> tf.Tensor:
     """[batch, ...] as [batch, n]."""
+    if tensor.shape.rank == 2:
+        return tensor
     size = tensor.shape[1:].num_elements()
     return tf.reshape(tensor, [tf.shape(tensor)[0], -1] if size is None else [-1, size])
 

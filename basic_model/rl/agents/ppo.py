@@ -32,6 +32,7 @@ class PPOSettings(AgentSettings):
     clip_decay: Literal["constant", "linear"] = setting("constant", "`linear` takes `clip_range` to 0 over the run.")
     value_weight: float = setting(0.5, "The weight of the value loss.", at_least=0, adjustable=True)
     entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", adjustable=True)
+    log_std: float = setting(0.0, "The log of the first deviation of Box actions, whose bounds count as -1 and 1.")
     share_body: bool = setting(False, "One body for the actor and the critic, as is usual for images.")
     memory: int = setting(0, "The units of an LSTM after the body; 0: none.", at_least=0)
     sequence_length: int = setting(16, "With `memory`: how many steps gradients reach back.", at_least=1, at_most=256)
@@ -45,7 +46,7 @@ class PPO(Agent):
         self._length = settings.sequence_length if settings.memory else 1
         if settings.n_steps % self._length:
             raise InputError(f"agent.n_steps must be a multiple of agent.sequence_length, which is {self._length}.")
-        network = ActorCritic(self, settings.share_body, settings.memory)
+        network = ActorCritic(self, settings.share_body, settings.memory, settings.log_std)
         observation, action, state = self.observation_input(), self.action_input(), network.state_input()
         memory = [state] if settings.memory else []
 

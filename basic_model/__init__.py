@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from basic_model.model import Module as Module
     from basic_model.rl.config import load_config as load_config
     from basic_model.rl.config import shipped_configs as shipped_configs
+    from basic_model.rl.outcomes import Evaluation as Evaluation
     from basic_model.rl.outcomes import Interrupted as Interrupted
+    from basic_model.rl.outcomes import RunResult as RunResult
     from basic_model.rl.outcomes import TrainingError as TrainingError
     from basic_model.runs import evaluate as evaluate
     from basic_model.runs import export as export
@@ -29,7 +31,7 @@ __all__, __getattr__ = lazy_exports(
         "basic_model.layer": ["Layer"],
         "basic_model.model": ["Model", "Module"],
         "basic_model.rl.config": ["load_config", "shipped_configs"],
-        "basic_model.rl.outcomes": ["Interrupted", "TrainingError"],
+        "basic_model.rl.outcomes": ["Evaluation", "Interrupted", "RunResult", "TrainingError"],
         "basic_model.runs": ["evaluate", "export", "load_policy", "resume", "train"],
         "basic_model.sweeps": ["sweep"],
         "basic_model.tools.curves": ["plot"],

@@ -3,6 +3,8 @@
 import functools
 import json
 import logging
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from utility.folder_lock import lock_folder
 from utility.quiet_import import import_tensorflow
 
 RECORD = "sweep.json"
+_SCORE = "sweep/return"
 
 _log = logging.getLogger(__name__)
 
@@ -36,9 +39,8 @@ def sweep(
     try:
         _claim(folder, sections)
         from basic_model.cluster.tuning import run_trials
-        from basic_model.rl.reports import write_sweep_columns
 
-        write_sweep_columns(folder, grid)
+        _write_board_columns(folder, grid)
         trials = trials_of(grid, folder.absolute())
         _log.info("Sweeping %d trials. If it is stopped, repeat it with --run-dir %s", len(trials), folder)
         return ranked(run_trials(trials, functools.partial(_run_trial, sections, Path.cwd()), address), grid)
@@ -68,6 +70,14 @@ def _claim(folder: Path, record: dict[str, Any]) -> None:
     replace_text(folder / RECORD, text)
 
 
+def _write_board_columns(folder: Path, keys: Iterable[str]) -> None:
+    from basic_model.storage import summaries
+
+    with closing(summaries.open_writer(folder)) as writer:
+        settings = dict.fromkeys(".".join(key.split(".")[:2]) for key in keys)
+        summaries.write_experiment(writer, list(settings), [_SCORE, "episode/return"])
+
+
 def _run_trial(sections: dict[str, Any], working_directory: Path, trial: Trial) -> float:
     if not (trial.run_dir.parent / RECORD).exists():
         raise InputError(f"This node can't see {trial.run_dir.parent}. Put the sweep on a disk that all nodes share.")
@@ -77,9 +87,10 @@ def _run_trial(sections: dict[str, Any], working_directory: Path, trial: Trial) 
     else:
         run_folder.clear_unstarted(trial.run_dir)
         runs.train(sections[trial.run_dir.name], run_dir=trial.run_dir)
-    episodes = run_folder.stored_config(trial.run_dir).train.eval_episodes
-    score = runs.evaluate(trial.run_dir, episodes=episodes).mean_return
-    from basic_model.rl.reports import write_sweep_score
+    settings = run_folder.stored_config(trial.run_dir).train
+    score = runs.evaluate(trial.run_dir, episodes=settings.eval_episodes).mean_return
+    from basic_model.storage import summaries
 
-    write_sweep_score(trial.run_dir, score)
+    with closing(summaries.open_writer(trial.run_dir)) as writer:
+        summaries.write_scalars(writer, {_SCORE: score}, settings.steps)
     return score

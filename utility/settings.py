@@ -12,8 +12,6 @@ from typing import Any, Literal, TypeVar
 from utility.errors import InputError, suggest
 from utility.utils import str2bool
 
-__all__ = ["setting"]
-
 Settings = TypeVar("Settings")
 
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}

@@ -64,7 +64,7 @@ class RayCollector(Collector):
         self._ask_all(None, lambda: False)
 
     def collect(self, n_steps: int, should_stop: Callable[[], bool]) -> tuple[Batch, list[Episode]] | None:
-        normalizer = self._agent.observation_normalizer
+        normalizer = self._agent._normalizer
         weights, statistics = self._weights(), normalizer.get_state() if normalizer else None
         is_large = sum(value.nbytes for value in weights) > 100_000  # then it is sent once for each node
         reports: Any = self._ask_all(
@@ -95,7 +95,7 @@ class RayCollector(Collector):
 
     def _absorb(self, reports: list[Report]) -> None:
         self.states = [report.state for report in reports]
-        if normalizer := self._agent.observation_normalizer:
+        if normalizer := self._agent._normalizer:
             for report in reports:
                 normalizer.merge(report.seen)
 
@@ -109,10 +109,9 @@ class RayCollector(Collector):
                 pending[self._actors[number].collect.remote(*task)] = number
                 return
             # They reserve no CPU: a slow simulator mostly waits, and after a loss all must fit on the nodes left.
-            self._actors[number] = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Worker).remote()
-            pending[
-                self._actors[number].prepare.remote(self._code, number, states[number], self.step, failures[number])
-            ] = number
+            actor: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Worker).remote()
+            self._actors[number] = actor
+            pending[actor.prepare.remote(self._code, number, states[number], self.step, failures[number])] = number
 
         for number in range(len(states)):
             ask(number)

@@ -20,7 +20,7 @@ from basic_model.rl.agent import Agent
 from basic_model.rl.batch import Batch
 from basic_model.rl.collector import LocalCollector
 from basic_model.rl.config import Config
-from basic_model.rl.environments import Environments, Episode
+from basic_model.rl.environments import Environments, Episode, NotReplayedWarning
 from basic_model.rl.seeds import Stream, derived_seed, seed_globally
 from utility.errors import InputError
 from utility.run_avg import RunningMeanStd
@@ -67,7 +67,7 @@ class Worker:
                 self._collector.resume(step)
             else:
                 self._collector.start(restart_at=step + failures if failures else None)
-        return self._report([str(item.message) for item in caught if "put back" in str(item.message)])
+        return self._report([str(item.message) for item in caught if item.category is NotReplayedWarning])
 
     def collect(self, weights: list[np.ndarray], statistics: Any, n_steps: int, step: int) -> Report:
         start, seed = time.perf_counter(), self._round_seed(step)
@@ -75,7 +75,7 @@ class Worker:
         self._load(
             *(counters.get(variable.name, value) for variable, value in zip(self._variables, weights, strict=True))
         )
-        if normalizer := self._agent.observation_normalizer:
+        if normalizer := self._agent._normalizer:
             normalizer.set_state(statistics)
         seed_globally(seed)
         collected = self._collector.collect(n_steps, lambda: False)
@@ -94,11 +94,11 @@ class Worker:
             values = [tf.placeholder(variable.dtype, variable.shape) for variable in self._variables]
             stores = tf.group([variable.assign(value) for variable, value in zip(self._variables, values, strict=True)])
         self._load = Function(values, [], [stores], session=agent.sess)
-        if agent.observation_normalizer:
-            agent.observation_normalizer.take_seen()
+        if agent._normalizer:
+            agent._normalizer.take_seen()
 
     def _report(self, messages: list[str]) -> Report:
-        normalizer = self._agent.observation_normalizer
+        normalizer = self._agent._normalizer
         return Report(self._collector.get_state(), normalizer.take_seen() if normalizer else {}, messages)
 
     def _round_seed(self, step: int) -> int:

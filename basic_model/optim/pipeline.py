@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.optim.adam_variants import AdaMaxOptimizer, NadamOptimizer
 from basic_model.optim.averages import AVERAGES
 from basic_model.optim.gradients import Pairs, global_norm, scaled, with_gradients
 from basic_model.optim.guarded_update import apply_if_finite
 from basic_model.optim.kfac import KFAC
-from basic_model.optim.optimizers import AdaMaxOptimizer, NadamOptimizer
 from basic_model.optim.settings import OptimizerSettings
 from basic_model.optim.stages import Averaging, DynamicLossScale, SkipCounters, Stage, WeightDecay
 from utility.errors import InputError
@@ -45,7 +45,7 @@ class Pipeline:
         self._dynamic_scale = DynamicLossScale() if wanted == "dynamic" else None
         self.loss_scale: Any = self._dynamic_scale.scale if self._dynamic_scale else None if wanted == 1 else wanted
         self.unclipped: Pairs = []
-        self.norm: tf.Tensor | None = None
+        self._norm: tf.Tensor | None = None
         self.skips: SkipCounters | None = None
         self.averaging: Averaging | None = None
 
@@ -60,7 +60,7 @@ class Pipeline:
         target = loss if scale is None else tf.cast(loss, tf.float32) * scale
         pairs = with_gradients(self.optimizer.compute_gradients(target, variables, colocate_gradients_with_ops=True))
         self.unclipped = pairs = pairs if scale is None else scaled(pairs, 1 / scale)
-        self.norm = None
+        self._norm = None
         if (limit := self._settings.clip_norm) is None:
             return pairs
         norm = self.gradient_norm()
@@ -69,9 +69,9 @@ class Pipeline:
 
     def gradient_norm(self) -> tf.Tensor:
         """That of the latest `gradients`, before clipping."""
-        if self.norm is None:
-            self.norm = global_norm(self.unclipped)
-        return self.norm
+        if self._norm is None:
+            self._norm = global_norm(self.unclipped)
+        return self._norm
 
     def noting_latest(self, loss: tf.Tensor, pairs: Pairs) -> tuple[Pairs, dict[str, tf.Variable]]:
         """`pairs` again, whose computing now stores the loss and the norm, so that logging them needs no input."""

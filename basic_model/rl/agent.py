@@ -13,7 +13,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.model import Model
 from basic_model.optim.schedules import make_progress
 from basic_model.optim.settings import OptimizerSettings
-from basic_model.rl import networks, user_code
+from basic_model.rl import default_layers, user_code
 from basic_model.rl.actor import Actor, Policy
 from basic_model.rl.batch import Batch
 from basic_model.rl.normalizers import ObservationNormalizer
@@ -39,7 +39,7 @@ class AgentSettings(OptimizerSettings):
     n_steps: int = setting(128, "Steps of each environment in one batch.", at_least=1)
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1, adjustable=True)
     hidden: tuple[int, ...] = setting((64, 64), "The widths of the body's dense layers.", at_least=1)
-    activation: networks.ActivationName = setting("tanh", "What follows each of them.")
+    activation: default_layers.ActivationName = setting("tanh", "What follows each of them.")
     initializer: Literal["orthogonal", "uniform"] = setting("orthogonal", "How their kernels start.")
     network: str | None = setting(
         None,
@@ -59,7 +59,7 @@ class Agent(Model, Stateful):
     Settings: ClassVar[Any] = AgentSettings
 
     rng: np.random.Generator
-    observation_normalizer: ObservationNormalizer | None
+    _normalizer: ObservationNormalizer | None
 
     _must_resume_exactly = True
 
@@ -80,11 +80,11 @@ class Agent(Model, Stateful):
         self.settings: Any = parse_settings(self._settings_class(), own_args, "agent.")
         self.policy: Policy = None  # type: ignore[assignment]
         self.progress, self.steps_done = 0.0, 0
-        self.hidden_initializer = networks.hidden_initializer(self._setting("initializer"))
+        self.hidden_initializer = default_layers.hidden_initializer(self._setting("initializer"))
         seed = model_args.get("seed")
         self.rng = np.random.default_rng(None if seed is None else derived_seed(int(seed), Stream.AGENT))
         normalizer = ObservationNormalizer(self.__observations)
-        self.observation_normalizer = normalizer if normalize_observations and normalizer.statistics else None
+        self._normalizer = normalizer if normalize_observations and normalizer.statistics else None
         self._request_save: Callable[[], None] | None = None
         self.__episode_state: np.ndarray | None = None
         args = {**dataclasses.asdict(self.settings), **model_args}
@@ -117,7 +117,7 @@ class Agent(Model, Stateful):
 
     def observation_input(self, name: str = "observation") -> Any:
         """A placeholder for a batch of observations. For a Dict it is a dict of them, which counts as one input."""
-        return networks.observation_input(self.__observations, name)
+        return default_layers.observation_input(self.__observations, name)
 
     def action_input(self, name: str = "action") -> tf.Tensor:
         """A placeholder for a batch of the policy's actions."""
@@ -125,9 +125,9 @@ class Agent(Model, Stateful):
 
     def body(self, observation: Any, action: tf.Tensor | None = None) -> tf.Tensor:
         """Features of shape [batch, n], as the settings say. A critic's `action` joins in before the dense layers."""
-        x, network = networks.as_floats(observation, self.__observations), self._setting("network")
-        if network is None or network in networks.BUILT_IN:
-            x = networks.encoded(self, x, self.__observations, network)
+        x, network = default_layers.as_floats(observation, self.__observations), self._setting("network")
+        if network is None or network in default_layers.BUILT_IN:
+            x = default_layers.encoded(self, x, self.__observations, network)
         elif action is not None and tf.is_tensor(x) and x.shape.rank == 2:
             return self.__users_body(network, tf.concat([x, action], 1))
         elif action is None:
@@ -135,16 +135,18 @@ class Agent(Model, Stateful):
         else:
             x = self.__users_body(network, x)
         x = x if action is None else tf.concat([x, action], 1)
-        return networks.mlp(self, x, self._setting("hidden"), self._setting("activation"), self.hidden_initializer)
+        return default_layers.mlp(
+            self, x, self._setting("hidden"), self._setting("activation"), self.hidden_initializer
+        )
 
     def action_distribution(self, features: tf.Tensor, log_std: float = 0.0) -> Distribution:
         """A Categorical or MultiCategorical over choices, or a DiagGaussian whose `log_std` is learned over a Box."""
-        return networks.action_distribution(self, features, self.__actions, log_std)
+        return default_layers.action_distribution(self, features, self.__actions, log_std)
 
     def build_graph(self) -> None:
         super().build_graph()
         function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
-        self._actor = Actor(self.policy, function, self.__observations, self.__actions, self.observation_normalizer)
+        self._actor = Actor(self.policy, function, self.__observations, self.__actions, self._normalizer)
         with tf.name_scope("clock/"):
             values = [tf.placeholder(variable.dtype, ()) for variable in self.__clock]
             stores = [variable.assign(value) for variable, value in zip(self.__clock, values, strict=True)]
@@ -192,7 +194,7 @@ class Agent(Model, Stateful):
 
     def __users_body(self, reference: str, x: Any) -> tf.Tensor:
         if ":" not in reference:
-            advice = suggest(reference, networks.BUILT_IN)
+            advice = suggest(reference, default_layers.BUILT_IN)
             raise InputError(f"Unknown agent.network {reference!r}. {advice} For your own: file.py:function.")
         features = user_code.load(reference, "agent.network")(self, x)
         if not tf.is_tensor(features):

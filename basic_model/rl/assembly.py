@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 def train(config: Config, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool) -> RunResult:
     cls = agent_class(config)
     sections = overrides.resolved(config, cls.Settings)
-    with _open_loop(cls, config, folder, collector) as loop, StopRequest() as stop:
+    with _open_loop(cls, config, sections, folder, collector) as loop, StopRequest() as stop:
         loop.start()
         run_folder.store(folder, sections)
         _log.info("Training %s on %s in %s", cls.__name__, config.env.name.rpartition(":")[2], folder)
@@ -45,7 +45,8 @@ def resume(
     cls = agent_class(wanted)
     overrides.refuse_fixed_changes(stored, wanted, cls.Settings)
     config, checkpoints = overrides.keeping_horizon(stored, wanted), _checkpoints(folder)
-    with _open_loop(cls, config, folder, collector) as loop:
+    sections = overrides.resolved(config, cls.Settings)
+    with _open_loop(cls, config, sections, folder, collector) as loop:
         loop.restore(checkpoints)
         if config.train.steps != stored.train.steps and config.train.steps < min(loop.step, stored.train.steps):
             raise InputError(
@@ -56,7 +57,7 @@ def resume(
             return loop.result(folder)
         run_folder.warn_of_other_versions(folder)
         with StopRequest() as stop:
-            run_folder.store(folder, overrides.resolved(config, cls.Settings))
+            run_folder.store(folder, sections)
             _log.info("Resuming %s from step %s", folder, f"{loop.step:,}")
             return _run(loop, folder, stop, hook, progress)
 
@@ -93,7 +94,9 @@ def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progres
 
 
 @contextmanager
-def _open_loop(cls: type[Agent], config: Config, folder: Path, open_collector: OpenCollector) -> Iterator[Loop]:
+def _open_loop(
+    cls: type[Agent], config: Config, sections: dict[str, Any], folder: Path, open_collector: OpenCollector
+) -> Iterator[Loop]:
     env, settings = config.env, config.train
     with (
         global_random_state(settings.seed),
@@ -101,7 +104,7 @@ def _open_loop(cls: type[Agent], config: Config, folder: Path, open_collector: O
         build_agent(cls, config, environments, folder.resolve()) as agent,
         open_collector(agent, environments, config) as collector,
     ):
-        yield Loop(agent, collector, env, settings, overrides.resolved(config, cls.Settings))
+        yield Loop(agent, collector, config, sections)
 
 
 def build_agent(cls: type[Agent], config: Config, environments: Environments, folder: Path | None = None) -> Agent:

@@ -21,6 +21,10 @@ MAX_REPLAYED_STEPS = 100_000
 Episode = dict[str, float]  # `return`, `length`, and the logged keys of its last `info`
 
 
+class NotReplayedWarning(UserWarning):
+    """The environments couldn't be put back, and have started new episodes."""
+
+
 @Stateful.infer_class_state
 class ReplayableEnv(Stateful):
     """One environment, whose state is the way to get there: its random state at the last reset, and the actions since.
@@ -170,6 +174,7 @@ class Environments(Stateful):
                 warnings.warn(
                     f"Environment {index} can't be put back where it was: {reason}. All environments start new "
                     "episodes on fresh seeds, so this run will differ from an uninterrupted one.",
+                    NotReplayedWarning,
                     stacklevel=1,
                 )
                 self.start(seed, step)

@@ -14,10 +14,10 @@ from basic_model.rl.actor import Actor
 from basic_model.rl.agent import Agent
 from basic_model.rl.environments import Environments, Episode, ReplayableEnv
 from basic_model.rl.outcomes import Evaluation
-from basic_model.rl.reports import episode_means
 from basic_model.rl.seeds import Stream, derived_seed, global_random_state
 from basic_model.rl.settings import EnvSettings
 from basic_model.rl.spaces import stacked
+from basic_model.rl.tally import episode_means
 from utility.errors import InputError
 from utility.extras import install_advice
 from utility.tf_utils.ownership import STATE
@@ -27,18 +27,28 @@ from utility.tf_utils.variables import preserved
 MAX_EPISODE_STEPS = 30_000  # an environment without a time limit would never let a good or a stuck policy finish
 _SIDE_BY_SIDE = 10
 
+StopTest = Callable[[gym.Env], bool]  # is shown the first environment before each step
+
 
 def evaluate(agent: Agent, settings: EnvSettings, episodes: int, seed: int, step: int) -> Evaluation:
     played = play_episodes(agent, settings, episodes, _afterwards(seed)) or []
     means, returns = episode_means(played), [episode["return"] for episode in played]
     info = {name.removeprefix("info/"): value for name, value in means.items() if name.startswith("info/")}
-    return Evaluation(means["return"], float(np.std(returns)), episodes, step, means["length"], returns, info)
+    return Evaluation(
+        mean_return=means["return"],
+        std_return=float(np.std(returns)),
+        episodes=episodes,
+        step=step,
+        mean_length=means["length"],
+        returns=returns,
+        info=info,
+    )
 
 
 def watch_first_episode(agent: Agent, settings: EnvSettings, seed: int, record: Callable[[Any, float], bool]) -> None:
     """Play the first episode of `evaluate`, and pass each frame and their rate on until `record` returns False."""
 
-    def watch(env: gym.Env) -> bool:
+    def should_stop(env: gym.Env) -> bool:
         try:
             frame = env.render()
         except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
@@ -46,12 +56,12 @@ def watch_first_episode(agent: Agent, settings: EnvSettings, seed: int, record: 
         if not isinstance(frame, np.ndarray):
             raise InputError("For a video, the environment's render must return an image in render_mode rgb_array.")
         if record(frame, env.metadata.get("render_fps") or 30):
-            return True
+            return False
         warnings.warn("The video ends before the episode does. An .mp4 has no limit.", stacklevel=1)
-        return False
+        return True
 
     drawn = dataclasses.replace(settings, kwargs={**settings.kwargs, "render_mode": "rgb_array"}, subprocesses=False)
-    play_episodes(agent, drawn, 1, _afterwards(seed), watch=watch)
+    play_episodes(agent, drawn, 1, _afterwards(seed), should_stop)
 
 
 def play_episodes(
@@ -59,8 +69,7 @@ def play_episodes(
     settings: EnvSettings,
     episodes: int,
     seed: int,
-    should_stop: Callable[[], bool] = lambda: False,
-    watch: Callable[[gym.Env], bool] | None = None,
+    should_stop: StopTest = lambda _: False,
 ) -> list[Episode] | None:
     """Each episode has a seed of its own, on new environments and any averaged weights. None if it stopped early."""
     own_seed = derived_seed(seed, Stream.EVALUATION)
@@ -78,8 +87,7 @@ def play_episodes(
             members = environments.members[: episodes - len(results)]
             for index, member in enumerate(members, len(results)):
                 member.start(derived_seed(own_seed, Stream.ENVIRONMENTS, index))
-            stop = (lambda: not watch(environments.members[0].env)) if watch else should_stop
-            if (played := _play_one_each(agent._actor, members, stop)) is None:
+            if (played := _play_one_each(agent._actor, members, should_stop)) is None:
                 return None
             results += played
         return results
@@ -90,11 +98,11 @@ def _afterwards(seed: int) -> int:
     return derived_seed(seed, Stream.EVALUATION, 1)
 
 
-def _play_one_each(actor: Actor, members: list[ReplayableEnv], should_stop: Callable[[], bool]) -> list[Episode] | None:
+def _play_one_each(actor: Actor, members: list[ReplayableEnv], should_stop: StopTest) -> list[Episode] | None:
     results: dict[int, Episode] = {}
     state = actor.initial_state(len(members))
     while len(results) < len(members):
-        if should_stop():
+        if should_stop(members[0].env):
             return None
         observation = actor.perceive(stacked(actor.observations.space, [member.observation for member in members]))
         action, _, state = actor.decide(observation, state, greedy=True)

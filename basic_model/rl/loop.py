@@ -9,12 +9,13 @@ from typing import Any
 from basic_model.rl import reports
 from basic_model.rl.agent import Agent
 from basic_model.rl.collector import Collector
+from basic_model.rl.config import Config
 from basic_model.rl.evaluation import play_episodes
 from basic_model.rl.health import Health
 from basic_model.rl.normalizers import RewardNormalizer
 from basic_model.rl.outcomes import Hook, RunResult
 from basic_model.rl.seeds import GlobalRandomState
-from basic_model.rl.settings import EnvSettings, TrainSettings
+from basic_model.rl.tally import Row, Tally, episode_means, mean_metrics
 from basic_model.storage import summaries
 from basic_model.storage.checkpoint import Checkpoint
 from basic_model.storage.contents import Contents
@@ -30,22 +31,21 @@ class Loop(Stateful):
     collector: Collector
     reward_normalizer: RewardNormalizer | None
     health: Health
-    tally: reports.Tally
+    tally: Tally
     global_random: GlobalRandomState
     mean_return: float | None
     eval_return: float | None
     best_eval_return: float | None
 
-    def __init__(
-        self, agent: Agent, collector: Collector, env: EnvSettings, settings: TrainSettings, sections: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, agent: Agent, collector: Collector, config: Config, sections: Mapping[str, Any]) -> None:
+        """`sections` are the config's, with every default written out."""
         self.step = self.reported_step = 0
+        self._agent, self._env, self._settings, self._sections = agent, config.env, config.train, sections
         self.collector = collector
-        normalizes = env.normalizes("rewards")
+        normalizes = self._env.normalizes("rewards")
         self.reward_normalizer = RewardNormalizer(collector.n_envs, agent._setting("gamma")) if normalizes else None
-        self.health, self.tally, self.global_random = Health(agent), reports.Tally(), GlobalRandomState()
+        self.health, self.tally, self.global_random = Health(agent), Tally(), GlobalRandomState()
         self.mean_return = self.eval_return = self.best_eval_return = None
-        self._agent, self._env, self._settings, self._sections = agent, env, settings, sections
         self._is_saved = self._save_requested = self._hook_said_stop = False
         agent._request_save = lambda: setattr(self, "_save_requested", True)
 
@@ -53,12 +53,11 @@ class Loop(Stateful):
         self.collector.start()
         self._save()
 
-    def restore(self, checkpoints: list[Checkpoint]) -> Checkpoint:
-        checkpoint, state = self._contents().load_first_whole(checkpoints)
+    def restore(self, checkpoints: list[Checkpoint]) -> None:
+        _, state = self._contents().load_first_whole(checkpoints)
         self.collector.resume(self.step)
         self.global_random.set_state(state["run"]["global_random"])  # replaying may have drawn from it
         self._is_saved = True
-        return checkpoint
 
     def run(self, should_stop: Callable[[], bool], hook: Hook | None, show_progress: bool) -> None:
         """Train until the last step, or until told to stop, and save."""
@@ -79,9 +78,15 @@ class Loop(Stateful):
             self._save()
 
     def result(self, run_dir: Path) -> RunResult:
-        finished = self._is_finished() and self.reported_step == self.step
-        returns = self.mean_return, self.eval_return, self.best_eval_return
-        return RunResult(run_dir, self.step, finished, self.tally.seconds, *returns)
+        return RunResult(
+            run_dir=run_dir,
+            step=self.step,
+            finished=self._is_finished() and self.reported_step == self.step,
+            seconds=self.tally.seconds,
+            mean_return=self.mean_return,
+            eval_return=self.eval_return,
+            best_eval_return=self.best_eval_return,
+        )
 
     def _is_finished(self) -> bool:
         return self.step >= self._settings.steps
@@ -98,19 +103,21 @@ class Loop(Stateful):
         if self.reward_normalizer:
             batch.reward = self.reward_normalizer(batch.reward, batch.ended)
         self.step += batch.size
-        metrics = reports.mean_metrics(self._agent.learn(batch))
+        metrics = mean_metrics(self._agent.learn(batch))
         self.health.check_updates(batch, metrics, self.step)
         self.tally.add(episodes, metrics)
         return True
 
     def _report(self, should_stop: Callable[[], bool], hook: Hook | None) -> bool:
         """Evaluate, log and save as due. False if it was interrupted, with all of that left for the resumed run."""
-        settings, row, score = self._settings, reports.Row(), None
+        settings, row, score = self._settings, Row(), None
         if self._is_due(settings.eval_every):
-            episodes = play_episodes(self._agent, self._env, settings.eval_episodes, settings.seed, should_stop)
+            episodes = play_episodes(
+                self._agent, self._env, settings.eval_episodes, settings.seed, lambda _: should_stop()
+            )
             if episodes is None:
                 return False
-            row = {f"eval/{name}": value for name, value in reports.episode_means(episodes).items()}
+            row = {f"eval/{name}": value for name, value in episode_means(episodes).items()}
             score = self._note_score(row["eval/return"])
         if self._is_due(settings.log_every):
             row = self._training_row() | row
@@ -138,7 +145,7 @@ class Loop(Stateful):
         self.best_eval_return = score
         return score
 
-    def _training_row(self) -> reports.Row:
+    def _training_row(self) -> Row:
         self.collector.log()
         readings = self.health.readings()
         row = self.tally.take_row(self.step)

@@ -30,10 +30,8 @@ class ObservationNormalizer(Stateful):
 
     def take_seen(self) -> dict[str, RunningMeanStd]:
         """The moments of the observations since the last call alone, for another normaliser to `merge`."""
-        seen, self._seen = (
-            self._seen,
-            {key: RunningMeanStd(0, item.mean.shape) for key, item in self.statistics.items()},
-        )
+        seen = self._seen
+        self._seen = {key: RunningMeanStd(0, item.mean.shape) for key, item in self.statistics.items()}
         return seen
 
     def merge(self, seen: Mapping[str, RunningMeanStd]) -> None:

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
-from basic_model.rl import networks
+from basic_model.rl import default_layers
 from basic_model.rl.agent import Agent, AgentSettings
 from basic_model.rl.batch import Batch
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
@@ -22,7 +22,7 @@ from utility.stateful import Stateful
 class OffPolicySettings(AgentSettings):
     n_steps: int = 1
     hidden: tuple[int, ...] = (256, 256)
-    activation: networks.ActivationName = "relu"
+    activation: default_layers.ActivationName = "relu"
     initializer: Literal["orthogonal", "uniform"] = "uniform"
     clip_norm: float | None = None
     buffer_size: int = setting(1_000_000, "Transitions kept for replay.", at_least=2)
@@ -115,5 +115,5 @@ class TransitionInput:
         feeds = {}
         for name, part in vars(self).items():
             value = getattr(transitions, name)
-            feeds.update(part.make_feed_dict(value) if isinstance(part, networks.DictInput) else {part: value})
+            feeds.update(part.make_feed_dict(value) if isinstance(part, default_layers.DictInput) else {part: value})
         return feeds

@@ -7,7 +7,7 @@ from pathlib import Path
 Hook = Callable[[Mapping[str, float]], bool | None]  # is given each logged row, and returns True to stop the run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunResult:
     """`mean_return` is that of the latest training episodes. A return is None until there has been one."""
 
@@ -20,7 +20,7 @@ class RunResult:
     best_eval_return: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Evaluation:
     """`step` is the checkpoint's. `info` holds the means of the keys in `env.log_info`."""
 

@@ -45,7 +45,8 @@ class Contender:
     def speeds(self, borders: Sequence[float]) -> list[float]:
         """Steps a second between these values of `seconds_run`."""
         self.run_to(seconds=borders[-1])
-        return list(np.diff(np.interp(borders, *zip(*self._marks(), strict=True))) / np.diff(borders))
+        seconds, steps = np.transpose(self._marks())
+        return list(np.diff(np.interp(borders, seconds, steps)) / np.diff(borders))
 
     def close(self) -> None:
         self._process.kill()

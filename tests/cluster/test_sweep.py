@@ -5,10 +5,12 @@ import time
 
 import psutil
 import pytest
+from ray.cluster_utils import Cluster
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from basic_model import InputError, evaluate, sweep, train
 from basic_model.cluster.grid import read_grid, trials_of
+from basic_model.cluster.session import on_loopback
 from tests.support.outputs import curves
 from tests.support.runs import ROOT, command, config
 from utility.yaml_op import save_args
@@ -48,6 +50,17 @@ def test_an_interrupted_sweep_goes_on_past_a_failure_and_ranks_over_seeds(tmp_pa
     assert EventAccumulator(str(tmp_path)).Reload().PluginTagToContent("hparams")
     with pytest.raises(InputError, match="another sweep"):
         sweep(tmp_path / "config.yaml", ["train.seed=5,6"], run_dir=tmp_path)
+
+
+def test_a_sweep_joins_a_cluster_and_takes_mappings_as_values(tmp_path):
+    grid = {"env.kwargs": [{"lengths": [4], "reward": 1}, {"lengths": [3], "reward": 2}]}
+    with on_loopback():
+        cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False, "resources": {"TPU": 0}})
+        try:
+            groups = sweep(config("Counting", steps=32), grid, run_dir=tmp_path, address=cluster.address)
+        finally:
+            cluster.shutdown()
+    assert [(group.settings["env.kwargs"]["reward"], group.mean) for group in groups] == [(2, 6), (1, 4)]
 
 
 def test_values_are_split_as_yaml_and_give_safe_distinct_folders(tmp_path):

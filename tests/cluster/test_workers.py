@@ -39,7 +39,7 @@ def test_two_workers_of_two_environments_give_the_streams_and_statistics_of_four
         run = train(config("Drifting", "Recorder", env, workers=workers, steps=240), run_dir=tmp_path / str(workers))
         first_batches.append(Recorder.batches[0])
         with load_policy(run.run_dir) as agent:
-            statistics = agent.observation_normalizer.statistics[""]
+            statistics = agent._normalizer.statistics[""]
         means.append([*statistics.mean, *statistics.var, statistics.count])
     assert len(np.unique(first_batches[0].reward[0])) == 4
     assert len({column.tobytes() for column in first_batches[0].action.T}) == 4
@@ -75,6 +75,13 @@ def test_a_worker_whose_environment_raises_is_replaced_until_it_keeps_failing(tm
     ):
         train(faulty(tmp_path, 1), run_dir=tmp_path / "run", hook=spoil)
     assert max(column(tmp_path / "run", "episode/count")) == 192
+
+
+def test_each_replacement_of_a_failing_worker_has_new_seeds(tmp_path):
+    env = {"n_envs": 1, "kwargs": {"seeds_file": str(tmp_path / "seeds")}}
+    with pytest.warns(UserWarning, match="a bad seed"):
+        assert train(config("Cursed", env_settings=env, workers=1, steps=16), run_dir=tmp_path / "run").finished
+    assert len(set((tmp_path / "seeds").read_text().split())) == 3
 
 
 def test_workers_get_the_users_files_and_say_what_else_they_lack(tmp_path):

@@ -42,6 +42,11 @@ def test_a_model_works_under_the_runner(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_keras_weights_from_1_15_load_in_each_format():
+    done = command("run", PROGRAMS / "old_keras.py", "load", PROGRAMS / "keras_1_15")
+    assert done.returncode == 0, done.stderr
+
+
 def test_our_layers_and_agents_work_under_the_runner(tmp_path):
     tests = ["tests/goldens", "tests/layers/test_conformance.py::test_names_reuse_batch_and_gradients"]
     tests += ["tests/rl/test_resume.py::test_a_signal_saves_the_run_wherever_it_is[mid-batch]"]

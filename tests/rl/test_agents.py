@@ -190,6 +190,12 @@ def test_act_takes_one_observation_or_a_batch():
             agent.act([0.0, 1.0])
 
 
+def test_log_std_sets_the_first_deviation_on_the_scale_of_the_bounds():
+    env = Matching("box")  # from 2 to 10
+    with PPO("ppo", {"log_std": -2, "seed": 0}, env.observation_space, env.action_space) as agent:
+        assert agent.act(np.zeros((9999, 1)), deterministic=False).std() == pytest.approx(4 * np.exp(-2), rel=0.03)
+
+
 def test_the_users_network_replaces_the_body(tmp_path):
     train(config(agent="ppo", agent_settings={"n_steps": 32, "network": f"{AGENTS}:narrow_network"}), run_dir=tmp_path)
     variables = saved_variables(tmp_path)

@@ -45,6 +45,13 @@ def test_subprocesses_give_the_same_experience_and_pass_on_errors(collect):
         collect(subprocesses=True, kwargs={"lengths": []})
 
 
+def test_subprocesses_seed_their_global_generators_and_send_only_the_logged_info(collect, tmp_path):
+    first, again = (collect("Careless", name, subprocesses=True, log_info=["is_success"])[0] for name in "ab")
+    np.testing.assert_array_equal(first.reward, again.reward)
+    assert len(np.unique(first.reward)) == first.size
+    assert column(tmp_path / "a", "episode/info/is_success") == {30: 0, 60: 0}
+
+
 def test_wrappers_and_arguments_apply(collect):
     wrappers = [{"name": "TimeLimit", "kwargs": {"max_episode_steps": 2}}, f"{ENVS}:Tripwire"]
     batch, _ = collect(wrappers=wrappers, kwargs={"reward": 7})

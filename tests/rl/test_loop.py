@@ -73,6 +73,16 @@ def test_one_bad_reward_costs_one_update(tmp_path):
     assert column(tmp_path, "train/skipped_updates")[320] == 1
 
 
+def test_a_save_that_is_due_while_updates_fail_is_made_once_they_work_again(tmp_path):
+    env, saves = {"kwargs": {"spoil": "reward", "after": 40, "times": 1}}, {}
+    settings = config(env_settings=env, steps=160, log_every=32, save_every=96, keep=9)
+    with pytest.warns(RuntimeWarning, match="skipped"):
+        train(
+            settings, run_dir=tmp_path, hook=lambda row: saves.update({row["step"]: len([*tmp_path.glob("*.index")])})
+        )
+    assert saves == {32: 1, 64: 1, 96: 1, 128: 2, 160: 3}
+
+
 def test_a_bad_observation_stops_the_run_at_once(tmp_path):
     with pytest.raises(TrainingError, match=r"observation that isn't finite at step (98|100)"):
         train(config(env_settings={"kwargs": {"spoil": "observation", "after": 50}}), run_dir=tmp_path)

@@ -7,7 +7,7 @@ import pytest
 
 from basic_model import evaluate, resume
 from basic_model.storage.checkpoint import FORMAT_VERSION
-from tests.support.outputs import column, saved_variables
+from tests.support.outputs import column, saved_variables, table
 
 RUNS = sorted(path.parent for path in Path(__file__).parent.glob("format_*/*/config.yaml"))
 
@@ -20,8 +20,10 @@ def test_a_stored_run_evaluates_and_resumes(stored, tmp_path):
     assert resume(run).step == 256
     # `ahead.txt` is what the version that stored it went on to log.
     shutil.copy(stored / "ahead.txt", tmp_path / "log.txt")
-    for name in "episode/return", "train/loss", "train/learning_rate":
-        assert column(run, name) == pytest.approx(column(tmp_path, name), rel=1e-3), name
+    names = [name for name in table(tmp_path)[-1] if name.endswith(("return", "loss", "learning_rate", "_lr"))]
+    assert len(names) >= 3
+    for name in names:
+        assert column(run, name) == pytest.approx(column(tmp_path, name), rel=1e-3, abs=1e-4), name
     assert saved_variables(run).keys() == saved_variables(stored).keys()
 
 

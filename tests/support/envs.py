@@ -1,5 +1,6 @@
 import contextlib
 import os
+import random
 import signal
 from pathlib import Path
 
@@ -117,6 +118,45 @@ class Wandering(gym.Env):
         spoilt = self.spoil if self.total in self.spoilt else None
         observation = self.position.astype(np.float32) * (np.nan if spoilt == "observation" else 1)
         return observation, np.nan if spoilt == "reward" else self.position[0], False, bool(self.left == 0), {}
+
+
+class Careless(Counting):
+    """Draws its rewards from the global generators, and has something in `info` that can't be pickled."""
+
+    def step(self, action):
+        observation, _, terminated, truncated, info = super().step(action)
+        return observation, random.random() + np.random.rand(), terminated, truncated, info | {"hook": lambda: None}
+
+
+class OddlyNamed(gym.Env):
+    observation_space = spaces.Dict({name: spaces.Box(-1, 1, (1,)) for name in ("a b", "a.b", "state")})
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return {name: np.zeros(1, np.float32) for name in self.observation_space}, {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+
+
+class Cursed(Counting):
+    """Raises in each episode that starts on one of the first two seeds that any copy was given."""
+
+    def __init__(self, seeds_file):
+        super().__init__()
+        self.seeds_file = Path(seeds_file)
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            with self.seeds_file.open("a") as file:
+                print(seed, file=file)
+            self.is_cursed = str(seed) in self.seeds_file.read_text().split()[:2]
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        if self.is_cursed:
+            raise ArithmeticError("a bad seed")
+        return super().step(action)
 
 
 class Faulty(gym.Wrapper):

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from basic_model import InputError, export, load_policy, train
 from basic_model.rl.agents import AGENTS
@@ -68,3 +69,13 @@ def test_each_agents_export_gives_its_actions_in_a_process_without_us(tmp_path):
         np.testing.assert_allclose(actions, expected[path], atol=1e-5, err_msg=path, strict=True)
     with pytest.raises(InputError, match="exists already"):
         export(run, path)
+
+
+def test_keys_whose_names_would_clash_get_an_input_each(tmp_path):
+    agent = {"hidden": [4], "memory": 2, "n_steps": 16, "sequence_length": 1, "n_epochs": 1}
+    run = train(config("OddlyNamed", "ppo", None, agent, steps=32), run_dir=tmp_path / "run").run_dir
+    exported = tf.saved_model.load(export(run, tmp_path / "policy"))
+    first, second, third = np.float32([[[0.2]], [[-0.7]], [[0.9]]])
+    found = exported.signatures["serving_default"](a_b=first, a_b_=second, state_=third, state=tf.zeros([1, 8]))
+    with load_policy(run) as policy:
+        np.testing.assert_allclose(found["action"], policy.act({"a b": first, "a.b": second, "state": third}), 1e-4)

@@ -33,7 +33,7 @@ class DQNSettings(OffPolicySettings):
 class DQN(OffPolicyAgent):
     Settings = DQNSettings
 
-    target_period: int = -1  # the multiple of `target_every` that the last copy was for
+    _target_period: int = -1  # the multiple of `target_every` that the last copy was for
 
     def _build_graph(self) -> None:
         settings = self.settings
@@ -62,8 +62,8 @@ class DQN(OffPolicyAgent):
         self._copy_to_target = self.function([], [], [target.follow(online)])
 
     def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
-        if (period := self.steps_done // self.settings.target_every) != self.target_period:
-            self.target_period = period
+        if (period := self.steps_done // self.settings.target_every) != self._target_period:
+            self._target_period = period
             self._copy_to_target()
         return self._update.repeat(transitions)
 

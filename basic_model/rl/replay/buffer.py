@@ -76,10 +76,8 @@ class ReplayBuffer(Stateful):
         if not len(self):
             raise InputError("The replay buffer is empty. Add a batch before sampling.")
         if self._tree is None:
-            slots, weight = (
-                rng.integers(self._oldest, self._written, shape) % self._capacity,
-                np.ones(shape, np.float32),
-            )
+            slots = rng.integers(self._oldest, self._written, shape) % self._capacity
+            weight = np.ones(shape, np.float32)
         else:
             slots = self._tree.find(((np.arange(shape[1]) + rng.random(shape)) / shape[1]).ravel()).reshape(shape)
             priority = self._tree.leaves[slots]
@@ -181,9 +179,10 @@ class ReplayBuffer(Stateful):
         return same.reshape(len(newest), -1).all(1) & ~self._arrays["ended"][newest]
 
     def _drop_what_is_lost(self) -> None:
-        while len(self) > self._n_envs:
+        framed = [column for column in self._columns.values() if isinstance(column, FrameColumn)]
+        while framed and len(self) > self._n_envs:
             slots = np.arange(self._oldest, self._oldest + self._n_envs) % self._capacity
-            if not any(column.has_lost(slots) for column in self._columns.values()):
+            if not any(column.has_lost(slots) for column in framed):
                 return
             self._oldest += self._n_envs
             if self._tree is not None:

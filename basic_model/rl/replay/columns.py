@@ -28,9 +28,6 @@ class PlainColumn:
     def read(self, side: str, slots: np.ndarray) -> np.ndarray:
         return self.arrays[side].take(slots, 0)
 
-    def has_lost(self, slots: np.ndarray) -> bool:
-        return False
-
     def filled(self, transitions: int) -> dict[str, np.ndarray]:
         return {name: array[:transitions] for name, array in self.arrays.items()}
 

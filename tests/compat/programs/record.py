@@ -6,6 +6,7 @@ The tests run the same file under `basic-model run`.
 
 import json
 import sys
+import tempfile
 import zlib
 
 import numpy as np
@@ -45,6 +46,33 @@ def applied(regularizer):
 
 def unrolled(cell):
     return tf.nn.dynamic_rnn(cell, given(4, 2), dtype=tf.float32)[0]
+
+
+def both_ways():
+    steps = tf.unstack(given(3, 2), axis=1)
+    return rnn.static_bidirectional_rnn(rnn.LSTMCell(2), rnn.GRUCell(2), steps, dtype=tf.float32)[0][1]
+
+
+class StateKeeper:
+    def __init__(self):
+        self.kept = tf.get_variable("kept", [3, 2], trainable=False)
+
+    def state(self, name):
+        return self.kept + 0
+
+    def save_state(self, name, value):
+        return self.kept.assign(value)
+
+
+def keeping_state():
+    steps = tf.unstack(tf.constant(numbers("input", 3, 3, 2)))
+    return rnn.static_state_saving_rnn(rnn.GRUCell(2), steps, StateKeeper(), "state")[0][-1]
+
+
+def dropped_out():
+    cell = rnn.DropoutWrapper(rnn.BasicRNNCell(1, activation=tf.ones_like), output_keep_prob=0.8)
+    y = cell(tf.ones([10**6, 1]), tf.ones([10**6, 1]))[0]
+    return {"approximately": tf.stack([tf.reduce_mean(y), tf.reduce_max(y), tf.math.reduce_std(y)])}
 
 
 def statistics(initializer, shape):
@@ -112,6 +140,10 @@ CASES = {
     "rnn cells": lambda: unrolled(rnn.MultiRNNCell([rnn.BasicLSTMCell(2), rnn.GRUCell(2), rnn.BasicRNNCell(2)])),
     "rnn_cell": lambda: unrolled(tf.nn.rnn_cell.ResidualWrapper(tf.nn.rnn_cell.LSTMCell(2, use_peepholes=True))),
     "static_rnn": lambda: rnn.static_rnn(rnn.LSTMCell(2), tf.unstack(given(3, 2), axis=1), dtype=tf.float32)[0][-1],
+    "static_bidirectional_rnn": both_ways,
+    "static_state_saving_rnn": keeping_state,
+    "rnn wrappers": lambda: unrolled(rnn.DeviceWrapper(rnn.DropoutWrapper(rnn.GRUCell(2), flag(1.0)), "/cpu:0")),
+    "DropoutWrapper": dropped_out,
     "tf.layers": lambda: tf.layers.dense(
         tf.layers.flatten(tf.layers.batch_normalization(twice(tf.layers.conv2d, 2, 2), training=True)), 2
     ),
@@ -123,13 +155,21 @@ CASES = {
 }
 
 
+def swapped_values(session, optimizer):
+    with tempfile.TemporaryDirectory() as folder:
+        reader = tf.train.load_checkpoint(optimizer.swapping_saver().save(session, folder + "/swapped"))
+        return {"swapped " + name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+
 def observe(build):
     tf.set_random_seed(0)
     with tf.variable_scope("net"):
         built = build()
     built = built if isinstance(built, dict) else {"y": built}
     if "approximately" in built:
-        return {"approximately": tf.Session().run(built["approximately"]).tolist()}
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+            return {"approximately": session.run(built["approximately"]).tolist()}
     y, weights, trained = built["y"], tf.global_variables(), tf.trainable_variables()
     penalty = tf.losses.get_regularization_loss()
     optimizer = built.get("optimizer", tf.train.GradientDescentOptimizer(0.1))
@@ -143,6 +183,8 @@ def observe(build):
         for step in steps * 3:
             session.run(step)
         values.update(session.run({variable.op.name: variable for variable in tf.global_variables()}))
+        if hasattr(optimizer, "swapping_saver"):
+            values.update(swapped_values(session, optimizer))
     keys = tf.GraphKeys.TRAINABLE_VARIABLES, tf.GraphKeys.MODEL_VARIABLES, "mine"
     return {
         "shape": y.shape.as_list(),

@@ -49,6 +49,7 @@ agent:
   clip_decay: constant
   value_weight: 0.5
   entropy_weight: 0.0
+  log_std: 0.0
   share_body: false
   memory: 0
   sequence_length: 16

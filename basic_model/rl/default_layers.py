@@ -1,4 +1,4 @@
-"""The default parts of an agent's networks."""
+"""The inputs, bodies and action heads that an Agent builds for its spaces."""
 
 import math
 from collections.abc import Mapping, Sequence

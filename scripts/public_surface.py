@@ -1,0 +1,88 @@
+"""Lists the public names with their arguments. `python -m scripts.public_surface` writes them to the file for the test.
+
+After a release that file may gain names and arguments, but must lose none.
+"""
+
+import dataclasses
+import importlib
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from basic_model.rl.agents import AGENTS
+
+FILE = Path(__file__).parents[1] / "tests" / "public_surface.txt"
+PACKAGES = ("basic_model", "basic_model.compat", "basic_model.optim", "basic_model.optim.replicas", "basic_model.rl")
+UTILITIES = (
+    *("debug_tools", "linalg", "logger", "losses", "run_avg", "schedule", "stateful"),
+    *("tf_distributions", "tf_utils", "trees", "utils", "yaml_op"),
+)
+# Users get these from public functions, and don't import them.
+RESULTS = (
+    "basic_model.cluster.grid:Ranked",
+    "basic_model.cluster.grid:Trial",
+    "basic_model.compat.checker:Finding",
+    "basic_model.rl.off_policy:TransitionInput",
+    "basic_model.tools.inspection:CheckpointContents",
+    "utility.tf_utils.functions:Function",
+    "utility.tf_utils.randomness:RandomStream",
+)
+# The methods with an underscore that subclasses call or override.
+HOOKS = ("_build_graph", "_get_variable_scope", "_save_args", "_record_stats_impl", "_time_to_save", "_setup_")
+UPDATE_HOOKS = ("_optimization_op", "_adam_optimizer", "_compute_gradients", "_apply_gradients")
+
+
+def surface() -> str:
+    exported = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in map(importlib.import_module, [*PACKAGES, *(f"utility.{name}" for name in UTILITIES)])
+        for name in module.__all__
+    }
+    exported |= {item.replace(":", "."): _named(item) for item in AGENTS.values()}
+    exported |= {f"{item.replace(':', '.')}Settings": _named(f"{item}Settings") for item in AGENTS.values()}
+    lines = [path + _arguments(value) for path, value in exported.items()]
+    classes = {**exported, **{item.partition(":")[2]: _named(item) for item in RESULTS}}
+    listed = [value for value in classes.values() if isinstance(value, type)]
+    lines += [path + member for path, value in classes.items() if value in listed for member in _members(value, listed)]
+    return "".join(f"{line}\n" for line in sorted(set(lines)))
+
+
+def _named(reference: str) -> Any:
+    module, _, name = reference.partition(":")
+    return getattr(importlib.import_module(module), name)
+
+
+def _members(cls: type, listed: list[type]) -> Iterator[str]:
+    """Those that it doesn't have from another listed class."""
+    elsewhere = {base for other in listed if other is not cls and issubclass(cls, other) for base in other.__mro__}
+    for base in cls.__mro__:
+        if base not in elsewhere and _is_ours(base):
+            for name in {*vars(base), *inspect.get_annotations(base)}:
+                if not name.startswith("_") or name.startswith(("__call__", *HOOKS, *UPDATE_HOOKS)):
+                    yield f".{name}{_arguments(getattr(cls, name, None))}"
+
+
+def _arguments(value: Any) -> str:
+    function = getattr(value, "__init__", None) if isinstance(value, type) else getattr(value, "__func__", value)
+    is_keyword_record = dataclasses.is_dataclass(value) and all(field.kw_only for field in dataclasses.fields(value))
+    if not inspect.isfunction(function) or not _is_ours(function) or is_keyword_record:
+        return ""
+    parameters = [
+        item.replace(annotation=item.empty, default=item.default if _is_plain(item.default) else ...)
+        for item in inspect.signature(function).parameters.values()
+        if item.name not in ("self", "cls") and not item.name.startswith("_")
+    ]
+    return str(inspect.Signature(parameters)).replace("Ellipsis", "...")
+
+
+def _is_plain(default: Any) -> bool:
+    return default is inspect.Parameter.empty or isinstance(default, int | float | str | tuple | None)
+
+
+def _is_ours(value: Any) -> bool:
+    return value.__module__.partition(".")[0] in ("basic_model", "utility")
+
+
+if __name__ == "__main__":
+    FILE.write_text(surface(), "utf-8")

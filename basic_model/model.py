@@ -94,8 +94,8 @@ class Model(Module):
                     self.graph_summary = self._setup_tensorboard_summary()
                 if log_stats:
                     self.stats = self._setup_stats_logs(args["env_stats"])
-                if save:
-                    self.__current_saver()
+            if save:  # after that block, whose variables are ours only once it has ended
+                self.__current_saver()
             self._ownership.initialize()
             if args.get("model_name") is not None and args.get("model_root_dir") is not None:
                 self.model_file = self._setup_model_path(args["model_root_dir"], self.model_name)

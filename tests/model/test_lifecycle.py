@@ -119,3 +119,11 @@ def test_a_closed_model_says_so():
     model.close()
     with pytest.raises(RuntimeError, match="closed"):
         model.train(X)
+
+
+def test_the_saver_is_made_once_and_has_the_stats_counters(tmp_path):
+    args = folders(tmp_path) | {"env_stats": {"stats": ["score"]}}
+    with model_of(tiny, args, save=True, log_stats=True) as model:
+        saver = model.saver
+        assert tf.train.load_checkpoint(model.save()).has_tensor("stats/worker_0/counter")
+        assert model.saver is saver

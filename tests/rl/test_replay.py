@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 import tracemalloc
 
 import gymnasium as gym
@@ -8,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from basic_model.rl import Batch, ReplayBuffer
+from basic_model.rl.agents.dqn import DQN
 from basic_model.rl.replay.sum_tree import SumTree
 from basic_model.storage.checkpoint import Checkpoint
+from tests.support.models import folders
 
 ACTIONS = gym.spaces.Discrete(2)
 RNG = np.random.default_rng(0)
@@ -136,3 +139,25 @@ def test_atari_frames_are_stored_once_and_saved_without_a_copy(tmp_path):
     assert allocated < 0.8e9  # for all 100,000
     assert saved == pytest.approx(10_000 * 84 * 84, rel=0.03)
     assert extra < saved / 2
+
+
+@pytest.mark.long
+def test_three_gigabytes_are_saved_without_a_copy_and_kept_only_twice(tmp_path):
+    spaces, args = (gym.spaces.Box(0, 1, (100_000,)), ACTIONS), folders(tmp_path) | {"hidden": [], "buffer_size": 3750}
+    with DQN("dqn", args, *spaces, save=True) as agent:
+        for _ in range(15):
+            agent.replay.add(history(250, 1, 0.1, lambda numbers: np.full(100_000, numbers[-1], np.float32)))
+        expected = agent.replay.sample(np.random.default_rng(0), (1, 9), 0.9)
+        tracemalloc.start()
+        try:
+            for _ in range(3):
+                agent.save()
+            assert tracemalloc.get_traced_memory()[1] < 0.1e9
+        finally:
+            tracemalloc.stop()
+    sizes = {path.name: round(path.stat().st_size / 1e9) for path in (tmp_path / "run").glob("*.bulk.npz")}
+    assert sizes == {"ckpt-2.bulk.npz": 3, "ckpt-3.bulk.npz": 3}
+    with DQN("dqn", args, *spaces) as agent:
+        agent.restore()
+        np.testing.assert_equal(vars(agent.replay.sample(np.random.default_rng(0), (1, 9), 0.9)), vars(expected))
+    shutil.rmtree(tmp_path)

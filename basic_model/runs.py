@@ -37,6 +37,7 @@ def train(
     """
     user_code.refuse_while_importing()
     merged = read_config(config, overrides)
+    user_code.forget_edited_files(merged.data)
     if user_code.referenced_files(merged.data):
         user_code.make_importable(Path.cwd())
     with run_folder.new_run_folder(run_dir, name_of(config)) as folder, merged.locating_errors():
@@ -78,33 +79,25 @@ def evaluate(
 ) -> Evaluation:
     """Play greedy episodes with a run's newest checkpoint, or its `best`. It changes nothing in the folder.
 
-    The episodes differ from those that chose the best checkpoint, whatever the seed. `video`, a .gif or .mp4 file,
-    gets the first of them.
+    `run_dir` may also name one checkpoint, such as `runs/a/ckpt-3`. The episodes differ from those that chose the best
+    checkpoint, whatever the seed. `video`, a .gif or .mp4 file, gets the first of them.
     """
     if episodes < 1 or seed < 0:
         raise InputError(f"episodes must be at least 1 and seed at least 0, but they are {episodes} and {seed}.")
     video_path = None if video is None else videos.checked_path(video)
-    folder, stored, wanted = _stored_run(run_dir, overrides)
-    import_tensorflow()
-    from basic_model.rl import assembly, evaluation
+    agent, step, config = _loaded(run_dir, overrides, best)
+    from basic_model.rl import evaluation
 
-    with wanted.locating_errors():
-        agent, step = assembly.load_agent(stored, wanted, folder, best)
-        with agent:
-            if video_path:
-                with videos.recorder(video_path) as record:
-                    evaluation.watch_first_episode(agent, wanted.env, seed, record)
-            return evaluation.evaluate(agent, wanted.env, episodes, seed, step)
+    with config.locating_errors(), agent:
+        if video_path:
+            with videos.recorder(video_path) as record:
+                evaluation.watch_first_episode(agent, config.env, seed, record)
+        return evaluation.evaluate(agent, config.env, episodes, seed, step)
 
 
 def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = False) -> "Agent":
     """A run's agent, as evaluation has it, for `act(observation)`. Close it when done, or use `with`."""
-    folder, stored, wanted = _stored_run(run_dir, overrides)
-    import_tensorflow()
-    from basic_model.rl import assembly
-
-    with wanted.locating_errors():
-        return assembly.load_agent(stored, wanted, folder, best)[0]
+    return _loaded(run_dir, overrides, best)[0]
 
 
 def export(run_dir: StrPath, out: StrPath, overrides: Overrides = (), *, best: bool = False) -> Path:
@@ -123,12 +116,27 @@ def name_of(config: ConfigSource) -> str:
     return "run" if isinstance(config, Mapping) else config_path(config).stem
 
 
+def _loaded(run_dir: StrPath, overrides: Overrides, best: bool) -> tuple["Agent", int, Config]:
+    """The agent of a run or of one of its checkpoints, its step, and the config with the overrides."""
+    path = Path(run_dir).expanduser()
+    is_checkpoint = not path.is_dir() and path.name.startswith("ckpt-")
+    if is_checkpoint and best:
+        raise InputError(f"Ask for the best checkpoint or for {path.name}, not both.")
+    folder, stored, wanted = _stored_run(path.parent if is_checkpoint else path, overrides)
+    import_tensorflow()
+    from basic_model.rl import assembly
+
+    with wanted.locating_errors():
+        return *assembly.load_agent(stored, wanted, path if is_checkpoint else folder / "ckpt", best), wanted
+
+
 def _stored_run(run_dir: StrPath, overrides: Overrides) -> tuple[Path, Config, Config]:
     """Its folder, its config, and that config with the overrides."""
     folder = Path(run_dir).expanduser()
     stored = run_folder.stored_config(folder)
     wanted = stored.overridden(overrides).checked()
     run_folder.admit_code(folder, wanted)
+    user_code.forget_edited_files(wanted.data)
     return folder, stored, wanted
 
 

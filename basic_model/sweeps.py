@@ -57,6 +57,7 @@ def _checked_sections(source: ConfigSource, grid: dict[str, list[Any]]) -> dict[
     from basic_model.rl import assembly
 
     for config in configs.values():
+        user_code.forget_edited_files(config.data)
         config.parse(assembly.agent_class(config).Settings, "agent")
     return {name: config.data for name, config in configs.items()}
 

@@ -18,7 +18,7 @@ class ReinforceSettings(AgentSettings):
 class Reinforce(Agent):
     Settings = ReinforceSettings
 
-    baseline: float = 0.0  # an annotated field is saved with the run
+    baseline: float = 0.0  # under the decorator, an annotated field is saved with the run
 
     def _build_graph(self) -> None:
         observation = self.observation_input()

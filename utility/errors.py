@@ -16,7 +16,8 @@ def suggest(word: object, valid: Iterable[str]) -> str:
     """A sentence that names the valid word nearest to `word`, or all of them when none is near."""
     names = sorted(valid)
     by_lower_case = {name.lower(): name for name in names}
-    nearest = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)
+    initials = [name for name in by_lower_case if "_" in name and word == "".join(part[:1] for part in name.split("_"))]
+    nearest = initials or difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)  # `lr` is `learning_rate`
     if nearest:
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."

@@ -2,8 +2,10 @@
 
 import copy as copying
 import inspect
+import numbers
 import random
 import typing
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -33,9 +35,7 @@ class Stateful:
         """Class decorator: the annotated attributes, ClassVars aside, are state, as are those of its bases."""
         if not issubclass(class_, Stateful):
             raise TypeError(f"{class_.__name__} must be a subclass of Stateful to have its state inferred.")
-        annotations = inspect.get_annotations(class_)
-        names = tuple(name for name, kind in annotations.items() if "ClassVar" not in str(kind))
-        typing.cast(Any, class_)._class_state_fields = names
+        typing.cast(Any, class_)._class_state_fields = _annotated(class_)
         return class_
 
     @property
@@ -73,6 +73,24 @@ class Stateful:
 def state_misfits(target: Stateful, state: Any) -> list[str]:
     """Every way in which `state` doesn't fit `target`."""
     return list(_misfits(target, state, type(target).__name__))
+
+
+def warn_of_unsaved_fields(target: Stateful) -> None:
+    """Annotated data in a class without the decorator looks saved, and would start afresh at each restart."""
+    for base in type(target).__mro__:
+        for name in _annotated(base) if issubclass(base, Stateful) else ():
+            value = getattr(target, name, None)
+            is_data = isinstance(value, (numbers.Number, np.ndarray, dict, set, list, deque, Stateful))
+            if is_data and name not in target.stateful_fields_names:
+                warnings.warn(
+                    f"{base.__name__}.{name} isn't saved with the run. Put @Stateful.infer_class_state above the "
+                    "class, or annotate it as a ClassVar if it is no state.",
+                    stacklevel=3,
+                )
+
+
+def _annotated(class_: type) -> tuple[str, ...]:
+    return tuple(name for name, kind in inspect.get_annotations(class_).items() if "ClassVar" not in str(kind))
 
 
 def _like(model: Any, items: Any) -> Any:

@@ -11,7 +11,7 @@ from utility.utils import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_dir", metavar="DIR", help="the run's folder")
+    parser.add_argument("run_dir", metavar="DIR", help="the run's folder, or a checkpoint such as DIR/ckpt-3")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="such as env.kwargs.g=9")
     parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many (default: 10)")
     parser.add_argument("--best", action="store_true", help="the checkpoint that evaluated best, not the newest")

@@ -7,7 +7,7 @@ from utility.utils import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_dir", metavar="DIR", help="the run's folder")
+    parser.add_argument("run_dir", metavar="DIR", help="the run's folder, or a checkpoint such as DIR/ckpt-3")
     parser.add_argument(
         "overrides", nargs="*", default=[], metavar="key.path=value", help="as where its code has moved"
     )

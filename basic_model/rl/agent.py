@@ -16,12 +16,13 @@ from basic_model.optim.settings import OptimizerSettings
 from basic_model.rl import default_layers, user_code
 from basic_model.rl.actor import Actor, Policy
 from basic_model.rl.batch import Batch
+from basic_model.rl.network import COPIES, start_copies
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.rl.seeds import Stream, derived_seed
 from basic_model.rl.spaces import ActionFormat, ObservationFormat
 from utility.errors import InputError, suggest
 from utility.settings import parse_settings, setting, setting_names
-from utility.stateful import Stateful
+from utility.stateful import Stateful, warn_of_unsaved_fields
 from utility.tf_distributions import Distribution
 from utility.tf_utils import flattenallbut0
 from utility.tf_utils.ownership import STATE, state_variable
@@ -93,6 +94,8 @@ class Agent(Model, Stateful):
         # On graphs this small Grappler takes a second, and its fused kernels are slower than their parts.
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         super().__init__(name, args, **{"verbose": False, "sess_config": config, **model_options})
+        start_copies(self.sess, self._ownership.owned(COPIES))
+        warn_of_unsaved_fields(self)
 
     def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike] | None:
         """Learn from the next stretch of experience. The mean of each metric that it returns is logged."""

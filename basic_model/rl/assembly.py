@@ -44,7 +44,7 @@ def resume(
     overrides.refuse_other_agent(stored, wanted)
     cls = agent_class(wanted)
     overrides.refuse_fixed_changes(stored, wanted, cls.Settings)
-    config, checkpoints = overrides.keeping_horizon(stored, wanted), _checkpoints(folder)
+    config, checkpoints = overrides.keeping_horizon(stored, wanted), _checkpoints(folder / "ckpt")
     sections = overrides.resolved(config, cls.Settings)
     with _open_loop(cls, config, sections, folder, collector) as loop:
         loop.restore(checkpoints)
@@ -62,14 +62,16 @@ def resume(
             return _run(loop, folder, stop, hook, progress)
 
 
-def load_agent(stored: Config, wanted: Config, folder: Path, best: bool) -> tuple[Agent, int]:
+def load_agent(stored: Config, wanted: Config, prefix: Path, best: bool) -> tuple[Agent, int]:
     """A run's agent, on its averaged weights if it keeps them, and the checkpoint's step. It writes nothing."""
     overrides.refuse_other_agent(stored, wanted)
     cls = agent_class(wanted)
     overrides.refuse_fixed_changes(stored, wanted, cls.Settings, overrides.FREE_IN_EVALUATION)
-    checkpoints = _checkpoints(folder)
+    checkpoints = _checkpoints(prefix)
     if best and not (checkpoints := best_first(checkpoints)):
-        raise CheckpointError(f"{folder} has no best checkpoint, as it hasn't been evaluated. Use the newest one.")
+        raise CheckpointError(
+            f"{prefix.parent} has no best checkpoint, as it hasn't been evaluated. Use the newest one."
+        )
     with closing(Environments(wanted.env, 1)) as environments, ExitStack() as on_failure:
         agent = on_failure.enter_context(build_agent(cls, wanted, environments))
         _, state = agent._checkpoint_contents().load_first_whole(checkpoints, with_bulk=False)
@@ -128,8 +130,10 @@ def agent_class(config: Config) -> type[Agent]:
     return found
 
 
-def _checkpoints(folder: Path) -> list[Checkpoint]:
-    checkpoints = [item for item in find_checkpoints(folder / "ckpt") if item.is_ours]
+def _checkpoints(prefix: Path) -> list[Checkpoint]:
+    folder, checkpoints = prefix.parent, [item for item in find_checkpoints(prefix) if item.is_ours]
+    if not checkpoints and (others := [item.prefix.name for item in find_checkpoints(folder) if item.is_ours]):
+        raise CheckpointError(f"{folder} has no {prefix.name}. Choose from: {', '.join(others)}.")
     if not checkpoints:
         raise CheckpointError(f"{folder} has no checkpoint. Put its `ckpt-*` files back, or train a new run.")
     return checkpoints

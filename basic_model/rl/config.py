@@ -183,7 +183,7 @@ def _unknown_section(name: object) -> str:
     homes = {"env": EnvSettings, "train": TrainSettings}
     home = next((section for section, cls in homes.items() if name in cls.__annotations__), None)
     advice = f"Did you mean '{home}.{name}'?" if home else suggest(name, [*_SECTIONS, "extends"])
-    return f"Unknown section {name!r}. {advice}"
+    return f"Unknown section {name!r}. {advice}" + ("" if advice.endswith("?") else f" Or did you mean 'agent.{name}'?")
 
 
 def _with_long_wrappers(sections: dict[str, Any]) -> dict[str, Any]:

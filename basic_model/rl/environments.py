@@ -47,15 +47,7 @@ class ReplayableEnv(Stateful):
         self.seed, self.random_state = seed, None
         self.env.action_space.seed(seed)
         self._begin(self.env.reset(seed=seed))
-        try:
-            is_single = ObservationFormat(self.env.observation_space).as_batch(self.observation)[1]
-        except InputError:
-            is_single = False
-        if not is_single:
-            raise InputError(
-                f"The environment's observation {self.observation!r:.80} hasn't the shape of its observation_space, "
-                f"{self.env.observation_space!s:.200}. Make the two agree."
-            )
+        self._check_observation("reset")
 
     def start_next(self) -> None:
         self.random_state = random_state(self.env)
@@ -66,7 +58,17 @@ class ReplayableEnv(Stateful):
         self.length += 1
         if self.length <= MAX_REPLAYED_STEPS:
             self.actions.append(action.copy() if type(action) is np.ndarray else action)  # `step` may change it
-        self.observation, reward, terminated, truncated, info = self.env.step(action)
+        try:
+            self.observation, reward, terminated, truncated, info = self.env.step(action)
+        except ValueError as error:
+            if self.length > 1 or "(expected 5, got 4)" not in str(error):  # Gymnasium's wrappers unpack it too
+                raise
+            raise InputError(
+                "The environment's step must return (observation, reward, terminated, truncated, info). "
+                "Gymnasium has those two flags in place of the old `done`."
+            ) from error
+        if self.length == 1 and self.random_state is None:
+            self._check_observation("step")
         if type(reward) is not float:
             reward = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         self.episode_return += reward
@@ -114,8 +116,21 @@ class ReplayableEnv(Stateful):
         return stacked(self.env.observation_space, [self.observation])
 
     def _begin(self, reset_result: Any) -> None:
-        self.observation, _ = reset_result
+        if not (isinstance(reset_result, tuple) and len(reset_result) == 2):
+            raise InputError(f"The environment's reset must return (observation, info), not {reset_result!r:.80}.")
+        self.observation = reset_result[0]
         self.actions, self.episode_return, self.length = [], 0.0, 0
+
+    def _check_observation(self, method: str) -> None:
+        try:
+            is_single = ObservationFormat(self.env.observation_space).as_batch(self.observation)[1]
+        except InputError:
+            is_single = False
+        if not is_single:
+            raise InputError(
+                f"The observation {self.observation!r:.80} from the environment's {method} hasn't the shape of its "
+                f"observation_space, {self.env.observation_space!s:.200}. Make the two agree."
+            )
 
 
 @Stateful.infer_class_state

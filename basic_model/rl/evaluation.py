@@ -20,6 +20,7 @@ from basic_model.rl.spaces import stacked
 from basic_model.rl.tally import episode_means
 from utility.errors import InputError
 from utility.extras import install_advice
+from utility.settings import SettingError
 from utility.tf_utils.ownership import STATE
 from utility.tf_utils.randomness import reseed
 from utility.tf_utils.variables import preserved
@@ -61,7 +62,12 @@ def watch_first_episode(agent: Agent, settings: EnvSettings, seed: int, record: 
         return True
 
     drawn = dataclasses.replace(settings, kwargs={**settings.kwargs, "render_mode": "rgb_array"}, subprocesses=False)
-    play_episodes(agent, drawn, 1, _afterwards(seed), should_stop)
+    try:
+        play_episodes(agent, drawn, 1, _afterwards(seed), should_stop)
+    except SettingError as error:
+        if "'render_mode'" not in str(error):
+            raise
+        raise InputError("For a video, the environment must take render_mode='rgb_array'. Add that argument.") from None
 
 
 def play_episodes(

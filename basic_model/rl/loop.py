@@ -129,7 +129,12 @@ class Loop(Stateful):
         if score is not None or (self._save_requested and not self.health.bad_batches):
             self._save(score)
         if row and hook:
-            self._hook_said_stop = bool(hook({"step": self.step, **row}))
+            try:
+                self._hook_said_stop = bool(hook({"step": self.step, **row}))
+            except Exception:
+                if not self._is_saved and not self.health.bad_batches:  # the run is whole, and the fault is the hook's
+                    self._save()
+                raise
         return True
 
     def _is_due(self, interval: int) -> bool:

@@ -30,10 +30,18 @@ def make_env(settings: EnvSettings) -> gym.Env:
 
 def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
     target: Any = name
+    known = list(gym.registry)
+    if name.endswith(".py"):
+        raise SettingError("env.name", f"env.name must also name the class in that file, as in {name}:MyEnv.")
     if ":" in name:
         module, target = user_code.load_module(name, "env.name")
         if callable(getattr(module, target, None)):
             target = gym.envs.registration.EnvSpec(target, entry_point=getattr(module, target))
+        # What the user's own module defines is the likelier to be meant.
+        own_classes = [
+            key for key, item in vars(module).items() if isinstance(item, type) and issubclass(item, gym.Env)
+        ]
+        known = own_classes or list(gym.registry)
     if isinstance(target, str) and target not in gym.registry and _ATARI_ID.search(target):
         import_extra("ale_py", "atari")  # which registers them
     try:
@@ -45,7 +53,7 @@ def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
             _check_arguments(creator, (), {**spec.kwargs, **own}, "env.kwargs")
         return gym.make(target, **kwargs)
     except gym.error.NameNotFound:
-        raise SettingError("env.name", f"Unknown env.name {target!r}. {suggest(target, gym.registry)}") from None
+        raise SettingError("env.name", f"Unknown env.name {target!r}. {suggest(target, known)}") from None
     except gym.error.DependencyNotInstalled as error:
         extra = next((extra for extra in ("box2d", "mujoco") if extra in str(error).lower()), None)
         raise SettingError(

@@ -1,12 +1,15 @@
 """`Network`: layers that are used more than once, and their target copies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from utility.tf_utils.ownership import TRAINABLE, VARIABLES, Owner
+from utility.tf_utils.ownership import TRAINABLE, VARIABLES, Owner, own
 from utility.tf_utils.scopes import default_names_repeated
+from utility.tf_utils.variables import assign_values, read_values
+
+COPIES = ("basic_model", "network_copies")  # the key under which a Module owns (copy, source) pairs
 
 
 class Network:
@@ -33,13 +36,22 @@ class Network:
         return self._owner.owned(TRAINABLE)
 
     def copy(self, name: str) -> "Network":
-        """The same layers with variables of their own, which aren't trainable. `follow` sets them."""
-        return Network(name, self._build, trainable=False)
+        """The same layers with variables of their own, which aren't trainable. In an Agent they start as ours."""
+        twin = Network(name, self._build, trainable=False)
+        own(COPIES, [(twin, self)])
+        return twin
 
     def follow(self, source: "Network", rate: float = 1.0) -> tf.Operation:
         """An op that moves each variable this share of the way to the source's. Call both networks first."""
         pairs = zip(self._owner.owned(VARIABLES), source._owner.owned(VARIABLES), strict=True)
-        return tf.group([own.assign(other if rate == 1 else own + rate * (other - own)) for own, other in pairs])
+        return tf.group([mine.assign(other if rate == 1 else mine + rate * (other - mine)) for mine, other in pairs])
+
+
+def start_copies(session: tf.Session, pairs: Iterable[tuple[Network, Network]]) -> None:
+    for twin, source in pairs:
+        if twin._is_built and source._is_built:
+            values = read_values(session, source._owner.owned(VARIABLES))
+            assign_values(session, zip(twin._owner.owned(VARIABLES), values, strict=True))
 
 
 def _frozen(getter: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -46,8 +46,8 @@ class OffPolicyAgent(Agent):
     updates_done: int = 0
     _updates_due: float = 0.0
 
-    def update(self, transitions: Transitions) -> Mapping[str, npt.ArrayLike]:
-        """Make one update for each row, and return metrics. `error`, if it is among them, sets the priorities."""
+    def update(self, transitions: Transitions) -> Mapping[str, npt.ArrayLike] | None:
+        """Make one update for each row, and return metrics. `error`, one for each transition, sets the priorities."""
         raise NotImplementedError(f"{type(self).__name__} must define update(self, transitions).")
 
     def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike]:
@@ -60,8 +60,10 @@ class OffPolicyAgent(Agent):
         correction = settings.priority_correction + (1 - settings.priority_correction) * self.progress
         shape = updates, settings.batch_size
         transitions = self.replay.sample(self.rng, shape, settings.gamma, settings.return_steps, correction)
-        metrics: Any = self.update(transitions)
-        if "error" in metrics:
+        metrics: Any = self.update(transitions) or {}
+        if settings.priority_exponent:
+            if "error" not in metrics:
+                raise InputError("With agent.priority_exponent, update must return each transition's `error`. Add it.")
             self.replay.update_priorities(transitions.slots, metrics["error"])
         self._updates_due -= updates
         self.updates_done += updates
@@ -81,7 +83,7 @@ class OffPolicyAgent(Agent):
             return tf.where_v2(fraction < 1, tf.cast(fraction * float(self.action_space.n), action.dtype), action)
         return tf.where_v2(fraction < 1, 2 * fraction - 1, action)
 
-    def q_value(self, observation: Any, action: tf.Tensor, name: str) -> tf.Tensor:
+    def q_value(self, observation: Any, action: tf.Tensor, name: str = "critic") -> tf.Tensor:
         """A critic of Box actions in the scope `name`, of shape [batch]."""
         with tf.variable_scope(name):
             return tf.squeeze(self.dense(self.body(observation, action), 1, True, self.hidden_initializer, "q"), 1)
@@ -90,9 +92,13 @@ class OffPolicyAgent(Agent):
         """Refuse any other action space, and return the number of its entries."""
         actions = ActionFormat(self.action_space)
         if not isinstance(self.action_space, gym.spaces.Box) or not actions.is_bounded:
+            advice: dict[type, str] = {
+                gym.spaces.Box: "Bound it in a wrapper, or use ppo",
+                gym.spaces.Discrete: "Use dqn or ppo",
+            }
             raise InputError(
                 f"{type(self).__name__} supports only a Box of actions with finite bounds, not {self.action_space}. "
-                "Bound it in a wrapper, or use ppo."
+                f"{advice.get(type(self.action_space), 'Use ppo')}."
             )
         return sum(actions.shape)
 

@@ -1,6 +1,5 @@
 """A run's folder: its config, and the record of the code and libraries that it ran on."""
 
-import hashlib
 import itertools
 import json
 import logging
@@ -85,7 +84,7 @@ def store(folder: Path, sections: Mapping[str, Any]) -> None:
     files = user_code.referenced_files(sections)
     record = {
         "versions": _versions(),
-        "code": {key: {"path": str(path), "sha256": _hash(path)} for key, path in files.items()},
+        "code": {key: {"path": str(path), "sha256": user_code.running_hash(path)} for key, path in files.items()},
         "working_directory": (_record(folder).get("working_directory") or str(Path.cwd())) if files else None,
     }
     replace_text(folder / RECORD, json.dumps(record, indent=1) + "\n")
@@ -109,7 +108,7 @@ def admit_code(folder: Path, config: Config) -> None:
                 f"if you trust it, add {setting}={example}."
             )
         _log.info("Importing %s from %s", setting, path)
-        if record.get("code", {}).get(key, {}).get("sha256") not in (None, _hash(path)):
+        if record.get("code", {}).get(key, {}).get("sha256") not in (None, user_code.file_hash(path)):
             warnings.warn(f"{path} has changed since this run last trained.", stacklevel=1)
     origin = record.get("working_directory")
     if files and origin and not Path(origin).resolve().is_relative_to(folder.resolve()):
@@ -153,7 +152,3 @@ def _versions() -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
-
-
-def _hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -105,8 +105,11 @@ def _answer(env: gym.Env, command: str, argument: Any, logged: list[str]) -> Any
     if command == "reset" and argument is not None:
         for seed in random.seed, np.random.seed, env.action_space.seed:
             seed(argument)
-    *result, info = env.step(argument) if command == "step" else env.reset(seed=argument)
-    return *result, {key: info[key] for key in logged if key in info}  # the rest may not survive pickling
+    result = env.step(argument) if command == "step" else env.reset(seed=argument)
+    if not isinstance(result, tuple):  # the run says what it should have been
+        return result
+    *values, info = result
+    return *values, {key: info[key] for key in logged if key in info}  # the rest may not survive pickling
 
 
 def _limit_only(env: gym.Env) -> gym.envs.registration.EnvSpec:

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +15,7 @@ from utility.errors import InputError, suggest
 from utility.settings import SettingError
 
 _importing: list[str] = []
+_imported_hashes: dict[Path, str] = {}
 
 
 def anchor_references(sections: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -46,6 +48,26 @@ def with_files_moved(sections: Mapping[str, Any], moved: Callable[[Path], Path])
     return result
 
 
+def file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def running_hash(path: Path) -> str:
+    """The hash that a file had when this process imported it."""
+    return _imported_hashes.get(path.resolve()) or file_hash(path)
+
+
+def forget_edited_files(sections: Mapping[str, Any]) -> None:
+    """Have those that have changed since their import, as between two cells of a notebook, imported again."""
+    for path in {path.resolve() for path in referenced_files(sections).values() if path.is_file()}:
+        module = _module_of(path)
+        if module and module.__name__ != "__main__" and running_hash(path) != file_hash(path):
+            del _imported_hashes[path]
+            sys.modules.pop(module.__name__, None)
+            with suppress(OSError):  # Python would take it for current after an edit within the same second
+                Path(importlib.util.cache_from_source(str(path))).unlink()
+
+
 def refuse_while_importing() -> None:
     """A script that both defines an agent and trains it would start another run wherever it is imported."""
     if _importing:
@@ -69,9 +91,12 @@ def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
     if place.endswith(".py"):
         if not Path(place).is_file():
             raise SettingError(key, f"{key} names the file {place}, which doesn't exist. Give its path.")
+        path = Path(place).resolve()
+        module = _module_of(path)
+        _imported_hashes[path] = running_hash(path) if module else file_hash(path)
         _importing.append(Path(place).name)
         try:
-            return _import_file(Path(place).resolve()), name
+            return module or _import_file(path), name
         finally:
             _importing.pop()
     try:
@@ -110,12 +135,16 @@ def _anchored(reference: str, folder: Path) -> str:
     return f"{found.resolve()}:{name}" if found else reference
 
 
-def _import_file(path: Path) -> ModuleType:
-    """Import it by its ordinary name if that is free, so that it is the module that its neighbours import."""
+def _module_of(path: Path) -> ModuleType | None:
     for module in list(sys.modules.values()):
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         if isinstance(file, str) and file.endswith(path.name) and Path(file).resolve() == path:
             return module  # perhaps as `__main__`, or in a namespace package
+    return None
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Import it by its ordinary name if that is free, so that it is the module that its neighbours import."""
     top = path.parent if path.name == "__init__.py" else path
     while (top.parent / "__init__.py").is_file():
         top = top.parent

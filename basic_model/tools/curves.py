@@ -87,7 +87,7 @@ def _draw(axes: Any, groups: Mapping[str, list[np.ndarray]]) -> None:
     for own, curves in zip(settings, groups.values(), strict=True):
         grid = np.linspace(max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves), _POINTS)
         values = np.array([np.interp(grid, *_thinned(curve)) for curve in curves])
-        label = _as_text(f"{_label(own, settings)} ({len(curves)} seed{'s' * (len(curves) > 1)})")
+        label = _as_text(f"{_label(own, settings)} ({len(curves)} run{'s' * (len(curves) > 1)})")
         (line,) = axes.plot(grid, values.mean(0), label=label, marker="o" if grid[0] == grid[-1] else None)
         axes.fill_between(grid, values.min(0), values.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
     axes.grid(alpha=0.3)

@@ -17,6 +17,7 @@ from tests.support.envs import Matching
 from tests.support.models import values
 from tests.support.outputs import column, saved_variables
 from tests.support.runs import AGENTS, ROOT, config
+from utility.tf_utils.variables import assign_values
 
 SMALL = {"n_steps": 64, "hidden": [16], "learning_rate": 0.01}
 REPLAY = {**SMALL, "n_steps": 8, "batch_size": 32, "updates_per_step": 0.5}
@@ -116,7 +117,7 @@ def test_weights_stay_finite_with_huge_equal_rewards_and_a_last_minibatch_of_one
     ("name", "actions", "message"),
     [
         ("sac", "unbounded", "finite bounds"),
-        ("td3", "discrete", "only a Box"),
+        ("td3", "discrete", "only a Box.*Use dqn"),
         ("dqn", "multi_binary", "only Discrete"),
     ],
 )
@@ -145,9 +146,33 @@ def test_the_target_is_copied_at_its_rate_though_the_batch_does_not_divide_it():
     assert copies == [0, 12, 20, 32, 40]
 
 
+def test_a_copy_of_a_network_starts_with_its_weights_but_does_not_follow_by_itself():
+    env = Matching("box")
+    with TD3("td3", {"hidden": [4], "policy_delay": 9}, env.observation_space, env.action_space) as agent:
+        before, ones = values(agent), np.ones((1, 5, 1))
+        agent.update(Transitions(ones, ones, ones[..., 0], ones[..., 0], ones, ones[..., 0], ones))
+        after = values(agent)
+    targets = [name for name in before if "target_" in name]
+    assert len(targets) == 12
+    for name in targets:
+        np.testing.assert_array_equal(after[name], before[name.replace("target_", "")])
+    assert (after["td3/critics/first/q/bias"] != before["td3/critics/first/q/bias"]).all()
+
+
+@pytest.mark.parametrize(("metrics", "message"), [(None, "must return each"), ({"error": [0.5]}, "their mean")])
+def test_priorities_need_an_error_for_each_transition(metrics, message):
+    env, zeros, args = Matching(), np.zeros((4, 1, 1)), {"priority_exponent": 1, "learning_starts": 0}
+    flags = np.zeros((4, 1), bool)
+    with DQN("dqn", args, env.observation_space, env.action_space) as agent, pytest.raises(InputError, match=message):
+        agent.update = lambda _: metrics
+        agent.learn(Batch(zeros, flags.astype(int), zeros[..., 0], zeros, flags, flags))
+
+
 def test_dqns_error_matches_numpy_with_double_q():
     spaces, rng = (gym.spaces.Box(-9, 9, (2,)), gym.spaces.Discrete(3)), np.random.default_rng(0)
     with DQN("dqn", {"hidden": [], "double_q": True, "seed": 0}, *spaces) as agent:
+        (kernel,) = (item for item in agent.global_variables if item.op.name == "dqn/target/q/kernel")
+        assign_values(agent.sess, [(kernel, rng.normal(size=(2, 3)))])
         weights = values(agent)
         now, then, action = rng.normal(size=(9, 2)), rng.normal(size=(9, 2)), rng.integers(3, size=9)
         found = agent._update(Transitions(now, action, np.ones(9), np.full(9, 0.5), then, np.ones(9), None))
@@ -207,3 +232,7 @@ def test_the_example_agent_learns_cartpole(tmp_path):
     train(ROOT / "examples" / "reinforce.yaml", run_dir=tmp_path)
     assert evaluate(tmp_path, best=True).mean_return > 300  # random play gets 22
     assert column(tmp_path, "train/baseline")
+
+
+def test_the_example_of_replay_swings_the_pendulum_up(tmp_path):
+    assert train(ROOT / "examples" / "ddpg.yaml", run_dir=tmp_path).best_eval_return > -400  # random play gets -1,200

@@ -52,6 +52,12 @@ def test_subprocesses_seed_their_global_generators_and_send_only_the_logged_info
     assert column(tmp_path / "a", "episode/info/is_success") == {30: 0, 60: 0}
 
 
+@pytest.mark.parametrize(("mistake", "message"), [("step", "step must return"), ("shape", "step hasn't the shape")])
+def test_a_step_that_returns_something_else_is_named(collect, mistake, message):
+    with pytest.raises(InputError, match=message):
+        collect("Outdated", kwargs={"mistake": mistake})
+
+
 def test_wrappers_and_arguments_apply(collect):
     wrappers = [{"name": "TimeLimit", "kwargs": {"max_episode_steps": 2}}, f"{ENVS}:Tripwire"]
     batch, _ = collect(wrappers=wrappers, kwargs={"reward": 7})
@@ -88,6 +94,10 @@ def test_normalised_values_match_numpy(collect):
         ("Counting", {"wrappers": ["TimeLimt"]}, "Did you mean 'TimeLimit'"),
         ("Counting", {"wrappers": ["TimeLimit"]}, "max_episode_steps"),
         ("Counting", {"name": "CartPol-v1"}, "Did you mean 'CartPole-v1'"),
+        ("counting", {}, "Did you mean 'Counting'"),
+        ("Counting", {"name": "my_env.py"}, r"my_env\.py:MyEnv"),
+        ("Outdated", {"kwargs": {"mistake": "reset"}}, r"reset must return \(observation, info\)"),
+        ("Outdated", {"kwargs": {"mistake": "reset"}, "subprocesses": True}, "reset must return"),
         ("Counting", {"name": "CartPole-v9"}, "v1"),
         ("Counting", {"name": "no_such_module:Env"}, "no module 'no_such_module'"),
         ("Counting", {"name": "no_such_file.py:Env"}, "doesn't exist"),

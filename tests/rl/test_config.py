@@ -80,6 +80,7 @@ def test_a_bad_setting_is_refused_with_its_line(tmp_path, text, message):
     ("override", "message"),
     [
         ("train.sed=1", "The override train.sed: Unknown setting.*'seed'"),
+        ("learning_rate=1", "did you mean 'agent.learning_rate'"),
         ("trian.seed=1", "The override trian.seed: Unknown section.*'train'"),
         ("train.steps.x=1", "whole number"),
         ("agent.gamma=0,99", "The override agent.gamma.*comma"),

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, TrainingError, evaluate, train
 from basic_model.rl import Agent, Policy
+from tests.support.agents import Quick
 from tests.support.envs import Matching
 from tests.support.models import assert_same
 from tests.support.outputs import column, curves, file_contents, saved_variables, table
@@ -57,6 +59,35 @@ def test_the_hook_can_stop_a_run_and_an_agent_can_ask_for_a_save(tmp_path):
     result = train(settings, run_dir=tmp_path, hook=stop_at(128))
     assert (result.step, result.finished) == (128, False)
     assert len(list(tmp_path.glob("*.index"))) == 1 + 4
+
+
+def test_a_hook_that_raises_loses_nothing(tmp_path):
+    with pytest.raises(KeyError):
+        train(config(save_every=0), run_dir=tmp_path, hook=lambda row: row["step"] > 100 and row["eval/return"])
+    assert evaluate(tmp_path, episodes=1).step == 128
+
+
+def test_any_kept_checkpoint_can_be_evaluated(tmp_path):
+    train(config(), run_dir=tmp_path)
+    assert evaluate(tmp_path / "ckpt-3", episodes=1).step == 192
+    with pytest.raises(InputError, match=r"no ckpt-1\. Choose from: ckpt-5, ckpt-4, ckpt-3"):
+        evaluate(tmp_path / "ckpt-1")
+    with pytest.raises(InputError, match="not both"):
+        evaluate(tmp_path / "ckpt-3", best=True)
+    with pytest.raises(InputError, match="For a video, the environment must take render_mode"):
+        evaluate(tmp_path, video=tmp_path / "video.gif")
+
+
+def test_a_field_that_lacks_the_decorator_is_pointed_out():
+    class Forgetful(Quick):
+        calls: int = 0
+        update: object
+        limit: ClassVar[int] = 3
+
+    env = Matching()
+    with pytest.warns(UserWarning) as caught:
+        Forgetful("agent", {}, env.observation_space, env.action_space).close()
+    assert [str(item.message).partition(". ")[0] for item in caught] == ["Forgetful.calls isn't saved with the run"]
 
 
 def test_a_streak_of_skipped_updates_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):

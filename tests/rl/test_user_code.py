@@ -1,5 +1,8 @@
 """How a run finds the user's own files."""
 
+import hashlib
+import json
+import os
 import shutil
 import sys
 
@@ -33,6 +36,18 @@ def test_changed_code_is_pointed_out(run, tmp_path):
     (tmp_path / "my_agent.py").write_text(AGENT + "# edited\n")
     with pytest.warns(UserWarning, match=r"my_agent\.py has changed"):
         evaluate(run)
+
+
+def test_a_file_that_is_edited_between_two_calls_is_imported_again(tmp_path):
+    file, returns = tmp_path / "edited.py", []
+    for reward in 1, 2:  # the same size, and soon enough for the same time
+        file.write_text(f"from tests.support.envs import Counting\ndef make(): return Counting([4], reward={reward})\n")
+        os.utime(file, (1e9, 1e9))
+        result = train(config(env_settings={"name": "edited.py:make"}, steps=32, eval_every=32))
+        record = json.loads((result.run_dir / "run.json").read_text())["code"]["env.name"]
+        assert record["sha256"] == hashlib.sha256(file.read_bytes()).hexdigest()
+        returns.append(result.eval_return)
+    assert returns == [4, 8]
 
 
 def test_moved_code_takes_an_override_which_is_then_stored(run, tmp_path):

@@ -128,6 +128,24 @@ class Careless(Counting):
         return observation, random.random() + np.random.rand(), terminated, truncated, info | {"hook": lambda: None}
 
 
+class Outdated(Counting):
+    """Makes one of the mistakes of an environment that was written for the old Gym, or in haste."""
+
+    def __init__(self, mistake):
+        super().__init__()
+        self.mistake = mistake
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        return result[0] if self.mistake == "reset" else result
+
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        if self.mistake == "step":
+            return observation, reward, terminated, info
+        return np.zeros(3, np.float32), reward, terminated, truncated, info
+
+
 class OddlyNamed(gym.Env):
     observation_space = spaces.Dict({name: spaces.Box(-1, 1, (1,)) for name in ("a b", "a.b", "state")})
     action_space = spaces.Box(-1, 1, (1,))

@@ -60,8 +60,8 @@ def test_inspect_counts_what_is_not_finite_and_tells_differences(runs, tmp_path,
 def test_plot_groups_seeds_and_labels_what_differs(runs, tmp_path):
     svg = plot(runs, runs / "b", out=tmp_path / "curves.svg").read_text()
     ElementTree.fromstring(svg)
-    assert "Quick gamma=0.9 (2 seeds)" in svg
-    assert "Quick gamma=0.5 (1 seed)" in svg
+    assert "Quick gamma=0.9 (2 runs)" in svg
+    assert "Quick gamma=0.5 (1 run)" in svg
     assert imageio.imread(plot(runs / "c", out=tmp_path / "time.png", x="time")).std() > 0
     with pytest.raises(InputError, match="Did you mean 'episode/return'"):
         plot(runs, out=tmp_path / "curves.svg", y="episode/retrn")
@@ -72,7 +72,7 @@ def test_plot_leaves_out_a_run_without_values(runs, tmp_path):
     empty = shutil.copytree(runs / "c", tmp_path / "empty")
     (empty / "log.txt").unlink()
     with pytest.warns(UserWarning, match="Left out.*empty"):
-        assert "Quick (1 seed)" in plot(empty, runs / "b", out=tmp_path / "curves.svg").read_text()
+        assert "Quick (1 run)" in plot(empty, runs / "b", out=tmp_path / "curves.svg").read_text()
 
 
 def test_board_serves_every_kind_of_data(runs):

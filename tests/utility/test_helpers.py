@@ -3,6 +3,7 @@ import pytest
 
 from basic_model import InputError
 from utility.debug_tools import assert_colorize, timeit
+from utility.errors import suggest
 from utility.run_avg import RunningMeanStd
 from utility.utils import colorize, normalize, pwc, str2bool
 
@@ -40,3 +41,7 @@ def test_debug_tools():
     assert timeit(divmod, 7, 2)[1] == (3, 1)
     with pytest.raises(AssertionError, match="why"):
         assert_colorize(False, "why")
+
+
+def test_initials_suggest_the_whole_name():
+    assert suggest("lr", ["lr_decay", "learning_rate", "min_lr"]) == "Did you mean 'learning_rate'?"

@@ -49,11 +49,8 @@ class SAC(OffPolicyAgent):
         ]
         outputs = {"error": tf.abs(errors[0]), "entropy": entropy, "temperature": temperature}
         self._update = self.function([batch], outputs, updates, {self.training: True})
-        self._copy_to_targets = self.function([], [], [targets.follow(critics)])
 
     def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
-        if not self.updates_done:
-            self._copy_to_targets()
         return self._update.repeat(transitions)
 
     def _actor_outputs(self, observation: Any) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:

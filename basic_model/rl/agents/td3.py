@@ -42,19 +42,14 @@ class TD3(OffPolicyAgent):
         critic_loss = tf.reduce_mean(batch.weight * (tf.square(errors[0]) + tf.square(errors[1])))
         actor_loss = -tf.reduce_mean(critics(batch.observation, action)[0])
 
-        def follow(rate: float) -> list[tf.Operation]:
-            return [target_actor.follow(actor, rate), target_critics.follow(critics, rate)]
-
         critic_op = self._optimization_op(critic_loss, critics.trainable_variables, name="critic")[-1]
         actor_op = self._optimization_op(actor_loss, actor.trainable_variables, name="actor")[-1]
+        follows = [target_actor.follow(actor, settings.tau), target_critics.follow(critics, settings.tau)]
         error, training = tf.abs(errors[0]), {self.training: True}
         self._update_critics = self.function([batch], error, [critic_op], training)
-        self._update_all = self.function([batch], error, [critic_op, actor_op, *follow(settings.tau)], training)
-        self._copy_to_targets = self.function([], [], follow(1))
+        self._update_all = self.function([batch], error, [critic_op, actor_op, *follows], training)
 
     def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
-        if not self.updates_done:
-            self._copy_to_targets()
         errors = []
         for row in range(len(transitions.reward)):
             is_delayed = (self.updates_done + row + 1) % self.settings.policy_delay

@@ -101,6 +101,12 @@ class ReplayBuffer(Stateful):
     def update_priorities(self, slots: np.ndarray, errors: np.ndarray) -> None:
         """Without a `priority_exponent` it does nothing. An error that isn't finite leaves the priority as it was."""
         if self._tree is not None:
+            if np.size(errors) != slots.size:
+                raise InputError(
+                    f"Priorities need an error for each transition, of shape {slots.shape}, not {np.shape(errors)}. "
+                    "Don't take their mean."
+                )
+            errors = np.reshape(errors, slots.shape)
             finite = np.isfinite(errors)
             priority = (np.abs(errors[finite], dtype=float) + _SMALLEST_ERROR) ** self._exponent
             self._tree.set(slots[finite], priority)

@@ -1,0 +1,43 @@
+"""DDPG (Lillicrap et al. 2015), which learns from replay. Train it with `basic-model train examples/ddpg.yaml`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.rl import Network, OffPolicyAgent, OffPolicySettings, Policy, Transitions, setting
+
+
+@dataclass(kw_only=True)
+class DDPGSettings(OffPolicySettings):
+    tau: float = setting(0.005, "How far the targets move in an update.", above=0, at_most=1)
+    noise: float = setting(0.1, "The deviation of the noise that explores.", at_least=0)
+
+
+class DDPG(OffPolicyAgent):
+    Settings = DDPGSettings
+
+    def _build_graph(self) -> None:
+        settings, size, batch = self.settings, self.require_bounded_box(), self.transition_input()
+        actor = Network("actor", lambda observation: tf.tanh(self.dense(self.body(observation), size)))
+        critic = Network("critic", self.q_value)
+        target_actor, target_critic = actor.copy("target_actor"), critic.copy("target_critic")
+
+        action = actor(batch.observation)
+        noisy = tf.clip_by_value(action + self.random.normal(tf.shape(action), 0.0, settings.noise), -1, 1)
+        self.policy = Policy(batch.observation, self.exploring(noisy), action)
+
+        next_value = target_critic(batch.next_observation, target_actor(batch.next_observation))
+        error = critic(batch.observation, batch.action) - (batch.reward + batch.discount * next_value)
+        critic_loss = tf.reduce_mean(batch.weight * tf.square(error))
+        actor_loss = -tf.reduce_mean(critic(batch.observation, action))
+        updates = [
+            self._optimization_op(critic_loss, critic.trainable_variables, name="critic")[-1],
+            self._optimization_op(actor_loss, actor.trainable_variables, name="actor")[-1],
+            target_actor.follow(actor, settings.tau),
+            target_critic.follow(critic, settings.tau),
+        ]
+        self.train = self.function([batch], {"error": tf.abs(error)}, updates)
+
+    def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
+        return self.train.repeat(transitions)

@@ -87,15 +87,15 @@ class Agent(Model, Stateful):
         normalizer = ObservationNormalizer(self.__observations)
         self._normalizer = normalizer if normalize_observations and normalizer.statistics else None
         self._request_save: Callable[[], None] | None = None
+        self.__refreshes: list[tf.Operation] = []
         self.__episode_state: np.ndarray | None = None
         args = {**dataclasses.asdict(self.settings), **model_args}
-        config = default_session_config()
-        config.intra_op_parallelism_threads = int(model_args.get("threads") or 0)
-        # On graphs this small Grappler takes a second, and its fused kernels are slower than their parts.
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config = _session_config(int(model_args.get("threads") or 0))
         super().__init__(name, args, **{"verbose": False, "sess_config": config, **model_options})
         start_copies(self.sess, self._ownership.owned(COPIES))
         warn_of_unsaved_fields(self)
+        if self.__refreshes:
+            self._set_progress(0.0, 0)
 
     def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike] | None:
         """Learn from the next stretch of experience. The mean of each metric that it returns is logged."""
@@ -153,7 +153,7 @@ class Agent(Model, Stateful):
         with tf.name_scope("clock/"):
             values = [tf.placeholder(variable.dtype, ()) for variable in self.__clock]
             stores = [variable.assign(value) for variable, value in zip(self.__clock, values, strict=True)]
-        self.__store_progress = function(values, [], stores)
+        self.__store_progress = function(values, [], [*stores, *self.__refreshes])
 
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
         """As `Model.save`. Inside a run it asks the loop to save when the batch is done, and returns None."""
@@ -188,6 +188,14 @@ class Agent(Model, Stateful):
         self.progress, self.steps_done = progress, steps_done
         self.__store_progress(progress, steps_done)
 
+    def _once_a_batch(self, value: tf.Tensor) -> tf.Tensor:
+        """`value` as it was at the start of the batch, if it needs no input. Acting then pays for one read."""
+        if Subgraph([value]).placeholders or not value.shape.is_fully_defined():
+            return value
+        kept = state_variable("once_a_batch", np.zeros(value.shape, value.dtype.as_numpy_dtype))
+        self.__refreshes.append(kept.assign(value, read_value=False))
+        return kept.value()
+
     def _before_building(self) -> None:
         super()._before_building()
         with self._owning(), tf.variable_scope("clock"):
@@ -203,3 +211,14 @@ class Agent(Model, Stateful):
         if not tf.is_tensor(features):
             raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
         return flattenallbut0(features)
+
+
+def _session_config(threads: int) -> tf.ConfigProto:
+    config = default_session_config()
+    config.intra_op_parallelism_threads = threads
+    # On graphs this small Grappler takes a second, and its fused kernels are slower than their parts.
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    # This executor spends less on each op, but takes neither a second device nor 1.x control flow.
+    if threads == 1 and tf.control_flow_v2_enabled() and not tf.config.get_visible_devices("GPU"):
+        config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
+    return config

@@ -76,7 +76,7 @@ class OffPolicyAgent(Agent):
 
     def exploring(self, action: tf.Tensor, chance: Any = 0.0) -> tf.Tensor:
         """`action`, or with this chance a uniformly random one; always so for the first `learning_starts` steps."""
-        chance = tf.where_v2(self.steps_tensor < self.settings.learning_starts, 1.0, chance)
+        chance = self._once_a_batch(tf.where_v2(self.steps_tensor < self.settings.learning_starts, 1.0, chance))
         draw = self.random.uniform(tf.shape(action))
         fraction = draw / chance  # where it is below 1 it is uniform again, which saves a second draw
         if isinstance(self.action_space, gym.spaces.Discrete):

@@ -5,9 +5,10 @@ from unittest.mock import Mock
 import gymnasium as gym
 import numpy as np
 import pytest
+import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, evaluate, train
-from basic_model.rl import Batch, Transitions, user_code
+from basic_model.rl import Agent, Batch, Policy, Transitions, user_code
 from basic_model.rl.agents import AGENTS as BUILT_IN
 from basic_model.rl.agents.dqn import DQN
 from basic_model.rl.agents.ppo import PPO
@@ -134,6 +135,35 @@ def test_warm_up_and_policy_actions_are_stored_on_one_scale():
         assert agent.act(np.zeros((999, 1)), deterministic=False).min() == pytest.approx(2, abs=0.1)
         agent._set_progress(0, 100)
         assert agent.act([0.0], deterministic=False) == agent.act([0.0]) == 6
+
+
+@pytest.mark.parametrize("threads", [0, 1])
+def test_the_chance_of_a_random_action_follows_its_schedule(threads):
+    env, zeros = Matching(), np.zeros((20_000, 1))
+    args = {"learning_starts": 0, "final_exploration": 0.1, "exploration_fraction": 0.5, "seed": 0, "threads": threads}
+    with DQN("dqn", args, env.observation_space, env.action_space) as agent:
+        for progress, chance in (None, 1), (0.25, 0.55), (0.9, 0.1):
+            if progress:
+                agent._set_progress(progress, 100)
+            others = agent.act(zeros, deterministic=False) != agent.act(zeros)
+            assert others.mean() == pytest.approx(chance * 2 / 3, abs=0.01)
+
+
+def test_one_thread_runs_conds_loops_and_python_as_several_do():
+    class Unusual(Agent):
+        def _build_graph(self):
+            observation, xs = self.observation_input(), tf.placeholder(tf.float32, [None, None, 2])
+            self.policy = Policy(observation, *[self.action_distribution(observation).mode()] * 2)
+            y = tf.reduce_sum(self.lstm(xs, 2)[0])
+            loss = tf.cond(y > 0, lambda: y, lambda: -y)
+            doubled = tf.py_func(lambda value: 2 * value, [loss], tf.float32)
+            self.train = self.function([xs], doubled, [self._optimization_op(loss)[-1]])
+
+    env, losses = Matching(), []
+    for threads in 0, 1:
+        with Unusual("agent", {"seed": 0, "threads": threads}, env.observation_space, env.action_space) as agent:
+            losses.append([agent.train(np.ones((2, 3, 2))) for _ in range(3)])
+    assert losses[0] == losses[1] == sorted(set(losses[1]), reverse=True)
 
 
 def test_the_target_is_copied_at_its_rate_though_the_batch_does_not_divide_it():

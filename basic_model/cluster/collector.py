@@ -64,7 +64,7 @@ class RayCollector(Collector):
         self._ask_all(None, lambda: False)
 
     def collect(self, n_steps: int, should_stop: Callable[[], bool]) -> tuple[Batch, list[Episode]] | None:
-        normalizer = self._agent._normalizer
+        normalizer = self._agent._observation_normalizer
         weights, statistics = self._weights(), normalizer.get_state() if normalizer else None
         is_large = sum(value.nbytes for value in weights) > 100_000  # then it is sent once for each node
         reports: Any = self._ask_all(
@@ -95,7 +95,7 @@ class RayCollector(Collector):
 
     def _absorb(self, reports: list[Report]) -> None:
         self.states = [report.state for report in reports]
-        if normalizer := self._agent._normalizer:
+        if normalizer := self._agent._observation_normalizer:
             for report in reports:
                 normalizer.merge(report.seen)
 

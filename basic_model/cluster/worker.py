@@ -61,7 +61,7 @@ class Worker:
                     "the config names and those that they import. Install packages and data on every node."
                 ) from None
             self._prepare_loading(self._agent)
-            self._collector = LocalCollector(environments, self._agent._actor, self._seed)
+            self._collector = LocalCollector(environments, self._agent._policy_actor, self._seed)
             if state is not None:
                 self._collector.set_state(state)
                 self._collector.resume(step)
@@ -75,7 +75,7 @@ class Worker:
         self._load(
             *(counters.get(variable.name, value) for variable, value in zip(self._variables, weights, strict=True))
         )
-        if normalizer := self._agent._normalizer:
+        if normalizer := self._agent._observation_normalizer:
             normalizer.set_state(statistics)
         seed_globally(seed)
         collected = self._collector.collect(n_steps, lambda: False)
@@ -94,11 +94,11 @@ class Worker:
             values = [tf.placeholder(variable.dtype, variable.shape) for variable in self._variables]
             stores = tf.group([variable.assign(value) for variable, value in zip(self._variables, values, strict=True)])
         self._load = Function(values, [], [stores], session=agent.sess)
-        if agent._normalizer:
-            agent._normalizer.take_seen()
+        if agent._observation_normalizer:
+            agent._observation_normalizer.take_seen()
 
     def _report(self, messages: list[str]) -> Report:
-        normalizer = self._agent._normalizer
+        normalizer = self._agent._observation_normalizer
         return Report(self._collector.get_state(), normalizer.take_seen() if normalizer else {}, messages)
 
     def _round_seed(self, step: int) -> int:

@@ -60,7 +60,7 @@ class Agent(Model, Stateful):
     Settings: ClassVar[Any] = AgentSettings
 
     rng: np.random.Generator
-    _normalizer: ObservationNormalizer | None
+    _observation_normalizer: ObservationNormalizer | None
 
     _must_resume_exactly = True
 
@@ -85,7 +85,7 @@ class Agent(Model, Stateful):
         seed = model_args.get("seed")
         self.rng = np.random.default_rng(None if seed is None else derived_seed(int(seed), Stream.AGENT))
         normalizer = ObservationNormalizer(self.__observations)
-        self._normalizer = normalizer if normalize_observations and normalizer.statistics else None
+        self._observation_normalizer = normalizer if normalize_observations and normalizer.statistics else None
         self._request_save: Callable[[], None] | None = None
         self.__refreshes: list[tf.Operation] = []
         self.__episode_state: np.ndarray | None = None
@@ -107,10 +107,10 @@ class Agent(Model, Stateful):
         A recurrent policy carries its state from call to call, until `start_episode`.
         """
         raw, is_single = self.__observations.as_batch(observation)
-        batch = self._actor.perceive(raw)
+        batch = self._policy_actor.perceive(raw)
         if self.__episode_state is None or len(self.__episode_state) != len(batch):
-            self.__episode_state = self._actor.initial_state(len(batch))
-        action, _, self.__episode_state = self._actor.decide(batch, self.__episode_state, deterministic)
+            self.__episode_state = self._policy_actor.initial_state(len(batch))
+        action, _, self.__episode_state = self._policy_actor.decide(batch, self.__episode_state, deterministic)
         actions = self.__actions.to_env(action)
         return actions[0] if is_single else actions
 
@@ -149,7 +149,9 @@ class Agent(Model, Stateful):
     def build_graph(self) -> None:
         super().build_graph()
         function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
-        self._actor = Actor(self.policy, function, self.__observations, self.__actions, self._normalizer)
+        self._policy_actor = Actor(
+            self.policy, function, self.__observations, self.__actions, self._observation_normalizer
+        )
         with tf.name_scope("clock/"):
             values = [tf.placeholder(variable.dtype, ()) for variable in self.__clock]
             stores = [variable.assign(value) for variable, value in zip(self.__clock, values, strict=True)]
@@ -179,7 +181,7 @@ class Agent(Model, Stateful):
 
     def _policy_variables(self, greedy: bool = False) -> list[tf.Variable]:
         """Those that acting uses."""
-        policy = self._actor.policy
+        policy = self._policy_actor.policy
         outputs = [policy.greedy_action] if greedy else [policy.action, *policy.extras.values()]
         used = {tensor.name for tensor in Subgraph(outputs + [policy.next_state] * (policy.state is not None)).inputs}
         return [item for item in [*self.global_variables, *self._ownership.owned(STATE)] if item.handle.name in used]

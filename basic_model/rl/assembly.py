@@ -81,7 +81,7 @@ def load_agent(stored: Config, wanted: Config, prefix: Path, best: bool) -> tupl
 
 
 def local_collector(agent: Agent, environments: Environments, config: Config) -> AbstractContextManager[Collector]:
-    return nullcontext(LocalCollector(environments, agent._actor, config.train.seed))
+    return nullcontext(LocalCollector(environments, agent._policy_actor, config.train.seed))
 
 
 def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progress: bool) -> RunResult:

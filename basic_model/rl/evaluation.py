@@ -93,7 +93,7 @@ def play_episodes(
             members = environments.members[: episodes - len(results)]
             for index, member in enumerate(members, len(results)):
                 member.start(derived_seed(own_seed, Stream.ENVIRONMENTS, index))
-            if (played := _play_one_each(agent._actor, members, should_stop)) is None:
+            if (played := _play_one_each(agent._policy_actor, members, should_stop)) is None:
                 return None
             results += played
         return results

@@ -18,7 +18,7 @@ from utility.tf_utils.variables import assign_values, read_values
 
 
 def write_saved_model(agent: Agent, path: Path) -> None:
-    actor, policy = agent._actor, agent._actor.policy
+    actor, policy = agent._policy_actor, agent._policy_actor.policy
     fed = dict(policy.observation) if isinstance(policy.observation, dict) else {"": policy.observation}
     memory = [] if policy.state is None else [policy.state]
     acting = Subgraph([policy.greedy_action, *([policy.next_state] if memory else [])], [*fed.values(), *memory])

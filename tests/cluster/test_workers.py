@@ -39,7 +39,7 @@ def test_two_workers_of_two_environments_give_the_streams_and_statistics_of_four
         run = train(config("Drifting", "Recorder", env, workers=workers, steps=240), run_dir=tmp_path / str(workers))
         first_batches.append(Recorder.batches[0])
         with load_policy(run.run_dir) as agent:
-            statistics = agent._normalizer.statistics[""]
+            statistics = agent._observation_normalizer.statistics[""]
         means.append([*statistics.mean, *statistics.var, statistics.count])
     assert len(np.unique(first_batches[0].reward[0])) == 4
     assert len({column.tobytes() for column in first_batches[0].action.T}) == 4

@@ -130,7 +130,7 @@ def test_an_unsupported_action_space_is_refused(name, actions, message, tmp_path
 def test_warm_up_and_policy_actions_are_stored_on_one_scale():
     env = Matching("box")
     with TD3("td3", {"hidden": [4], "action_noise": 0}, env.observation_space, env.action_space) as agent:
-        warm_up = agent._actor.decide(np.zeros((999, 1)), None, greedy=False)[0]
+        warm_up = agent._policy_actor.decide(np.zeros((999, 1)), None, greedy=False)[0]
         assert (warm_up.min(), warm_up.max()) == pytest.approx((-1, 1), abs=0.02)
         assert agent.act(np.zeros((999, 1)), deterministic=False).min() == pytest.approx(2, abs=0.1)
         agent._set_progress(0, 100)

@@ -175,3 +175,17 @@ def test_mistakes_in_an_agent_are_named(agent, message):
     with pytest.raises(InputError, match=message):
         agent("agent", {}, env.observation_space, env.action_space)
     assert tf.executing_eagerly()
+
+
+def test_an_agent_keeps_the_attribute_names_that_it_is_likely_to_choose():
+    names = "_actor", "_critic", "_normalizer", "_policy", "_network", "_buffer", "_optimizer", "_step"
+
+    class Mine(Quick):
+        def _build_graph(self):
+            super()._build_graph()
+            vars(self).update(dict.fromkeys(names, "mine"))
+
+    env = Matching()
+    with Mine("agent", {}, env.observation_space, env.action_space, normalize_observations=True) as agent:
+        assert agent.act([0.0]) in env.action_space
+        assert {getattr(agent, name) for name in names} == {"mine"}

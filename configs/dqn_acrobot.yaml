@@ -16,4 +16,4 @@ agent:
 train:
   steps: 1e5
   eval_every: 1e4
-  threads: 1
+  threads: 2

@@ -19,4 +19,4 @@ agent:
 train:
   steps: 5e4
   eval_every: 5000
-  threads: 1
+  threads: 2

@@ -1,5 +1,6 @@
 """If TensorFlow changes a private name that we use, one of these says which."""
 
+import os
 import subprocess
 import sys
 
@@ -35,6 +36,19 @@ sessions = [open_session(tf.Graph(), tf.ConfigProto(intra_op_parallelism_threads
 assert len(list(pathlib.Path("/proc/self/task").iterdir())) > 32
 """
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_config_of():
+    with tf.Session(config=tf.ConfigProto(intra_op_parallelism_threads=3)) as session:
+        assert private_api.config_of(session).intra_op_parallelism_threads == 3
+    with tf.train.MonitoredSession() as session:
+        assert private_api.config_of(session) == tf.ConfigProto()
+
+
+def test_uses_onednn_follows_the_switch():
+    program = "from utility.tf_utils.private_api import uses_onednn; assert not uses_onednn()"
+    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"}
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, env=environment)
 
 
 def test_is_closed():

@@ -4,16 +4,20 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from utility.errors import InputError
+from utility.tf_utils.fused_dense import fuse, layers_to_fuse
 from utility.tf_utils.fused_loop import build_loop, is_faster_unfused, why_not_fusable
 from utility.tf_utils.ordering import accesses, ordering_edges
-from utility.tf_utils.private_api import direct_callable
+from utility.tf_utils.private_api import config_of, direct_callable
 from utility.tf_utils.subgraph import Subgraph, ancestors, is_unsaved_random
+
+Endpoints = tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]]  # feeds, fetches and targets
 
 _CALLING_THREAD = -1
 _MAX_WEIGHTS_ON_CALLING_THREAD = 100_000
@@ -37,8 +41,8 @@ class CallPlan:
         # TensorFlow borrows a fed array, so a variable that is assigned it would change when the caller reuses it.
         self._copies = _may_store_input(self.subgraph, fed)
         self._accepted: list[tuple[int, ...] | None] = [None] * len(fed)
-        self._single: tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]] | None = None
-        self._loop: tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]] | None = None
+        self._single: Endpoints | None = None
+        self._loop: Endpoints | None = None
         self._callables: dict[tuple[bool, bytes | None], Callable[..., list[Any]]] = {}
         self._session: tf.Session | None = None
         self._compiled_shapes: set[tuple[tuple[int, ...], ...]] = set()
@@ -57,28 +61,24 @@ class CallPlan:
 
     def repeat(self, session: tf.Session, values: Sequence[Any], options: Any, metadata: Any) -> list[np.ndarray]:
         arrays = [self._as_array(index, value) for index, value in enumerate(values)]
-        length = self._common_length(arrays)
-        if length == 0:
+        shapes = tuple([array.shape for array in arrays])
+        is_compiled = shapes in self._compiled_shapes
+        if not is_compiled and self._common_length(arrays) == 0:
             return [_empty_stack(output) for output in self._outputs]
         reason = self.unfused_reason
         if reason is None and not self._prefers_calls:
             try:
-                return self._run_loop(self._callable(session, True, options), arrays, metadata)
+                run = partial(self._callable(session, True, options), *arrays, run_metadata=metadata)
+                # Compiling leaves its thread's heap in fragments, which would slow every later call by some percent.
+                results = run() if is_compiled else _in_new_thread(run)
+                self._compiled_shapes.add(shapes)
+                return results
             except (tf.errors.OpError, ValueError, TypeError) as error:
                 reason = _first_cause(error)  # raised while compiling, so no variable has changed
         stacks, constants = arrays[: self._n_stacked], arrays[self._n_stacked :]
         rows = [self.call(session, [*row, *constants], options, metadata) for row in zip(*stacks, strict=True)]
         self.unfused_reason = reason  # only now: had the calls failed too, the fault was in the input
         return [_stack(column) for column in zip(*rows, strict=True)]
-
-    def _run_loop(self, loop: Callable[..., list[Any]], arrays: Sequence[np.ndarray], metadata: Any) -> list[Any]:
-        shapes = tuple(array.shape for array in arrays)
-        if shapes in self._compiled_shapes:
-            return loop(*arrays, run_metadata=metadata)
-        # Compiling leaves its thread's heap in fragments, which would slow every later call by some percent.
-        results = _in_new_thread(lambda: loop(*arrays, run_metadata=metadata))
-        self._compiled_shapes.add(shapes)
-        return results
 
     def _checked(self, values: Sequence[Any]) -> list[np.ndarray]:
         arrays = [self._as_array(index, value, self._copies or None) for index, value in enumerate(values)]
@@ -121,7 +121,7 @@ class CallPlan:
         key = fused, None if options is None else options.SerializeToString()
         if key not in self._callables:
             with session.graph.as_default(), tf.control_dependencies(None), tf.name_scope(None):
-                endpoints = self._loop_endpoints() if fused else self._single_endpoints()
+                endpoints = (self._loop_endpoints if fused else self._single_endpoints)(config_of(session))
             merged = tf.RunOptions(inter_op_thread_pool=_CALLING_THREAD if fused or self._is_tiny() else 0)
             merged.MergeFrom(options or tf.RunOptions())
             self._callables[key] = direct_callable(session, *endpoints, merged)
@@ -134,17 +134,21 @@ class CallPlan:
         heavy = any(_NEEDS_THREAD_POOL.search(node.op) for node in self.subgraph.nodes)
         return weights <= _MAX_WEIGHTS_ON_CALLING_THREAD and not heavy
 
-    def _single_endpoints(self) -> tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]]:
+    def _single_endpoints(self, config: tf.ConfigProto) -> Endpoints:
         if self._single is None:
+            lacks_grappler = config.graph_options.rewrite_options.disable_meta_optimizer
+            layers = layers_to_fuse(self.subgraph) if lacks_grappler and self._is_tiny() else []
             with tf.name_scope("function"):
-                # The edges go into a copy, so that the user's own ops behave as before.
-                results = self.subgraph.copy({}, self._edges) if self._edges else self.subgraph.results
+                # The changes go into a copy, so that the user's own ops behave as before.
+                results = self.subgraph.results
+                if self._edges or layers:
+                    results = self.subgraph.copy({}, self._edges, partial(fuse, layers))
                 fed = {tensor.name for tensor in self._fed}
                 fetches = [tf.identity(item) if item.name in fed else item for item in results[: len(self._outputs)]]
                 self._single = self._fed, fetches, results[len(self._outputs) :] if results else [tf.no_op()]
         return self._single
 
-    def _loop_endpoints(self) -> tuple[list[tf.Tensor], list[tf.Tensor], list[tf.Operation]]:
+    def _loop_endpoints(self, config: tf.ConfigProto) -> Endpoints:
         if self._loop is None:
             with tf.name_scope("repeat"):
                 stacks = {
@@ -152,7 +156,8 @@ class CallPlan:
                     for tensor in self._fed[: self._n_stacked]
                 }
                 constants = {tensor.name: tensor for tensor in self._fed[self._n_stacked :]}
-                outputs, loop = build_loop(self.subgraph, self._edges, stacks, constants)
+                has_threads = config.intra_op_parallelism_threads != 1
+                outputs, loop = build_loop(self.subgraph, self._edges, stacks, constants, has_threads)
                 self._loop = [*stacks.values(), *constants.values()], outputs, [loop]
         return self._loop
 

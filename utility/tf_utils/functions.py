@@ -45,6 +45,7 @@ class Function:
         for item in self._inputs:
             if not isinstance(item, tf.Tensor) and not hasattr(item, "make_feed_dict"):
                 raise InputError(f"An input must be a placeholder or have make_feed_dict(value), but got {item!r}.")
+        self._takes_only_tensors = all(isinstance(item, tf.Tensor) for item in self._inputs)
         leaves = tf.nest.flatten(outputs)
         self._outputs = [_as_tensor(leaf) for leaf in leaves if _has_value(leaf)]
         updates = list(updates) if isinstance(updates, Iterable) and not tf.is_tensor(updates) else [updates]
@@ -93,38 +94,46 @@ class Function:
         if is_usual and self._usual_plan:
             plan, given_values = self._usual_plan
             return plan, [*args, *given_values] if given_values else args
-        feeds = self._feeds(args, named)
-        key = tuple(id(tensor) for tensor, _ in feeds)  # hashing a tensor, or asking its name, is slow
-        with self._first_use:
-            if key not in self._plans:
-                fed = [tensor for tensor, _ in feeds]
-                names = [tensor.name for tensor in fed]
-                if repeated := [name for name in names if names.count(name) > 1]:
-                    raise InputError(f"{repeated[0]!r} is among the inputs twice. List it once.")
-                givens = {tensor: value for tensor, value in self._givens.items() if tensor.name not in names}
-                plan = CallPlan([*fed, *givens], self._outputs, self._updates, len(fed))
-                self._plans[key] = plan, list(givens.values())
-                if self._must_resume_exactly:
-                    self._warn_of_unsaved_random(plan)
-        if is_usual and all(isinstance(item, tf.Tensor) for item in self._inputs):
+        fed, values = self._feeds(args, named)
+        key = tuple(map(id, fed))  # hashing a tensor, or asking its name, is slow
+        if key not in self._plans:
+            with self._first_use:
+                self._plans[key] = self._plans.get(key) or self._plan(fed)
+        if is_usual and self._takes_only_tensors:
             self._usual_plan = self._plans[key]
         plan, given_values = self._plans[key]
-        return plan, [*(value for _, value in feeds), *given_values]
+        return plan, values + given_values
 
-    def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[tuple[tf.Tensor, Any]]:
+    def _plan(self, fed: list[tf.Tensor]) -> tuple[CallPlan, list[Any]]:
+        """With the values of the `givens` that it needs."""
+        names = [tensor.name for tensor in fed]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"{repeated[0]!r} is among the inputs twice. List it once.")
+        givens = {tensor: value for tensor, value in self._givens.items() if tensor.name not in names}
+        plan = CallPlan([*fed, *givens], self._outputs, self._updates, len(fed))
+        if self._must_resume_exactly:
+            self._warn_of_unsaved_random(plan)
+        return plan, list(givens.values())
+
+    def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[tf.Tensor], list[Any]]:
         if len(args) > len(self._inputs):
             raise TypeError(f"The function takes {len(self._inputs)} inputs, but got {len(args)}.")
-        values = dict(enumerate(args))
+        given = dict(enumerate(args))
         for name, value in named.items():
             position = self._position_of(name)
-            if position in values:
+            if position in given:
                 raise TypeError(f"The input {name!r} was given twice.")
-            values[position] = value
-        feeds: list[tuple[tf.Tensor, Any]] = []
-        for position, value in sorted(values.items()):
-            item = self._inputs[position]
-            feeds += [(item, value)] if isinstance(item, tf.Tensor) else item.make_feed_dict(value).items()
-        return feeds
+            given[position] = value
+        fed, values = [], []
+        for position, item in enumerate(self._inputs):
+            if position in given and hasattr(item, "make_feed_dict"):
+                parts = item.make_feed_dict(given[position])
+                fed += parts
+                values += parts.values()
+            elif position in given:
+                fed.append(item)
+                values.append(given[position])
+        return fed, values
 
     def _position_of(self, name: str) -> int:
         paths = [str(getattr(item, "name", "")).split(":")[0] for item in self._inputs]

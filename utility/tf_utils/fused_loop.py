@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 
 import tensorflow.compat.v1 as tf
 
 from utility.tf_utils.subgraph import Edges, Subgraph, ancestors
+from utility.tf_utils.xla_rewrites import adapt_to_xla
 
 _CONVOLUTION = re.compile(r"(Depthwise)?Conv\d[Dd]")
 _SHAPE_OPS = frozenset(["Shape", "ShapeN", "Size", "Rank"])
@@ -41,17 +43,22 @@ def _tests_only_shapes(assertion: tf.Operation) -> bool:
 
 
 def build_loop(
-    subgraph: Subgraph, edges: Edges, stacks: Mapping[str, tf.Tensor], constants: Mapping[str, tf.Tensor]
+    subgraph: Subgraph,
+    edges: Edges,
+    stacks: Mapping[str, tf.Tensor],
+    constants: Mapping[str, tf.Tensor],
+    has_threads: bool,
 ) -> tuple[list[tf.Tensor], tf.Operation]:
     """Run `subgraph` once for each slice of `stacks`. Both mappings replace its inputs, by name.
 
     Returns its tensor results, stacked, and an op that runs the loop.
     """
     outputs = [result for result in subgraph.results if isinstance(result, tf.Tensor)]
+    rewrite = partial(adapt_to_xla, ops=subgraph.ops, has_threads=has_threads)
 
     def body(index: tf.Tensor, arrays: list[tf.TensorArray]) -> tuple[tf.Tensor, list[tf.TensorArray]]:
         slices = {name: tf.gather(stack, index) for name, stack in stacks.items()}
-        results = subgraph.copy({**constants, **slices}, edges, for_xla=True)
+        results = subgraph.copy({**constants, **slices}, edges, rewrite)
         values = [result for result in results if isinstance(result, tf.Tensor)]
         with tf.control_dependencies([result for result in results if isinstance(result, tf.Operation)]):
             return index + 1, [array.write(index, value) for array, value in zip(arrays, values, strict=True)]

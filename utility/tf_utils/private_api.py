@@ -5,15 +5,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
 from tensorflow.python.training.saving import saveable_object_util
+from tensorflow.python.util import _pywrap_util_port
 
 # Node attributes that tie an op to the graph it was built in, or to the ordinary executor.
 COLOCATION_ATTRIBUTE = "_class"
 LOWERING_ATTRIBUTE = "_lower_using_switch_merge"
-XLA_BARRIER_OP = "XlaOptimizationBarrier"
+
+FUSED_PRODUCT_OP = "_FusedMatMul"
 
 
 def direct_callable(
@@ -52,6 +55,16 @@ def open_session(graph: tf.Graph, config: tf.ConfigProto) -> tf.Session:
         del os.environ[switch]
 
 
+def config_of(session: tf.Session) -> tf.ConfigProto:
+    """The default one for a wrapper, such as MonitoredSession."""
+    return getattr(session, "_config", None) or tf.ConfigProto()
+
+
+def uses_onednn() -> bool:
+    """TensorFlow turns it on for some processors, or as `TF_ENABLE_ONEDNN_OPTS` says."""
+    return _pywrap_util_port.IsMklEnabled()
+
+
 def is_closed(session: tf.Session) -> bool:
     return getattr(session, "_closed", False)
 
@@ -71,6 +84,11 @@ def read_only_inputs(op: tf.Operation) -> Sequence[int]:
 def functional_cond(condition: tf.Tensor, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     """`tf.cond` as one op, also where TensorFlow 1.x control flow is switched on."""
     return cond_v2.cond_v2(condition, then, otherwise)
+
+
+def xla_barrier(tensor: tf.Tensor) -> tf.Tensor:
+    """`tensor`, in an op that XLA's optimizer doesn't look through. Only XLA can run it."""
+    return gen_xla_ops.xla_optimization_barrier([tensor])[0]
 
 
 def assign_moving_average(variable: tf.Variable, value: Any, decay: Any, zero_debias: bool = True) -> tf.Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from utility.tf_utils.private_api import COLOCATION_ATTRIBUTE, is_stateful
-from utility.tf_utils.xla_rewrites import adapt_to_xla, function_references
+from utility.tf_utils.xla_rewrites import function_references
 
 Edges = Mapping[tf.Operation, Sequence[tf.Operation]]  # op -> the ops that it must wait for
 
@@ -70,10 +70,16 @@ class Subgraph:
         """The definition of every op, those inside conds, loops and function calls included."""
         return [*self._node_defs, *(node for function in self._functions for node in function.node_def)]
 
-    def copy(self, inputs: Mapping[str, tf.Tensor], edges: Edges | None = None, for_xla: bool = False) -> list[Any]:
+    def copy(
+        self,
+        inputs: Mapping[str, tf.Tensor],
+        edges: Edges | None = None,
+        rewrite: Callable[[tf.GraphDef], None] | None = None,
+    ) -> list[Any]:
         """Build the ops again in the current graph, and return the new `results`.
 
-        `inputs` replaces inputs by name, and `edges` adds control edges.
+        `inputs` replaces inputs by name, and `edges` adds control edges. `rewrite` may change the definition, whose
+        first nodes are those of `ops`.
         """
         if not self.results:
             return []
@@ -90,8 +96,8 @@ class Subgraph:
             node.attr.pop(COLOCATION_ATTRIBUTE, None)
             if is_unsaved_random(node) and (node.attr["seed"].i or node.attr["seed2"].i):
                 node.attr["seed2"].i += salt  # else the copy would draw the original's numbers again
-        if for_xla:
-            adapt_to_xla(definition, self.ops)
+        if rewrite:
+            rewrite(definition)
 
         mapped = {tensor.name: _local(inputs.get(tensor.name, tensor)) for tensor in self.inputs}
         consumed = {tensor.name for op in self.ops for tensor in op.inputs}

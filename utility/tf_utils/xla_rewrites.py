@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from utility.tf_utils.private_api import COLOCATION_ATTRIBUTE, LOWERING_ATTRIBUTE, XLA_BARRIER_OP
+from utility.tf_utils.private_api import COLOCATION_ATTRIBUTE, LOWERING_ATTRIBUTE
+from utility.tf_utils.xla_products import faster_product, is_real_product
 
 _SUFFIX = "_for_xla"
 
@@ -18,14 +19,13 @@ def function_references(node: tf.NodeDef) -> Iterator[Any]:
             yield from attribute.list.func
 
 
-def adapt_to_xla(definition: tf.GraphDef, ops: Sequence[tf.Operation]) -> None:
-    """`ops` are the originals of the first nodes of `definition`."""
+def adapt_to_xla(definition: tf.GraphDef, ops: Sequence[tf.Operation], has_threads: bool) -> None:
+    """`ops` are the originals of the first nodes of `definition`. `has_threads`: whether an op may use several."""
     _keep_control_flow_whole(definition)
     if not tf.config.get_visible_devices("GPU"):
         for op, node in list(zip(ops, definition.node, strict=False)):
-            if op.type == "MatMul" and op.get_attr("transpose_a") and not op.get_attr("transpose_b"):
-                rows, columns = op.outputs[0].shape.as_list()
-                _transpose_beforehand(node, definition, right_is_narrower=(columns or 0) < (rows or 0))
+            if is_real_product(op):
+                _rewrite_product(op, node, definition, has_threads)
 
 
 def _keep_control_flow_whole(definition: tf.GraphDef) -> None:
@@ -42,36 +42,20 @@ def _keep_control_flow_whole(definition: tf.GraphDef) -> None:
             reference.name += _SUFFIX
 
 
-def _transpose_beforehand(product: tf.NodeDef, definition: tf.GraphDef, right_is_narrower: bool) -> None:
-    """Every kernel's gradient is a product aᵀb, which misses XLA's fast CPU routine. So transpose a, or take (bᵀa)ᵀ."""
-    dtype = product.attr["T"].type
+def _rewrite_product(op: tf.Operation, node: tf.NodeDef, definition: tf.GraphDef, has_threads: bool) -> None:
+    """The new ops are built in a graph of their own, whose placeholders then become the node's inputs."""
+    with tf.Graph().as_default() as scratch, tf.name_scope(f"{op.name}/for_xla/"):
+        left, right = (tf.placeholder(item.dtype, item.shape) for item in op.inputs)
+        result = faster_product(op, left, right, has_threads)
+    if result is not None:
+        added = list(scratch.as_graph_def().node)
+        for placeholder, source in zip(added[:2], node.input, strict=False):
+            _make_identity(placeholder, [source], result.dtype)
+        definition.node.extend(added)
+        _make_identity(node, [result.name, *node.input[2:]], result.dtype)
 
-    def add(op: str, *inputs: str) -> Any:
-        return definition.node.add(name=f"{product.name}/{op}_{len(definition.node)}", op=op, input=inputs)
 
-    def typed(op: str, *inputs: str) -> str:
-        node = add(op, *inputs)
-        node.attr["T"].type = dtype
-        return node.name
-
-    def constant(values: list[int]) -> str:
-        node = add("Const")
-        node.attr["dtype"].type = tf.int32.as_datatype_enum
-        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(values))
-        return node.name
-
-    def pinned(matrix: str) -> str:
-        """XLA folds a transpose into the product, or into a layout, unless the matrix passes a barrier as a vector."""
-        barrier = add(XLA_BARRIER_OP, typed("Reshape", matrix, constant([-1])))
-        barrier.attr["T"].list.type.append(dtype)
-        return typed("Reshape", barrier.name, typed("Shape", matrix))
-
-    left, right, *waits = product.input
-    if right_is_narrower:
-        left, right = right, left
-    result = typed("MatMul", pinned(typed("Transpose", left, constant([1, 0]))), right)
-    if right_is_narrower:
-        result = typed("Transpose", pinned(result), constant([1, 0]))
-    product.op, product.input[:] = "Identity", [result, *waits]
-    product.ClearField("attr")
-    product.attr["T"].type = dtype
+def _make_identity(node: tf.NodeDef, inputs: list[str], dtype: tf.DType) -> None:
+    node.op, node.input[:] = "Identity", inputs
+    node.ClearField("attr")
+    node.attr["T"].type = dtype.as_datatype_enum

@@ -94,6 +94,21 @@ def dense(
     return y
 
 
+def stacked_dense(
+    x: tf.Tensor, units: int, initializer: Initializer, regularizer: Regularizer | None, name: str
+) -> tf.Tensor:
+    """A dense layer for each entry of the first axis: [layers, batch, n] to [layers, batch, units]."""
+    count = x.shape.as_list()[0]
+
+    def each_as_if_alone(shape: list[int], dtype: tf.DType, partition_info: None = None) -> tf.Tensor:
+        return tf.stack([initializer(shape[1:], dtype) for _ in range(count)])
+
+    with tf.variable_scope(name):
+        kernel = tf.get_variable("kernel", [count, input_width(x), units], x.dtype, each_as_if_alone, regularizer)
+        bias = tf.get_variable("bias", [count, 1, units], x.dtype, tf.zeros_initializer())
+        return product(tf.matmul, x, kernel) + bias
+
+
 def embedding(ids: tf.Tensor, n_classes: int, size: int, spectral: bool) -> tf.Tensor:
     table = tf.get_variable("embedding_map", [n_classes, size], tf.float32)
     return tf.gather(tf.transpose(spectral_norm(tf.transpose(table))) if spectral else table, ids)

@@ -2,22 +2,19 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.optim.settings import DEFAULT_DECAY_STEPS, OptimizerSettings
-from utility.tf_utils.ownership import state_variable
 
 _PROGRESS = ("basic_model", "progress")
 
 
-def make_progress() -> tf.Variable:
-    """A variable that its maker moves from 0 to 1. In this graph, a fall without `decay_steps` then follows it."""
-    progress = state_variable("progress", np.zeros((), np.float32))
+def follow_progress(progress: Callable[[], tf.Variable]) -> None:
+    """In this graph, a fall without `decay_steps` follows `progress()`, which goes from 0 to 1."""
     tf.add_to_collection(_PROGRESS, progress)
-    return progress
 
 
 def needs_step(settings: OptimizerSettings) -> bool:
@@ -64,4 +61,4 @@ def _is_constant(settings: OptimizerSettings) -> bool:
 
 def _progress(settings: OptimizerSettings) -> tf.Variable | None:
     made = [] if tf.executing_eagerly() else tf.get_collection(_PROGRESS)
-    return made[-1] if made and settings.decay_steps is None and settings.lr_decay in ("linear", "cosine") else None
+    return made[-1]() if made and settings.decay_steps is None and settings.lr_decay in ("linear", "cosine") else None

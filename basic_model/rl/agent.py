@@ -10,22 +10,24 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
+from basic_model.layers.base import derived
 from basic_model.model import Model
-from basic_model.optim.schedules import make_progress
 from basic_model.optim.settings import OptimizerSettings
 from basic_model.rl import default_layers, user_code
 from basic_model.rl.actor import Actor, Policy
 from basic_model.rl.batch import Batch
+from basic_model.rl.clock import Clock
 from basic_model.rl.network import COPIES, start_copies
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.rl.seeds import Stream, derived_seed
 from basic_model.rl.spaces import ActionFormat, ObservationFormat
+from basic_model.storage.contents import Contents
 from utility.errors import InputError, suggest
 from utility.settings import parse_settings, setting, setting_names
 from utility.stateful import Stateful, warn_of_unsaved_fields
 from utility.tf_distributions import Distribution
 from utility.tf_utils import flattenallbut0
-from utility.tf_utils.ownership import STATE, state_variable
+from utility.tf_utils.ownership import STATE
 from utility.tf_utils.sessions import default_session_config
 from utility.tf_utils.subgraph import Subgraph
 
@@ -87,15 +89,21 @@ class Agent(Model, Stateful):
         normalizer = ObservationNormalizer(self.__observations)
         self._observation_normalizer = normalizer if normalize_observations and normalizer.statistics else None
         self._request_save: Callable[[], None] | None = None
-        self.__refreshes: list[tf.Operation] = []
         self.__episode_state: np.ndarray | None = None
         args = {**dataclasses.asdict(self.settings), **model_args}
         config = _session_config(int(model_args.get("threads") or 0))
         super().__init__(name, args, **{"verbose": False, "sess_config": config, **model_options})
         start_copies(self.sess, self._ownership.owned(COPIES))
         warn_of_unsaved_fields(self)
-        if self.__refreshes:
-            self._set_progress(0.0, 0)
+        self._run_clock.start()
+
+    @derived
+    def progress_tensor(self) -> tf.Variable:
+        return self._run_clock.progress()
+
+    @derived
+    def steps_tensor(self) -> tf.Variable:
+        return self._run_clock.steps()
 
     def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike] | None:
         """Learn from the next stretch of experience. The mean of each metric that it returns is logged."""
@@ -152,10 +160,7 @@ class Agent(Model, Stateful):
         self._policy_actor = Actor(
             self.policy, function, self.__observations, self.__actions, self._observation_normalizer
         )
-        with tf.name_scope("clock/"):
-            values = [tf.placeholder(variable.dtype, ()) for variable in self.__clock]
-            stores = [variable.assign(value) for variable, value in zip(self.__clock, values, strict=True)]
-        self.__store_progress = function(values, [], [*stores, *self.__refreshes])
+        self._run_clock.finish_building(function)
 
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
         """As `Model.save`. Inside a run it asks the loop to save when the batch is done, and returns None."""
@@ -188,21 +193,16 @@ class Agent(Model, Stateful):
 
     def _set_progress(self, progress: float, steps_done: int) -> None:
         self.progress, self.steps_done = progress, steps_done
-        self.__store_progress(progress, steps_done)
+        self._run_clock.set(progress, steps_done)
 
-    def _once_a_batch(self, value: tf.Tensor) -> tf.Tensor:
-        """`value` as it was at the start of the batch, if it needs no input. Acting then pays for one read."""
-        if Subgraph([value]).placeholders or not value.shape.is_fully_defined():
-            return value
-        kept = state_variable("once_a_batch", np.zeros(value.shape, value.dtype.as_numpy_dtype))
-        self.__refreshes.append(kept.assign(value, read_value=False))
-        return kept.value()
+    def _save_contents(self, contents: Contents, score: float | None) -> str:
+        self._run_clock.catch_up()
+        return super()._save_contents(contents, score)
 
     def _before_building(self) -> None:
         super()._before_building()
         with self._owning(), tf.variable_scope("clock"):
-            self.__clock = make_progress(), state_variable("steps_done", np.zeros((), np.int64))
-            self.progress_tensor, self.steps_tensor = self.__clock
+            self._run_clock = Clock()
             self._training = tf.placeholder_with_default(False, (), "training")
 
     def __users_body(self, reference: str, x: Any) -> tf.Tensor:
@@ -218,9 +218,9 @@ class Agent(Model, Stateful):
 def _session_config(threads: int) -> tf.ConfigProto:
     config = default_session_config()
     config.intra_op_parallelism_threads = threads
-    # On graphs this small Grappler takes a second, and its fused kernels are slower than their parts.
+    # On graphs this small Grappler takes a second, and with oneDNN its fused kernels are slower than their parts.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
-    # This executor spends less on each op, but takes neither a second device nor 1.x control flow.
-    if threads == 1 and tf.control_flow_v2_enabled() and not tf.config.get_visible_devices("GPU"):
+    # This executor spends less on each op, but runs them in turn, and takes no second device or 1.x control flow.
+    if threads in (1, 2) and tf.control_flow_v2_enabled() and not tf.config.get_visible_devices("GPU"):
         config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
     return config

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
+from basic_model.layers.dense import stacked_dense
 from basic_model.rl import default_layers
 from basic_model.rl.agent import Agent, AgentSettings
 from basic_model.rl.batch import Batch
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
-from basic_model.rl.spaces import ActionFormat
+from basic_model.rl.spaces import ActionFormat, ObservationFormat
 from utility.errors import InputError
 from utility.settings import setting
 from utility.stateful import Stateful
@@ -76,7 +78,7 @@ class OffPolicyAgent(Agent):
 
     def exploring(self, action: tf.Tensor, chance: Any = 0.0) -> tf.Tensor:
         """`action`, or with this chance a uniformly random one; always so for the first `learning_starts` steps."""
-        chance = self._once_a_batch(tf.where_v2(self.steps_tensor < self.settings.learning_starts, 1.0, chance))
+        chance = self._run_clock.switched(self.settings.learning_starts, 1.0, chance)
         draw = self.random.uniform(tf.shape(action))
         fraction = draw / chance  # where it is below 1 it is uniform again, which saves a second draw
         if isinstance(self.action_space, gym.spaces.Discrete):
@@ -87,6 +89,20 @@ class OffPolicyAgent(Agent):
         """A critic of Box actions in the scope `name`, of shape [batch]."""
         with tf.variable_scope(name):
             return tf.squeeze(self.dense(self.body(observation, action), 1, True, self.hidden_initializer, "q"), 1)
+
+    def q_values(self, observation: Any, action: tf.Tensor, count: int = 2, name: str = "critic") -> list[tf.Tensor]:
+        """Several such critics. Plain dense ones keep their weights stacked, so that each layer is one product."""
+        format, chosen = ObservationFormat(self.observation_space), self._setting
+        has_encoder = any(part.is_image for part in format.parts.values()) or chosen("network") not in (None, "mlp")
+        if has_encoder or chosen("weight_norm") or chosen("optimizer") == "kfac":
+            return [self.q_value(observation, action, f"{name}_{index}") for index in range(count)]
+        x = default_layers.encoded(self, default_layers.as_floats(observation, format), format, None)
+        x = tf.stack([tf.concat([x, action], 1)] * count)
+        layer = partial(stacked_dense, initializer=self.hidden_initializer, regularizer=self.l2_regularizer)
+        with self._owning(), tf.variable_scope(name):
+            for index, units in enumerate(chosen("hidden")):
+                x = getattr(tf.nn, chosen("activation"))(layer(x, units, name=f"dense_{index}"))
+            return tf.unstack(tf.squeeze(layer(x, 1, name="q"), 2))
 
     def require_bounded_box(self) -> int:
         """Refuse any other action space, and return the number of its entries."""

@@ -42,7 +42,7 @@ class TrainSettings:
     eval_episodes: int = setting(10, "Greedy episodes in each evaluation.", at_least=1, adjustable=True)
     threads: int = setting(
         0,
-        "Threads within one op; 0: all cores. Small nets gain from 1.",
+        "Threads within one op; 0: all cores. Small nets gain from 1 or 2.",
         at_least=0,
         at_most=1024,
         adjustable=True,

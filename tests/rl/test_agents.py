@@ -8,10 +8,11 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, evaluate, train
-from basic_model.rl import Agent, Batch, Policy, Transitions, user_code
+from basic_model.rl import Agent, Batch, OffPolicyAgent, Policy, Transitions, user_code
 from basic_model.rl.agents import AGENTS as BUILT_IN
 from basic_model.rl.agents.dqn import DQN
 from basic_model.rl.agents.ppo import PPO
+from basic_model.rl.agents.sac import SAC
 from basic_model.rl.agents.td3 import TD3
 from basic_model.rl.agents.trpo import conjugate_gradients
 from tests.support.envs import Matching
@@ -137,7 +138,7 @@ def test_warm_up_and_policy_actions_are_stored_on_one_scale():
         assert agent.act([0.0], deterministic=False) == agent.act([0.0]) == 6
 
 
-@pytest.mark.parametrize("threads", [0, 1])
+@pytest.mark.parametrize("threads", [0, 1, 2])
 def test_the_chance_of_a_random_action_follows_its_schedule(threads):
     env, zeros = Matching(), np.zeros((20_000, 1))
     args = {"learning_starts": 0, "final_exploration": 0.1, "exploration_fraction": 0.5, "seed": 0, "threads": threads}
@@ -164,6 +165,42 @@ def test_one_thread_runs_conds_loops_and_python_as_several_do():
         with Unusual("agent", {"seed": 0, "threads": threads}, env.observation_space, env.action_space) as agent:
             losses.append([agent.train(np.ones((2, 3, 2))) for _ in range(3)])
     assert losses[0] == losses[1] == sorted(set(losses[1]), reverse=True)
+
+
+def test_stacked_critics_start_apart_and_each_is_its_own_network():
+    class Ensemble(OffPolicyAgent):
+        def _build_graph(self):
+            observation, action = self.observation_input(), self.action_input()
+            self.policy = Policy(observation, observation, observation)
+            self.f = self.function([observation, action], self.q_values(observation, action, 3))
+
+    env, (observation, action) = Matching("box"), np.random.default_rng(0).standard_normal((2, 5, 1))
+    args = {"hidden": [6], "initializer": "orthogonal", "seed": 0}
+    with Ensemble("a", args, env.observation_space, env.action_space) as agent:
+        kernel, bias, last, last_bias = agent.trainable_variables
+        assign_values(
+            agent.sess, [(item, np.arange(3).reshape(3, 1, 1) + np.zeros(item.shape)) for item in (bias, last_bias)]
+        )
+        (kernel, last), found = agent.sess.run([kernel, last]), agent.f(observation, action)
+    for index in range(3):
+        hidden = np.maximum(np.hstack([observation, action]) @ kernel[index] + index, 0)
+        np.testing.assert_allclose(found[index], hidden @ last[index, :, 0] + index, atol=1e-5)
+        np.testing.assert_allclose(kernel[index] @ kernel[index].T, 2 * np.eye(2), atol=1e-5)
+        assert not np.allclose(kernel[index], kernel[index - 1])
+
+
+@pytest.mark.parametrize(
+    ("args", "observations", "stacked"),
+    [
+        ({"precision": "bfloat16"}, gym.spaces.Dict(a=gym.spaces.Discrete(3), b=gym.spaces.Box(0, 1, [2])), True),
+        ({"weight_norm": True}, gym.spaces.Box(0, 1, [2]), False),
+        ({}, gym.spaces.Box(0, 255, [36, 36], np.uint8), False),
+    ],
+)
+def test_critics_stay_separate_where_a_stack_would_not_do(args, observations, stacked):
+    with SAC("sac", {"hidden": [4], **args}, observations, gym.spaces.Box(-1, 1, [1])) as agent:
+        scopes = {item.op.name.split("/")[2] for item in agent.trainable_variables if "/critics/" in item.op.name}
+    assert scopes == ({"critic"} if stacked else {"critic_0", "critic_1"})
 
 
 def test_the_target_is_copied_at_its_rate_though_the_batch_does_not_divide_it():

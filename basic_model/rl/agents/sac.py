@@ -23,7 +23,7 @@ class SAC(OffPolicyAgent):
 
     def _build_graph(self) -> None:
         settings, self._size = self.settings, self.require_bounded_box()
-        actor, critics = Network("actor", self._actor_outputs), Network("critics", self._q_values)
+        actor, critics = Network("actor", self._actor_outputs), Network("critics", self.q_values)
         targets, batch = critics.copy("targets"), self.transition_input()
         log_temperature = tf.get_variable("log_temperature", initializer=math.log(settings.temperature))
         temperature = tf.exp(log_temperature)
@@ -61,6 +61,3 @@ class SAC(OffPolicyAgent):
         raw = gaussian.sample()
         log_slope = 2 * (math.log(2) - raw - tf.nn.softplus(-2 * raw))  # log(1 - tanh²), which can't round to log 0
         return tf.tanh(raw), gaussian.logp(raw)[:, 0] - tf.reduce_sum(log_slope, 1), tf.tanh(mean)
-
-    def _q_values(self, observation: Any, action: tf.Tensor) -> list[tf.Tensor]:
-        return [self.q_value(observation, action, name) for name in ("first", "second")]

@@ -1,0 +1,70 @@
+"""How far a run has come, for the graph."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.optim.schedules import follow_progress
+from utility.tf_utils.functions import Function
+from utility.tf_utils.ownership import state_variable
+from utility.tf_utils.subgraph import Subgraph
+
+
+class Clock:
+    """Storing the time takes a call, and some agents set it at every step. So it is stored only while it matters."""
+
+    _store: Function
+
+    def __init__(self) -> None:
+        self._progress = state_variable("progress", np.zeros((), np.float32))
+        self._steps = state_variable("steps_done", np.zeros((), np.int64))
+        self._refreshes: list[tf.Operation] = []
+        self._matters_before: float = 0
+        self._stored_steps = 0
+        self._unstored: tuple[float, int] | None = None
+        follow_progress(self.progress)
+
+    def progress(self) -> tf.Variable:
+        return self._kept_current(self._progress)
+
+    def steps(self) -> tf.Variable:
+        return self._kept_current(self._steps)
+
+    def switched(self, step: int, before: float, after: Any) -> tf.Tensor:
+        """`before` until `step`, and then `after`. Unless that needs an input, acting pays for just one read."""
+        self._matters_before = max(self._matters_before, math.inf if tf.is_tensor(after) else step)
+        value = tf.where_v2(self._steps < step, before, after)
+        if Subgraph([value]).placeholders or not value.shape.is_fully_defined():
+            return value
+        kept = state_variable("once_a_batch", np.zeros(value.shape, value.dtype.as_numpy_dtype))
+        self._refreshes.append(kept.assign(value, read_value=False))
+        return kept.value()
+
+    def finish_building(self, function: Callable[..., Function]) -> None:
+        with tf.name_scope("clock/"):
+            progress, steps = (tf.placeholder(item.dtype, ()) for item in (self._progress, self._steps))
+            stores = [self._progress.assign(progress), self._steps.assign(steps)]
+        self._store = function([progress, steps], [], [*stores, *self._refreshes])
+
+    def start(self) -> None:
+        """Once the variables exist."""
+        if self._refreshes:
+            self._store(0.0, 0)
+
+    def set(self, progress: float, steps: int) -> None:
+        self._unstored = progress, steps
+        if min(steps, self._stored_steps) < self._matters_before:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        if self._unstored:
+            self._store(*self._unstored)
+            self._stored_steps, self._unstored = self._unstored[1], None
+
+    def _kept_current(self, variable: tf.Variable) -> tf.Variable:
+        self._matters_before = math.inf
+        self.catch_up()
+        return variable

@@ -1,0 +1,30 @@
+"""The graph's view of the time, which is stored only while it matters."""
+
+import numpy as np
+import pytest
+
+from basic_model import load_policy, train
+from basic_model.rl.agents.td3 import TD3
+from tests.support.envs import Matching
+from tests.support.outputs import column
+from tests.support.runs import config
+
+
+def test_the_warm_up_ends_on_time_and_a_late_reader_sees_the_present():
+    env = Matching("box")
+    with TD3("td3", {"hidden": [4], "action_noise": 0}, env.observation_space, env.action_space) as agent:
+        for step, is_random in (0, True), (99, True), (107, False), (500, False), (3, True), (100, False), (900, False):
+            agent._set_progress(step / 1000, step)
+            assert (np.ptp(agent.act(np.zeros((9, 1)), deterministic=False)) > 0) == is_random
+        assert agent.sess.run(agent.steps_tensor) == 900
+        agent._set_progress(0.95, 950)
+        assert agent.sess.run(agent.progress_tensor) == pytest.approx(0.95)
+
+
+@pytest.mark.parametrize(("decay", "rate"), [("exponential", 1e-3), ("linear", 1e-3 / 200)])
+def test_checkpoints_and_schedules_keep_up_after_the_warm_up(decay, rate, tmp_path):
+    env = {"n_envs": 1, "kwargs": {"actions": "box"}}
+    train(config("Matching", "td3", env, {"hidden": [4], "lr_decay": decay}, steps=200), run_dir=tmp_path)
+    assert column(tmp_path, "train/critic_lr")[200] == pytest.approx(rate, rel=1e-3)
+    with load_policy(tmp_path) as agent:
+        assert agent.sess.run(agent.steps_tensor) == 199

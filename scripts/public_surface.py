@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from basic_model.rl import user_code
 from basic_model.rl.agents import AGENTS
 
 FILE = Path(__file__).parents[1] / "tests" / "public_surface.txt"
@@ -39,18 +40,15 @@ def surface() -> str:
         for module in map(importlib.import_module, [*PACKAGES, *(f"utility.{name}" for name in UTILITIES)])
         for name in module.__all__
     }
-    exported |= {item.replace(":", "."): _named(item) for item in AGENTS.values()}
-    exported |= {f"{item.replace(':', '.')}Settings": _named(f"{item}Settings") for item in AGENTS.values()}
+    exported |= {item.replace(":", "."): user_code.load(item, "an agent") for item in AGENTS.values()}
+    exported |= {
+        f"{item.replace(':', '.')}Settings": user_code.load(f"{item}Settings", "an agent") for item in AGENTS.values()
+    }
     lines = [path + _arguments(value) for path, value in exported.items()]
-    classes = {**exported, **{item.partition(":")[2]: _named(item) for item in RESULTS}}
+    classes = {**exported, **{item.partition(":")[2]: user_code.load(item, "a result") for item in RESULTS}}
     listed = [value for value in classes.values() if isinstance(value, type)]
     lines += [path + member for path, value in classes.items() if value in listed for member in _members(value, listed)]
     return "".join(f"{line}\n" for line in sorted(set(lines)))
-
-
-def _named(reference: str) -> Any:
-    module, _, name = reference.partition(":")
-    return getattr(importlib.import_module(module), name)
 
 
 def _members(cls: type, listed: list[type]) -> Iterator[str]:

@@ -20,15 +20,15 @@ def squares(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
     """
     dtype = tf.float64 if any(gradient.dtype == tf.float64 for gradient in gradients) else tf.float32
     parts = [tf.cast(gradient, dtype) for gradient in gradients]
-    return tf.square(flatten(part if is_small(part) else tf.sqrt(2 * tf.nn.l2_loss(part)) for part in parts))
+    return tf.square(flatten(part if _is_small(part) else tf.sqrt(2 * tf.nn.l2_loss(part)) for part in parts))
 
 
 def squares_count(gradient: tf.Tensor) -> int:
     """How many entries of `squares` stand for this gradient."""
-    return gradient.shape.num_elements() if is_small(gradient) else 1
+    return gradient.shape.num_elements() if _is_small(gradient) else 1
 
 
-def is_small(tensor: tf.Tensor) -> bool:
+def _is_small(tensor: tf.Tensor) -> bool:
     """Whether copying it into a vector with others costs less than an op of its own."""
     size = tensor.shape.num_elements()
     return size is not None and size <= _LARGEST_COPIED

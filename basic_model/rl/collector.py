@@ -85,15 +85,17 @@ class LocalCollector(Collector):
     def _take_batch(self) -> Batch:
         columns, self.steps_taken = zip(*self.steps_taken, strict=True), []
         observation, action, next_observation, outcomes, state, *extras = map(np.array, columns)
-        reward, terminated, truncated = (outcomes[:, column::3] for column in range(3))
+        flags, starts = outcomes.astype(bool), np.empty((len(outcomes), self.n_envs), bool)
+        terminated, truncated = flags[:, 1::3].copy(), flags[:, 2::3].copy()
+        starts[0], starts[1:] = self.first_starts, (terminated | truncated)[:-1]
         return Batch(
             observation,
             action,
-            reward.copy(),
+            outcomes[:, ::3].copy(),
             next_observation,
-            terminated.astype(bool),
-            truncated.astype(bool),
+            terminated,
+            truncated,
             dict(zip(self._actor.policy.extras, extras, strict=True)),
             None if self.policy_state is None else state,
-            np.concatenate([[self.first_starts], np.logical_or(terminated, truncated)[:-1]]),
+            starts,
         )

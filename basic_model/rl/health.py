@@ -43,7 +43,7 @@ class Health(Stateful):
         """The policy and the normaliser don't recover from these. A bad reward only costs its updates."""
         keys = "observation", "action", "next_observation"
         for name, values in [(key, part) for key in keys for part in fields(getattr(batch, key)).values()]:
-            if values.dtype.kind == "f" and not np.isfinite(values).all():
+            if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
                 time, env = np.argwhere(~np.isfinite(values))[0][:2]
                 source = "The policy gave an action" if name == "action" else "The environment gave an observation"
                 raise TrainingError(f"{source} that isn't finite at step {step + time * values.shape[1] + env:,}.")

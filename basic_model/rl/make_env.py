@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -30,18 +31,13 @@ def make_env(settings: EnvSettings) -> gym.Env:
 
 def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
     target: Any = name
-    known = list(gym.registry)
+    module = None
     if name.endswith(".py"):
         raise SettingError("env.name", f"env.name must also name the class in that file, as in {name}:MyEnv.")
     if ":" in name:
         module, target = user_code.load_module(name, "env.name")
         if callable(getattr(module, target, None)):
             target = gym.envs.registration.EnvSpec(target, entry_point=getattr(module, target))
-        # What the user's own module defines is the likelier to be meant.
-        own_classes = [
-            key for key, item in vars(module).items() if isinstance(item, type) and issubclass(item, gym.Env)
-        ]
-        known = own_classes or list(gym.registry)
     if isinstance(target, str) and target not in gym.registry and _ATARI_ID.search(target):
         import_extra("ale_py", "atari")  # which registers them
     try:
@@ -53,7 +49,9 @@ def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
             _check_arguments(creator, (), {**spec.kwargs, **own}, "env.kwargs")
         return gym.make(target, **kwargs)
     except gym.error.NameNotFound:
-        raise SettingError("env.name", f"Unknown env.name {target!r}. {suggest(target, known)}") from None
+        raise SettingError(
+            "env.name", f"Unknown env.name {target!r}. {suggest(target, _likely_names(module))}"
+        ) from None
     except gym.error.DependencyNotInstalled as error:
         extra = next((extra for extra in ("box2d", "mujoco") if extra in str(error).lower()), None)
         raise SettingError(
@@ -61,6 +59,12 @@ def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
         ) from None
     except gym.error.Error as error:
         raise SettingError("env.name", f"env.name {name!r} can't be made: {error}") from None
+
+
+def _likely_names(module: ModuleType | None) -> list[str]:
+    """The environments of the user's own module, if it has any, or else the registered ones."""
+    members = vars(module).items() if module else ()
+    return [key for key, item in members if isinstance(item, type) and issubclass(item, gym.Env)] or list(gym.registry)
 
 
 def _wrapped(env: gym.Env, settings: WrapperSettings) -> gym.Env:

@@ -17,9 +17,14 @@ def mean_metrics(metrics: Any) -> dict[str, float]:
     """What `learn` returned, as one number a name."""
     try:
         arrays = {str(name): np.asarray(value) for name, value in (metrics or {}).items()}
-        return {name: float(array.sum(dtype=float)) / array.size for name, array in arrays.items() if array.size}
+        return {name: _mean(array) for name, array in arrays.items() if array.size}
     except (AttributeError, TypeError, ValueError):
         raise InputError(f"learn must return a dict of numbers, or None, but returned {metrics!r:.80}.") from None
+
+
+def _mean(array: np.ndarray) -> float:
+    """Some agents come here at every step, where starting up NumPy's sum takes longer than Python's."""
+    return float(sum(array.ravel().tolist()) if array.size <= 1024 else array.sum(dtype=float)) / array.size
 
 
 def episode_means(episodes: list[Episode]) -> Row:

@@ -74,7 +74,7 @@ def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
 def compare_workload(python: str, name: str, rounds: int) -> int:
     """Prints a row, and returns the thread count at which Stable-Baselines3 is faster."""
     warm_up, shipped = WORKLOADS[name], read_config(name)
-    # No one gets to the end. The schedules keep their length, so that DQN stops exploring when it usually does.
+    # No one gets to the end. DQN's exploration keeps its length, so that it stops when it usually does.
     changes: dict[str, Any] = {"train.steps": ENDLESS, "train.log_every": min(warm_up // 2, shipped.train.log_every)}
     if (fraction := shipped.data["agent"].get("exploration_fraction")) is not None:
         changes["agent.exploration_fraction"] = fraction * shipped.train.steps / ENDLESS

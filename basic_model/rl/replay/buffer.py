@@ -61,9 +61,11 @@ class ReplayBuffer(Stateful):
             self._allocate(n_envs)
         if n_envs != self._n_envs:
             raise InputError(f"The replay buffer holds {self._n_envs} environments, but the batch has {n_envs}.")
-        steps = self._capacity // n_envs - 1
-        for start in range(0, len(batch.reward), steps):  # a piece never overwrites itself
-            self._add_piece(batch, slice(start, start + steps))
+        time = 0
+        while time < len(batch.reward):  # a piece neither passes the ring's end, nor overwrites the step before it
+            steps = min(self._capacity - self._written % self._capacity, self._capacity - n_envs) // n_envs
+            self._add_piece(batch, slice(time, time + steps))
+            time += steps
         self._drop_what_is_lost()
 
     def sample(
@@ -82,17 +84,17 @@ class ReplayBuffer(Stateful):
             slots = self._tree.find(((np.arange(shape[1]) + rng.random(shape)) / shape[1]).ravel()).reshape(shape)
             priority = self._tree.leaves[slots]
             weight = ((priority.min(1, keepdims=True) / priority) ** correction).astype(np.float32)
-        last, reward, discount = slots, self._arrays["reward"][slots], np.full(shape, gamma, np.float32)
+        last, reward, discount = slots, self._arrays["reward"].take(slots), np.full(shape, gamma, np.float32)
         for _ in range(n_step - 1):
             goes_on = self._arrays["goes_on"][last]
             last = np.where(goes_on, (last + self._n_envs) % self._capacity, last)
             reward += np.where(goes_on, discount * self._arrays["reward"][last], 0)
             discount[goes_on] *= gamma
-        discount[self._arrays["terminated"][last]] = 0
-        spoilt = ~np.isfinite(reward)
-        if spoilt.any() and spoilt.mean() < 0.5:  # with more than that, the skipped updates should stop the run
+        discount[self._arrays["terminated"].take(last)] = 0
+        finite = np.isfinite(reward)
+        if finite.size > np.count_nonzero(finite) > finite.size / 2:  # with fewer, skipped updates should stop the run
             warnings.warn("Transitions whose reward isn't finite are left out of the updates.", stacklevel=2)
-            reward[spoilt] = weight[spoilt] = 0
+            reward[~finite] = weight[~finite] = 0
         action = self._arrays["action"].take(slots, 0)
         return Transitions(
             self._read("before", slots), action, reward, discount, self._read("after", last), weight, slots
@@ -156,38 +158,40 @@ class ReplayBuffer(Stateful):
         self._tree = SumTree(size) if self._exponent else None
 
     def _add_piece(self, batch: Batch, times: slice) -> None:
-        observation, after, ended = (
-            batch.flat(item[times]) for item in (batch.observation, batch.next_observation, batch.ended)
-        )
-        n_envs, arrays = self._n_envs, self._arrays
-        slots = np.arange(self._written, self._written + len(ended)) % self._capacity
-        earlier = (slots - n_envs) % self._capacity
-        follows = np.concatenate([self._follow_on(earlier[:n_envs], batch, times.start), ~ended[:-n_envs]])
+        """Some agents come here at every step, so it writes through slices, which are quicker than indices."""
+        before, after = (fields(batch.flat(item[times])) for item in (batch.observation, batch.next_observation))
+        ended, n_envs, arrays = batch.ended[times].ravel(), self._n_envs, self._arrays
+        slots, newest = self._slots(self._written, len(ended)), self._slots(self._written - n_envs, n_envs)
+        follows = np.concatenate([self._follow_on(newest, batch, times.start), ~ended[:-n_envs]])
         for name in "action", "reward", "terminated":
             arrays[name][slots] = batch.flat(getattr(batch, name)[times])
-        arrays["ended"][slots], arrays["goes_on"][slots] = ended, False
-        arrays["goes_on"][earlier[follows]] = True
-        previous, before, afterwards = np.where(follows, earlier, -1), fields(observation), fields(after)
+        arrays["ended"][slots], arrays["goes_on"][newest] = ended, follows[:n_envs]
+        goes_on = arrays["goes_on"][slots]
+        goes_on[:-n_envs], goes_on[-n_envs:] = follows[n_envs:], False
         for key, column in self._columns.items():
-            column.write(slots, before[key], afterwards[key], previous)
+            column.write(slots, before[key], after[key], follows)
         if self._tree is not None:
-            self._tree.set(slots, self._top_priority)
-        self._written += len(slots)
+            self._tree.set(np.r_[slots], self._top_priority)
+        self._written += len(ended)
         self._oldest = max(self._oldest, self._written - self._capacity)
 
-    def _follow_on(self, newest: np.ndarray, batch: Batch, time: int) -> np.ndarray:
+    def _slots(self, first: int, count: int) -> slice:
+        """Where `count` transitions lie, from the `first` of all that were ever written."""
+        return slice(first % self._capacity, first % self._capacity + count)
+
+    def _follow_on(self, newest: slice, batch: Batch, time: int) -> np.ndarray:
         """Which environments go on from their newest transitions. One may have been restarted in mid-episode."""
         if not len(self):
-            return np.zeros(len(newest), bool)
+            return np.zeros(self._n_envs, bool)
         if batch.starts is not None:
             return ~batch.starts[time]
-        same = self._read("after", newest) == batch.observation[time]
-        return same.reshape(len(newest), -1).all(1) & ~self._arrays["ended"][newest]
+        same = self._read("after", np.r_[newest]) == batch.observation[time]
+        return same.reshape(self._n_envs, -1).all(1) & ~self._arrays["ended"][newest]
 
     def _drop_what_is_lost(self) -> None:
         framed = [column for column in self._columns.values() if isinstance(column, FrameColumn)]
         while framed and len(self) > self._n_envs:
-            slots = np.arange(self._oldest, self._oldest + self._n_envs) % self._capacity
+            slots = np.r_[self._slots(self._oldest, self._n_envs)]
             if not any(column.has_lost(slots) for column in framed):
                 return
             self._oldest += self._n_envs

@@ -22,7 +22,7 @@ class PlainColumn:
         self.arrays = {side: allocated((capacity, *shape), dtype) for side in ("before", "after")}
         self.counts: dict[str, Any] = {}
 
-    def write(self, slots: np.ndarray, before: np.ndarray, after: np.ndarray, previous: np.ndarray) -> None:
+    def write(self, slots: slice, before: np.ndarray, after: np.ndarray, follows: np.ndarray) -> None:
         self.arrays["before"][slots], self.arrays["after"][slots] = before, after
 
     def read(self, side: str, slots: np.ndarray) -> np.ndarray:
@@ -51,15 +51,14 @@ class FrameColumn:
         self.arrays = {side: allocated((self._capacity, depth), np.int64) for side in ("before", "after")}
         self.arrays["frames"] = allocated((size, *frame), np.uint8)
 
-    def write(self, slots: np.ndarray, before: np.ndarray, after: np.ndarray, previous: np.ndarray) -> None:
-        """`previous` is the slot of each transition's predecessor in its episode, or -1."""
+    def write(self, slots: slice, before: np.ndarray, after: np.ndarray, follows: np.ndarray) -> None:
+        """`follows` says of each transition whether it goes on from its environment's last one."""
         if not self.arrays:
             axes = [0, len(self._shape) - 1] if len(self._shape) > 2 else []
             self.allocate(next((axis for axis in axes if _is_shifted(before, after, axis + 1)), None))
-        for slot, old, new, earlier in zip(
-            slots, self._as_frames(before), self._as_frames(after), previous, strict=True
-        ):
-            numbers = self._append(old) if earlier < 0 else self.arrays["after"][earlier].tolist()
+        transitions = zip(self._as_frames(before), self._as_frames(after), follows, strict=True)
+        for slot, (old, new, goes_on) in enumerate(transitions, slots.start):
+            numbers = self.arrays["after"][slot - self._n_envs].tolist() if goes_on else self._append(old)
             shifted = np.array_equal(old[1:], new[:-1])
             self.arrays["before"][slot] = numbers
             self.arrays["after"][slot] = numbers[1:] + self._append(new[-1:]) if shifted else self._append(new)

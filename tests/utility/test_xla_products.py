@@ -58,6 +58,17 @@ def test_other_types_and_unknown_shapes(dtype, declared):
         np.testing.assert_allclose(repeated(operands, flags, 2, dtype, declared), expected(operands, flags), atol=1e-4)
 
 
+@pytest.mark.parametrize("stack", [(), (2,)])
+@pytest.mark.parametrize("width", [5, 6])
+def test_the_gradient_of_a_kernel_that_follows_a_narrow_layer(stack, width):
+    xs, ys, (kernel, _) = drawn((*stack, 7, 3), (*stack, 7, 9), (*stack, 3, width))
+    with tf.Graph().as_default(), tf.Session() as session:
+        x, y = (tf.placeholder(tf.float32, [*stack, None, size]) for size in (3, 9))
+        gradient = tf.matmul(tf.nn.relu(x @ kernel + 1), y, adjoint_a=True)
+        found = Function([x, y], gradient, session=session).repeat(xs, ys)
+    np.testing.assert_allclose(found, np.maximum(xs @ kernel + 1, 0).mT @ ys, atol=1e-5)
+
+
 @pytest.mark.parametrize(("rows", "compiled"), [(8, "f32[8,256]"), (64, "f32[2,64,128]"), (256, "f32[256,256]")])
 def test_only_a_product_of_middling_size_is_halved_and_only_one_form_is_compiled(rows, compiled):
     @tf2.function(jit_compile=True, input_signature=[tf.TensorSpec([None, 256]), tf.TensorSpec([256, 256])])

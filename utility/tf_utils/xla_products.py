@@ -20,7 +20,7 @@ def faster_product(op: tf.Operation, left: tf.Tensor, right: tf.Tensor, has_thre
     may_halve = has_threads and op.type == "MatMul" and right.dtype == tf.float32
     match [op.get_attr(flag) for flag in _TRANSPOSE_FLAGS[op.type]]:
         case True, False:
-            return _kernel_gradient(left, right, may_halve)
+            return _kernel_gradient(left, right, may_halve, _is_cheap(op.inputs[0]))
         case False, transposed if right.shape.is_fully_defined() and right.dtype == tf.float32:
             if 1 < right.shape[-1 if transposed else -2] <= _MOST_WRITTEN_OUT:
                 return _written_out(left, _transposed(right) if transposed else right)
@@ -30,12 +30,12 @@ def faster_product(op: tf.Operation, left: tf.Tensor, right: tf.Tensor, has_thre
     return None
 
 
-def _kernel_gradient(left: tf.Tensor, right: tf.Tensor, may_halve: bool) -> tf.Tensor:
+def _kernel_gradient(left: tf.Tensor, right: tf.Tensor, may_halve: bool, left_is_cheap: bool = False) -> tf.Tensor:
     """leftᵀ right, which misses the fast routine. So the narrower of the two is transposed beforehand."""
     rows, columns = (item.shape.as_list()[-1] or 0 for item in (left, right))
     if columns < rows:
         return tf.linalg.matrix_transpose(_pinned(_kernel_gradient(right, left, may_halve)))
-    left = _transposed(left)
+    left = _remade_transposed(left) if left_is_cheap and rows and rows % 2 == 0 else _transposed(left)
     whole = tf.matmul(left, right)
     if not (may_halve and _is_worth_halving(rows, columns)):
         return whole
@@ -45,8 +45,16 @@ def _kernel_gradient(left: tf.Tensor, right: tf.Tensor, may_halve: bool) -> tf.T
 
 def _written_out(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
     """A sum of a few outer products, which XLA fuses with the bias and the activation."""
-    left = xla_barrier(left)  # its own making, if fused in too, would keep the loop from using vectors
-    return tf.add_n([left[..., index, None] * right[..., index, None, :] for index in range(right.shape[-2])])
+    columns = _pinned(tf.linalg.matrix_transpose(left))  # so that a loop along either axis can use vectors
+    return tf.add_n([columns[..., index, :, None] * right[..., index, None, :] for index in range(right.shape[-2])])
+
+
+def _is_cheap(features: tf.Tensor) -> bool:
+    """Whether these come from a dense layer whose product is written out."""
+    op = features.op
+    while op.type in ("Relu", "BiasAdd", "AddV2"):
+        op = op.inputs[0].op
+    return is_real_product(op) and 1 < (op.inputs[0].shape.as_list()[-1] or 0) <= _MOST_WRITTEN_OUT
 
 
 def _by_halves_of_columns(left: tf.Tensor, right: tf.Tensor, transposed: bool) -> tf.Tensor:
@@ -74,6 +82,13 @@ def _faster_of(whole: tf.Tensor, halved: tf.Tensor, left: tf.Tensor) -> tf.Tenso
 def _transposed(matrix: tf.Tensor) -> tf.Tensor:
     """Fused with the op before it, a transpose takes three times as long."""
     return _pinned(tf.linalg.matrix_transpose(xla_barrier(matrix)))
+
+
+def _remade_transposed(matrix: tf.Tensor) -> tf.Tensor:
+    """XLA computes it again in the new order, which beats moving it. Only this shape gets a loop that uses vectors."""
+    transposed = tf.linalg.matrix_transpose(matrix)
+    blocks = tf.reshape(transposed, [-1, matrix.shape[-1] // 2, tf.shape(matrix)[-2]])
+    return tf.reshape(xla_barrier(blocks), tf.shape(transposed))
 
 
 def _twice(matrix: tf.Tensor) -> tf.Tensor:

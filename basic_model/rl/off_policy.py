@@ -92,16 +92,15 @@ class OffPolicyAgent(Agent):
 
     def q_values(self, observation: Any, action: tf.Tensor, count: int = 2, name: str = "critic") -> list[tf.Tensor]:
         """Several such critics. Plain dense ones keep their weights stacked, so that each layer is one product."""
-        format, chosen = ObservationFormat(self.observation_space), self._setting
-        has_encoder = any(part.is_image for part in format.parts.values()) or chosen("network") not in (None, "mlp")
-        if has_encoder or chosen("weight_norm") or chosen("optimizer") == "kfac":
+        format = ObservationFormat(self.observation_space)
+        if not self.__has_plain_critics(format):
             return [self.q_value(observation, action, f"{name}_{index}") for index in range(count)]
         x = default_layers.encoded(self, default_layers.as_floats(observation, format), format, None)
         x = tf.stack([tf.concat([x, action], 1)] * count)
         layer = partial(stacked_dense, initializer=self.hidden_initializer, regularizer=self.l2_regularizer)
         with self._owning(), tf.variable_scope(name):
-            for index, units in enumerate(chosen("hidden")):
-                x = getattr(tf.nn, chosen("activation"))(layer(x, units, name=f"dense_{index}"))
+            for index, units in enumerate(self._setting("hidden")):
+                x = getattr(tf.nn, self._setting("activation"))(layer(x, units, name=f"dense_{index}"))
             return tf.unstack(tf.squeeze(layer(x, 1, name="q"), 2))
 
     def require_bounded_box(self) -> int:
@@ -122,6 +121,17 @@ class OffPolicyAgent(Agent):
         super()._before_building()
         spaces = self.observation_space, self.action_space
         self.replay = ReplayBuffer(*spaces, self.settings.buffer_size, self.settings.priority_exponent)
+
+    def __has_plain_critics(self, format: ObservationFormat) -> bool:
+        """A stack goes around these methods and settings, so none may have been changed."""
+        methods = {name: getattr(getattr(self, name), "__func__", None) for name in ("q_value", "body", "dense")}
+        return (
+            all(method is getattr(OffPolicyAgent, name) for name, method in methods.items())
+            and not any(part.is_image for part in format.parts.values())
+            and self._setting("network") in (None, "mlp")
+            and not self._setting("weight_norm")
+            and self._setting("optimizer") != "kfac"
+        )
 
 
 @dataclass

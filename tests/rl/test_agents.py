@@ -203,6 +203,16 @@ def test_critics_stay_separate_where_a_stack_would_not_do(args, observations, st
     assert scopes == ({"critic"} if stacked else {"critic_0", "critic_1"})
 
 
+def test_a_subclasss_own_body_is_used_in_the_critics_too():
+    class Wider(SAC):
+        def body(self, observation, action=None):
+            return self.dense(super().body(observation, action), 7, name="extra")
+
+    env = Matching("box")
+    with Wider("sac", {"hidden": [4]}, env.observation_space, env.action_space) as agent:
+        assert {f"sac/critics/critic_{index}/extra/kernel" for index in (0, 1)} <= values(agent).keys()
+
+
 def test_the_target_is_copied_at_its_rate_though_the_batch_does_not_divide_it():
     env, copies = Matching(), []
     with DQN("dqn", {"target_every": 10}, env.observation_space, env.action_space) as agent:

@@ -58,7 +58,7 @@ def _is_cheap(features: tf.Tensor) -> bool:
 
 
 def _by_halves_of_columns(left: tf.Tensor, right: tf.Tensor, transposed: bool) -> tf.Tensor:
-    """The routine gives each product of a batch to a thread. Each entry is still the same sum, to the last bit."""
+    """The routine gives each product of a batch to a thread. No sum is split, which would change its rounding."""
     rows, columns = right.shape.as_list()
     if transposed:
         parts = tf.reshape(right, [2, rows // 2, columns])

@@ -23,7 +23,7 @@ class Clock:
         self._steps = state_variable("steps_done", np.zeros((), np.int64))
         self._refreshes: list[tf.Operation] = []
         self._matters_before: float = 0
-        self._stored_steps = 0
+        self._stored_steps = -1  # the first time is always stored, as a restore may bring back stale values
         self._unstored: tuple[float, int] | None = None
         follow_progress(self.progress)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from basic_model import load_policy, train
+from basic_model.rl import OffPolicyAgent, Policy
 from basic_model.rl.agents.td3 import TD3
 from tests.support.envs import Matching
 from tests.support.outputs import column
@@ -28,3 +29,20 @@ def test_checkpoints_and_schedules_keep_up_after_the_warm_up(decay, rate, tmp_pa
     assert column(tmp_path, "train/critic_lr")[200] == pytest.approx(rate, rel=1e-3)
     with load_policy(tmp_path) as agent:
         assert agent.sess.run(agent.steps_tensor) == 199
+
+
+@pytest.mark.parametrize("warm_up", [0, 100])
+def test_a_changed_chance_replaces_the_restored_one(warm_up, tmp_path):
+    class Exploring(OffPolicyAgent):
+        def _build_graph(self):
+            observation = self.observation_input()
+            action = 0 * self.dense(observation, 1)
+            self.policy = Policy(observation, self.exploring(action, chance), action)
+
+    env, args = Matching("box"), {"learning_starts": warm_up, "model_name": "a", "model_root_dir": str(tmp_path)}
+    for chance in 1.0, 0.0:
+        with Exploring("a", args, env.observation_space, env.action_space, save=True) as agent:
+            agent.restore()
+            agent._set_progress(0.5, 500)
+            assert (np.ptp(agent.act(np.zeros((9, 1)), deterministic=False)) > 0) == bool(chance)
+            agent.save()

@@ -97,5 +97,5 @@ class ActionFormat:
         if self.dtype == np.int32:
             chosen = actions.reshape(-1, *space.shape) if self.shape else actions
             return np.add(chosen, self.start, dtype=space.dtype, casting="unsafe")
-        scaled = np.minimum(np.maximum(self.centre + self.radius * actions.astype(float), self.low), self.high)
+        scaled = np.minimum(np.maximum(self.centre + self.radius * actions, self.low), self.high)
         return (scaled if space.dtype.kind == "f" else np.rint(scaled)).astype(space.dtype).reshape(-1, *space.shape)

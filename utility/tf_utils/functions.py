@@ -125,14 +125,15 @@ class Function:
                 raise TypeError(f"The input {name!r} was given twice.")
             given[position] = value
         fed, values = [], []
-        for position, item in enumerate(self._inputs):
-            if position in given and hasattr(item, "make_feed_dict"):
-                parts = item.make_feed_dict(given[position])
+        for position, value in sorted(given.items()):
+            item = self._inputs[position]
+            if isinstance(item, tf.Tensor):
+                fed.append(item)
+                values.append(value)
+            else:
+                parts = item.make_feed_dict(value)
                 fed += parts
                 values += parts.values()
-            elif position in given:
-                fed.append(item)
-                values.append(given[position])
         return fed, values
 
     def _position_of(self, name: str) -> int:

@@ -213,6 +213,19 @@ def test_a_subclasss_own_body_is_used_in_the_critics_too():
         assert {f"sac/critics/critic_{index}/extra/kernel" for index in (0, 1)} <= values(agent).keys()
 
 
+def test_the_impala_network_takes_uint8_images_and_learns_in_every_kernel():
+    spaces = gym.spaces.Box(0, 255, [12, 12, 3], np.uint8), gym.spaces.Discrete(2)
+    images, ones = np.random.default_rng(0).integers(256, size=(1, 4, 12, 12, 3), dtype=np.uint8), np.ones((1, 4))
+    with DQN("dqn", {"network": "impala", "hidden": [], "seed": 0}, *spaces) as agent:
+        assert agent.policy.observation.dtype == tf.uint8
+        before = values(agent)
+        agent.update(Transitions(images, ones, ones, ones, images, ones, ones))
+        after = values(agent)
+    kernels = [name for name in before if name.startswith("dqn/online/impala/") and name.endswith("kernel")]
+    assert len(kernels) >= 15  # three stages of five convolutions (Espeholt et al. 2018)
+    assert all((after[name] != before[name]).any() for name in kernels)
+
+
 def test_the_target_is_copied_at_its_rate_though_the_batch_does_not_divide_it():
     env, copies = Matching(), []
     with DQN("dqn", {"target_every": 10}, env.observation_space, env.action_space) as agent:

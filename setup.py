@@ -4,6 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     packages=[*find_packages(include=["basic_model*", "utility*"]), "basic_model.configs"],
+    py_modules=["_basic_model"],
     package_dir={"basic_model": "basic_model", "utility": "utility", "basic_model.configs": "configs"},
-    package_data={"basic_model": ["py.typed"], "utility": ["py.typed"], "basic_model.configs": ["*.yaml"]},
+    package_data={"": ["py.typed", "*.pyi"], "basic_model.configs": ["*.yaml"]},
 )

@@ -11,6 +11,13 @@ from typing import Any, Self
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.configuration.settings import parse_settings, setting
+from basic_model.configuration.yaml_writer import plain_data, save_args
+from basic_model.execution.functions import Function
+from basic_model.graph.global_seed import next_graph_seed
+from basic_model.graph.ownership import STATE, SUMMARIES
+from basic_model.graph.private_api import open_session
+from basic_model.graph.sessions import GraphSaver, default_session_config
 from basic_model.layers.base import derived
 from basic_model.module import Module
 from basic_model.optim.averages import AVERAGES, swapped
@@ -19,18 +26,11 @@ from basic_model.storage import summaries, worker_stats
 from basic_model.storage.checkpoint import CheckpointError, find_checkpoints
 from basic_model.storage.checkpoint_folder import CheckpointFolder, best_first
 from basic_model.storage.contents import Contents
-from utility.debug_tools import display_var_info
-from utility.errors import InputError
-from utility.files import StrPath
-from utility.logger import Logger
-from utility.settings import parse_settings, setting
-from utility.stateful import Stateful
-from utility.tf_utils.functions import Function
-from utility.tf_utils.ownership import STATE, SUMMARIES
-from utility.tf_utils.private_api import open_session
-from utility.tf_utils.sessions import GraphSaver, default_session_config
-from utility.utils import next_graph_seed, pwc
-from utility.yaml_op import plain_data, save_args
+from basic_model.storage.logger import Logger
+from basic_model.support.errors import InputError
+from basic_model.support.files import StrPath
+from basic_model.support.stateful import Stateful
+from basic_model.support.text import display_var_info, pwc
 
 __all__ = ["Model", "Module"]
 

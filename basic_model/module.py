@@ -7,6 +7,15 @@ from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.distributions import Distribution
+from basic_model.graph.getters import chained, float32_variable_storage_getter, weight_norm_getter
+from basic_model.graph.norms import is_layer_norm_variable
+from basic_model.graph.ownership import STATE, TRAINABLE, VARIABLES, host_session, recording_getter
+from basic_model.graph.precision import computing_in, current_precision
+from basic_model.graph.randomness import RandomStream
+from basic_model.graph.scopes import outer_graph
+from basic_model.graph.sessions import given_or_default
+from basic_model.graph.variables import is_variable
 from basic_model.layer import Layer
 from basic_model.layers.base import derived
 from basic_model.optim import kfac
@@ -16,17 +25,8 @@ from basic_model.optim.schedules import needs_step, scheduled_rate
 from basic_model.optim.settings import read_setting, read_settings
 from basic_model.storage import weights
 from basic_model.submodules import Submodules
-from utility.errors import InputError
-from utility.files import StrPath
-from utility.tf_distributions import Distribution
-from utility.tf_utils.getters import chained, float32_variable_storage_getter, weight_norm_getter
-from utility.tf_utils.norms import is_layer_norm_variable
-from utility.tf_utils.ownership import STATE, TRAINABLE, VARIABLES, host_session, recording_getter
-from utility.tf_utils.precision import computing_in, current_precision
-from utility.tf_utils.randomness import RandomStream
-from utility.tf_utils.scopes import outer_graph
-from utility.tf_utils.sessions import given_or_default
-from utility.tf_utils.variables import is_variable
+from basic_model.support.errors import InputError
+from basic_model.support.files import StrPath
 
 __all__ = ["Module"]
 

@@ -5,19 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from basic_model.rl import run_folder, user_code
-from basic_model.rl.config import Config, ConfigSource, Overrides, config_path, read_config
-from basic_model.rl.outcomes import Evaluation, Hook, RunResult
+from basic_model.configuration import user_code
+from basic_model.support.errors import InputError
+from basic_model.support.extras import import_extra
+from basic_model.support.files import StrPath
+from basic_model.support.folder_lock import lock_folder
+from basic_model.support.quiet_import import import_tensorflow
 from basic_model.tools import video as videos
-from utility.errors import InputError
-from utility.extras import import_extra
-from utility.files import StrPath
-from utility.folder_lock import lock_folder
-from utility.quiet_import import import_tensorflow
+from basic_model.training import run_folder
+from basic_model.training.config import Config, ConfigSource, Overrides, config_path, read_config
+from basic_model.training.outcomes import Evaluation, Hook, RunResult
 
 if TYPE_CHECKING:
     from basic_model.rl.agent import Agent
-    from basic_model.rl.assembly import OpenCollector
+    from basic_model.training.assembly import OpenCollector
 
 
 def train(
@@ -42,7 +43,7 @@ def train(
         user_code.make_importable(Path.cwd())
     with run_folder.new_run_folder(run_dir, name_of(config)) as folder, merged.locating_errors():
         open_collector = _collector_for(merged, address)
-        from basic_model.rl import assembly
+        from basic_model.training import assembly
 
         return assembly.train(merged, folder, open_collector, hook, progress)
 
@@ -60,7 +61,7 @@ def resume(
     lock = lock_folder(folder)
     try:
         open_collector = _collector_for(wanted, address)
-        from basic_model.rl import assembly
+        from basic_model.training import assembly
 
         with wanted.locating_errors():
             return assembly.resume(stored, wanted, folder, open_collector, hook, progress)
@@ -86,7 +87,7 @@ def evaluate(
         raise InputError(f"episodes must be at least 1 and seed at least 0, but they are {episodes} and {seed}.")
     video_path = None if video is None else videos.checked_path(video)
     agent, step, config = _loaded(run_dir, overrides, best)
-    from basic_model.rl import evaluation
+    from basic_model.training import evaluation
 
     with config.locating_errors(), agent:
         if video_path:
@@ -124,7 +125,7 @@ def _loaded(run_dir: StrPath, overrides: Overrides, best: bool) -> tuple["Agent"
         raise InputError(f"Ask for the best checkpoint or for {path.name}, not both.")
     folder, stored, wanted = _stored_run(path.parent if is_checkpoint else path, overrides)
     import_tensorflow()
-    from basic_model.rl import assembly
+    from basic_model.training import assembly
 
     with wanted.locating_errors():
         return *assembly.load_agent(stored, wanted, path if is_checkpoint else folder / "ckpt", best), wanted
@@ -147,7 +148,7 @@ def _collector_for(config: Config, address: str | None) -> "OpenCollector":
         import_extra("ray", "ray")
     import_tensorflow()
     if not config.train.workers:
-        from basic_model.rl.assembly import local_collector
+        from basic_model.training.assembly import local_collector
 
         return local_collector
     from basic_model.cluster.collector import open_collector

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from utility.errors import InputError
+from basic_model.support.errors import InputError
 
 
 class Submodules:

@@ -10,13 +10,14 @@ from typing import Any
 
 from basic_model import runs
 from basic_model.cluster.grid import Ranked, Trial, ranked, read_grid, trials_of
-from basic_model.rl import run_folder, user_code
-from basic_model.rl.config import ConfigSource, Overrides, read_config
-from utility.errors import InputError
-from utility.extras import import_extra
-from utility.files import StrPath, replace_text
-from utility.folder_lock import lock_folder
-from utility.quiet_import import import_tensorflow
+from basic_model.configuration import user_code
+from basic_model.support.errors import InputError
+from basic_model.support.extras import import_extra
+from basic_model.support.files import StrPath, replace_text
+from basic_model.support.folder_lock import lock_folder
+from basic_model.support.quiet_import import import_tensorflow
+from basic_model.training import run_folder
+from basic_model.training.config import ConfigSource, Overrides, read_config
 
 RECORD = "sweep.json"
 _SCORE = "sweep/return"
@@ -54,7 +55,7 @@ def _checked_sections(source: ConfigSource, grid: dict[str, list[Any]]) -> dict[
     configs = {trial.run_dir.name: read_config(source, {"train.threads": 1, **trial.settings}) for trial in trials}
     user_code.make_importable(Path.cwd())
     import_tensorflow()
-    from basic_model.rl import assembly
+    from basic_model.training import assembly
 
     for config in configs.values():
         user_code.forget_edited_files(config.data)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from basic_model.rl import user_code
-from basic_model.rl.agents import AGENTS
+from basic_model.agents import AGENTS
+from basic_model.configuration import user_code
 
 FILE = Path(__file__).parents[1] / "tests" / "public_surface.txt"
 PACKAGES = ("basic_model", "basic_model.compat", "basic_model.optim", "basic_model.optim.replicas", "basic_model.rl")
@@ -26,8 +26,8 @@ RESULTS = (
     "basic_model.compat.checker:Finding",
     "basic_model.rl.off_policy:TransitionInput",
     "basic_model.tools.inspection:CheckpointContents",
-    "utility.tf_utils.functions:Function",
-    "utility.tf_utils.randomness:RandomStream",
+    "basic_model.execution.functions:Function",
+    "basic_model.graph.randomness:RandomStream",
 )
 # The methods with an underscore that subclasses call or override.
 HOOKS = ("_build_graph", "_get_variable_scope", "_save_args", "_record_stats_impl", "_time_to_save", "_setup_")

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from basic_model.agents import AGENTS
+from basic_model.configuration import user_code
+from basic_model.configuration.sections import EnvSettings, TrainSettings
+from basic_model.configuration.settings import declaration, describe_kind, setting_names
 from basic_model.optim.settings import OptimizerSettings
-from basic_model.rl import AgentSettings, OffPolicySettings, user_code
-from basic_model.rl.agents import AGENTS
-from basic_model.rl.settings import EnvSettings, TrainSettings
-from utility.settings import declaration, describe_kind, setting_names
+from basic_model.rl import AgentSettings, OffPolicySettings
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """# Settings

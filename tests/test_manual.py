@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from basic_model.rl.assembly import agent_class
-from basic_model.rl.config import read_config
+from basic_model.training.assembly import agent_class
+from basic_model.training.config import read_config
 from scripts import settings_page
-from tests.support.runs import ROOT
+from tests.helpers.runs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(?:python|yaml)\n(?:# (\w+\.\w+)\n)?(.*?)^```", re.MULTILINE | re.DOTALL)

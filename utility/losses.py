@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from utility.tf_utils import tensors
+from basic_model.graph import tensors
 
 __all__ = ["huber_loss"]
 

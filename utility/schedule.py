@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable
 
-from utility.errors import InputError
+from basic_model.support.errors import InputError
 
 __all__ = ["LinearSchedule", "PiecewiseSchedule", "linear_interpolation"]
 

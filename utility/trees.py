@@ -1,13 +1,12 @@
-"""Arithmetic on nested tensors. Unlike in `tf.nest`, a dataclass is a nest too."""
+"""Arithmetic on nested tensors and dataclasses."""
 
-import copy
-import dataclasses
-from collections.abc import Callable
-from typing import Any
-
-import tensorflow.compat.v1 as tf
-
-from utility.errors import InputError
+from basic_model.graph.trees import (
+    check_first_dim_is_batch_size,
+    check_structure_shapes_and_dtype,
+    inner_product,
+    scalar_div,
+    scalar_mul,
+)
 
 __all__ = [
     "check_first_dim_is_batch_size",
@@ -16,76 +15,3 @@ __all__ = [
     "scalar_div",
     "scalar_mul",
 ]
-
-
-def map_leaves(function: Callable[..., Any], *trees: Any) -> Any:
-    """`function` of the corresponding leaves of `trees`, in their common structure. None isn't a leaf."""
-
-    def visit(*nodes: Any) -> Any:
-        first = nodes[0]
-        if any(map(_is_record, nodes)) or any(node is None for node in nodes):
-            if any(type(node) is not type(first) for node in nodes):
-                raise InputError(f"The structures differ: {' against '.join(type(n).__name__ for n in nodes)}.")
-            result = copy.copy(first)
-            for field in dataclasses.fields(first) if first is not None else ():
-                value = map_leaves(function, *(getattr(node, field.name) for node in nodes))
-                object.__setattr__(result, field.name, value)  # it may be frozen
-            return result
-        return function(*nodes)
-
-    for tree in trees[1:]:
-        try:
-            tf.nest.assert_same_structure(trees[0], tree)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The structures differ: {error}") from None
-    return tf.nest.map_structure(visit, *trees)
-
-
-def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, tree)
-    return found
-
-
-def scalar_mul(obj: Any, scalar: Any) -> Any:
-    return map_leaves(lambda leaf: leaf * _scalar_like(leaf, scalar), obj)
-
-
-def scalar_div(obj: Any, scalar: Any) -> Any:
-    return map_leaves(lambda leaf: leaf / _scalar_like(leaf, scalar), obj)
-
-
-def inner_product(obj1: Any, obj2: Any) -> tf.Tensor:
-    """The sum of the products of all corresponding entries. Nothing is broadcast."""
-    check_structure_shapes_and_dtype(obj1, obj2)
-    products = leaves(map_leaves(lambda one, other: tf.reduce_sum(tf.multiply(one, other)), obj1, obj2))
-    dtype = max((product.dtype for product in products), key=lambda dtype: dtype.size, default=tf.float32)
-    return tf.add_n([tf.cast(product, dtype) for product in products or [0.0]])
-
-
-def check_structure_shapes_and_dtype(obj1: Any, obj2: Any) -> None:
-    def check(*pair: Any) -> None:
-        one, other = map(tf.convert_to_tensor, pair)
-        if not one.shape.is_compatible_with(other.shape):
-            raise InputError(f"The shapes differ: {one.shape} against {other.shape}.")
-        if one.dtype != other.dtype:
-            raise InputError(f"The dtypes differ: {one.dtype.name} against {other.dtype.name}.")
-
-    map_leaves(check, obj1, obj2)
-
-
-def check_first_dim_is_batch_size(batch_size: int, *args: Any) -> None:
-    for leaf in leaves(args):
-        shape = tf.convert_to_tensor(leaf).shape
-        if shape.rank == 0 or not shape[:1].is_compatible_with([batch_size]):
-            raise InputError(f"The first axis must have the batch's size, {batch_size}, but the shape is {shape}.")
-
-
-def _is_record(node: Any) -> bool:
-    return dataclasses.is_dataclass(node) and not isinstance(node, type)
-
-
-def _scalar_like(leaf: Any, scalar: Any) -> Any:
-    if not tf.is_tensor(scalar) or not tf.is_tensor(leaf):
-        return scalar
-    return tf.cast(tf.ensure_shape(scalar, ()), leaf.dtype.base_dtype)

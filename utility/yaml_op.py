@@ -1,16 +1,11 @@
 """Loading and saving arguments as YAML."""
 
-import os
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import yaml
-
-from utility.errors import InputError
-from utility.files import StrPath, replace_text
-from utility.yaml_reader import FLOAT, MAX_DEPTH, NUMBER_WITH_COMMA, read_mapping
+from basic_model.configuration.yaml_reader import read_mapping
+from basic_model.configuration.yaml_writer import save_args
+from basic_model.support.files import StrPath
 
 __all__ = ["load_args", "save_args"]
 
@@ -18,47 +13,3 @@ __all__ = ["load_args", "save_args"]
 def load_args(filename: StrPath = "args.yaml") -> dict[str, Any]:
     """The mapping in a YAML file. A fault in it raises an InputError with the file, line and cause."""
     return read_mapping(Path(filename))[0]
-
-
-def save_args(
-    args: Mapping[str, Any], args_to_update: Mapping[str, Any] | None = None, filename: StrPath = "args.yaml"
-) -> None:
-    """Write `args` over `args_to_update` into the file. If that fails, the old file stays as it was."""
-    replace_text(Path(filename), to_yaml({**(args_to_update or {}), **args}))
-
-
-def to_yaml(args: Mapping[str, Any]) -> str:
-    return yaml.dump(plain_data(args), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-
-
-def plain_data(value: Any, describe: Callable[[Any], str] | None = None, path: tuple[str, ...] = ()) -> Any:
-    """`value` as built-in numbers, text, lists and dicts. Anything else goes through `describe`, or raises."""
-    if len(path) < MAX_DEPTH - 1:
-        if isinstance(value, np.generic | np.ndarray):
-            value = value.tolist()
-        if isinstance(value, os.PathLike):
-            value = os.fspath(value)
-        if value is None or type(value) in (bool, int, float, str):
-            return value
-        if isinstance(value, Mapping) and not any(isinstance(key, tuple) for key in value):
-            return {
-                plain_data(key, describe, path): plain_data(item, describe, (*path, str(key)))
-                for key, item in value.items()
-            }
-        if isinstance(value, list | tuple):
-            return [plain_data(item, describe, (*path, str(index))) for index, item in enumerate(value)]
-    if describe:
-        return describe(value)
-    raise InputError(f"{'.'.join(path)} can't be saved as YAML: {value!r:.80}. Use numbers, text, lists and mappings.")
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Quote whatever our reader would take for something other than this text."""
-        lookalike = FLOAT.match(text) or NUMBER_WITH_COMMA.match(text) or text.lstrip("+-")[:2] in ("0o", "0x", "0b")
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", text, '"' if lookalike or not text.isprintable() else None
-        )
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from basic_model.cli import board, configs, evaluate, export, inspect, plot, resume, run, sweep, terminal, train
-from basic_model.rl.outcomes import Interrupted, TrainingError
-from utility.errors import InputError, SaveError
+from basic_model.support.errors import InputError, SaveError
+from basic_model.training.outcomes import Interrupted, TrainingError
 
 _COMMANDS = {
     "train": train,

@@ -3,7 +3,7 @@
 import argparse
 
 import basic_model
-from utility.errors import InputError, suggest
+from basic_model.support.errors import InputError, suggest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ import sys
 from contextlib import redirect_stdout
 
 import basic_model
-from utility.utils import printable
+from basic_model.support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

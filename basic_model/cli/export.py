@@ -3,7 +3,7 @@
 import argparse
 
 import basic_model
-from utility.utils import printable
+from basic_model.support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 
 import basic_model
 from basic_model.cli.terminal import print_table
-from utility.utils import printable
+from basic_model.support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

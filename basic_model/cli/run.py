@@ -4,8 +4,8 @@ import argparse
 
 from basic_model import compat
 from basic_model.cli.terminal import say
-from utility.errors import InputError
-from utility.utils import printable
+from basic_model.support.errors import InputError
+from basic_model.support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from basic_model.rl.outcomes import RunResult
-from utility.utils import printable
+from basic_model.support.text import printable
+from basic_model.training.outcomes import RunResult
 
 _COLOUR = r"\x1b\[[0-9;]*m"  # Gymnasium colours its warnings
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from basic_model.rl import user_code
+from basic_model.configuration import user_code
 
 
 @dataclass

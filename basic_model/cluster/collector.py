@@ -12,15 +12,15 @@ import ray
 from basic_model.cluster.code_bundle import CodeBundle
 from basic_model.cluster.session import ray_session
 from basic_model.cluster.worker import Report, Worker
+from basic_model.envs.environments import Environments, Episode
+from basic_model.execution.functions import Function
 from basic_model.rl.agent import Agent
 from basic_model.rl.batch import Batch
-from basic_model.rl.collector import Collector
-from basic_model.rl.config import Config
-from basic_model.rl.environments import Environments, Episode
-from basic_model.rl.outcomes import TrainingError
-from utility.errors import InputError
-from utility.stateful import Stateful
-from utility.tf_utils.functions import Function
+from basic_model.support.errors import InputError
+from basic_model.support.stateful import Stateful
+from basic_model.training.collector import Collector
+from basic_model.training.config import Config
+from basic_model.training.outcomes import TrainingError
 
 MAX_FAILURES_IN_A_ROW = 3
 _POLL_SECONDS = 0.2

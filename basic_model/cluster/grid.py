@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from basic_model.rl.config import Overrides
-from utility.errors import InputError
-from utility.yaml_op import plain_data
-from utility.yaml_reader import parse_yaml
+from basic_model.configuration.yaml_reader import parse_yaml
+from basic_model.configuration.yaml_writer import plain_data
+from basic_model.support.errors import InputError
+from basic_model.training.config import Overrides
 
 MAX_TRIALS = 1000
 SEED = "train.seed"

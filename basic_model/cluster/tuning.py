@@ -10,7 +10,7 @@ from unittest import mock
 
 from basic_model.cluster.grid import Trial
 from basic_model.cluster.session import ray_session
-from utility.extras import import_extra
+from basic_model.support.extras import import_extra
 
 _SWITCHES = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from utility.quiet_import import import_tensorflow
+from basic_model.support.quiet_import import import_tensorflow
 
 import_tensorflow()  # first, or every worker would print its start-up lines
 
@@ -15,17 +15,17 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.cluster.code_bundle import CodeBundle
-from basic_model.rl import assembly
+from basic_model.envs.environments import Environments, Episode, NotReplayedWarning
+from basic_model.execution.functions import Function
+from basic_model.graph.randomness import first_counters
 from basic_model.rl.agent import Agent
 from basic_model.rl.batch import Batch
-from basic_model.rl.collector import LocalCollector
-from basic_model.rl.config import Config
-from basic_model.rl.environments import Environments, Episode, NotReplayedWarning
-from basic_model.rl.seeds import Stream, derived_seed, seed_globally
-from utility.errors import InputError
-from utility.run_avg import RunningMeanStd
-from utility.tf_utils.functions import Function
-from utility.tf_utils.randomness import first_counters
+from basic_model.support.errors import InputError
+from basic_model.support.moments import RunningMeanStd
+from basic_model.support.seeds import Stream, derived_seed, seed_globally
+from basic_model.training import assembly
+from basic_model.training.collector import LocalCollector
+from basic_model.training.config import Config
 
 
 @dataclass

@@ -9,8 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from utility.errors import InputError
-from utility.files import StrPath
+from basic_model.support.errors import InputError
+from basic_model.support.files import StrPath
 
 
 @dataclass(frozen=True, order=True)

@@ -2,31 +2,17 @@
 
 import importlib
 import sys
-from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from basic_model.compat.lookalike import ADVICE
+from basic_model.support.module_aliases import alias_spec
 
 
 def install() -> None:
     if not any(isinstance(finder, _OldLibraries) for finder in sys.meta_path):
         sys.meta_path.insert(0, _OldLibraries())
-
-
-class _Alias:
-    """A loader that leaves another module under the imported name."""
-
-    def __init__(self, find: Callable[[], ModuleType]) -> None:
-        self._find = find
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, placeholder: ModuleType) -> None:
-        del sys.modules[placeholder.__name__]
-        sys.modules[placeholder.__name__] = self._find()
 
 
 class _OldLibraries:
@@ -39,14 +25,14 @@ class _OldLibraries:
         if library not in self._makers or library in self._loading:
             return None
         if not rest:
-            return _spec(name, lambda: self._load(library))
+            return alias_spec(name, lambda: self._load(library))
         if library == "numpy" or (library == "tensorflow" and _is_internal(name)):
             return None
         parent, _, member = name.rpartition(".")
         found = getattr(sys.modules[parent], member, None)
         if not isinstance(found, ModuleType):
             raise ImportError(f"{name} isn't supported; {ADVICE}", name=name)
-        return _spec(name, lambda: found)
+        return alias_spec(name, lambda: found)
 
     def _load(self, library: str) -> ModuleType:
         self._loading.add(library)
@@ -56,11 +42,6 @@ class _OldLibraries:
             self._loading.remove(library)
 
 
-def _spec(name: str, find: Callable[[], ModuleType]) -> ModuleSpec:
-    loader: Any = _Alias(find)
-    return ModuleSpec(name, loader, is_package=True)
-
-
 def _is_internal(name: str) -> bool:
     from basic_model.compat.namespace import INTERNAL_PACKAGES
 
@@ -68,7 +49,7 @@ def _is_internal(name: str) -> bool:
 
 
 def _tensorflow() -> ModuleType:
-    from utility.quiet_import import import_tensorflow
+    from basic_model.support.quiet_import import import_tensorflow
 
     import_tensorflow()
     from basic_model.compat.namespace import tensorflow_1

@@ -44,7 +44,7 @@ def tensorflow_1() -> ModuleType:
 def _contrib() -> ModuleType:
     sources = {"layers": ["layers", "norms", "initializers", "regularizers"], "rnn": ["rnn"], "opt": ["opt"]}
     members = {
-        name: exports_of(f"tensorflow.contrib.{name}", *(f"basic_model.compat.contrib.{file}" for file in files))
+        name: exports_of(f"tensorflow.contrib.{name}", *(f"{__package__}.contrib.{file}" for file in files))
         for name, files in sources.items()
     }
     return lookalike("tensorflow.contrib", members)

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from utility.extras import install_advice
+from basic_model.support.extras import install_advice
 
 
 @functools.cache

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
-from utility.errors import InputError
-from utility.extras import install_advice
-from utility.files import StrPath
+from basic_model.support.errors import InputError
+from basic_model.support.extras import install_advice
+from basic_model.support.files import StrPath
 
 
 def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False) -> int:

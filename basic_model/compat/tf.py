@@ -2,10 +2,13 @@
 
 import sys
 
-from utility.quiet_import import import_tensorflow
+from basic_model.support.quiet_import import import_tensorflow
 
 import_tensorflow()  # first, as under the runner this import is what builds the namespace
 
-from basic_model.compat.namespace import tensorflow_1  # noqa: E402
+if sys.modules["tensorflow"].__name__ == __name__:
+    sys.modules[__name__] = sys.modules["tensorflow"]
+else:
+    from basic_model.compat.namespace import tensorflow_1
 
-sys.modules[__name__] = tensorflow_1()
+    sys.modules[__name__] = tensorflow_1()

@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.norms import unique_layer_norm
+from basic_model.graph.tensors import input_width, shape_list
 from basic_model.layers.conv import ConvLayers
-from basic_model.layers.dense import DenseLayers, input_width
-from utility.tf_utils import shape_list
-from utility.tf_utils.norms import unique_layer_norm
+from basic_model.layers.dense import DenseLayers
 
 
 class AttentionLayers(ConvLayers, DenseLayers):

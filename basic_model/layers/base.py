@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 
 import tensorflow.compat.v1 as tf
 
-from utility.settings import parse_setting, setting
-from utility.tf_utils import kaiming_initializer, norm_activation, wrap_layer
-from utility.tf_utils.norms import Activation, Norm
-from utility.tf_utils.ownership import PENALTIES, Owner
-from utility.tf_utils.scopes import name_counter
+from basic_model.configuration.settings import parse_setting, setting
+from basic_model.graph.initializers import kaiming_initializer
+from basic_model.graph.norms import Activation, Norm, norm_activation
+from basic_model.graph.ownership import PENALTIES, Owner
+from basic_model.graph.scopes import name_counter, wrap_layer
 
 Value = TypeVar("Value")
 Regularizer = Callable[[tf.Tensor], tf.Tensor]

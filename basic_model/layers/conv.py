@@ -4,15 +4,16 @@ from functools import partial
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph import images
+from basic_model.graph.images import Size
+from basic_model.graph.initializers import Initializer
+from basic_model.graph.linear_uses import LinearUse, record_use
+from basic_model.graph.norms import Activation, Norm, batch_norm, spectral_norm
+from basic_model.graph.precision import product
+from basic_model.graph.tensors import input_width, shape_list
 from basic_model.layers.base import GLOROT, HE, LayerBase, Regularizer
-from basic_model.layers.dense import biased, input_width
-from utility.errors import InputError
-from utility.tf_utils import images, shape_list, spectral_norm
-from utility.tf_utils.images import Size
-from utility.tf_utils.initializers import Initializer
-from utility.tf_utils.linear_uses import LinearUse, record_use
-from utility.tf_utils.norms import Activation, Norm, batch_norm
-from utility.tf_utils.precision import product
+from basic_model.layers.dense import biased
+from basic_model.support.errors import InputError
 
 
 class ConvLayers(LayerBase):

@@ -4,13 +4,12 @@ from functools import partial
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.initializers import Initializer
+from basic_model.graph.linear_uses import LinearUse, record_use
+from basic_model.graph.norms import Activation, Norm, spectral_norm, unique_layer_norm
+from basic_model.graph.precision import product, project
+from basic_model.graph.tensors import input_width
 from basic_model.layers.base import GLOROT, HE, LayerBase, Regularizer
-from utility.errors import InputError
-from utility.tf_utils import spectral_norm
-from utility.tf_utils.initializers import Initializer
-from utility.tf_utils.linear_uses import LinearUse, record_use
-from utility.tf_utils.norms import Activation, Norm, unique_layer_norm
-from utility.tf_utils.precision import product
 
 
 class DenseLayers(LayerBase):
@@ -58,18 +57,6 @@ class DenseLayers(LayerBase):
         """The rows `x` of `embedding_map`: [...] to [..., embedding_size]. `sn` normalises it spectrally."""
         with self._owning(), tf.variable_scope(name):
             return embedding(x, n_classes, embedding_size, sn)
-
-
-def input_width(x: tf.Tensor) -> int:
-    width = tf.dimension_value(x.shape[-1]) if x.shape.rank else None
-    if width is None:
-        raise InputError(f"A layer must know the size of its input's last axis, but the shape is {x.shape}.")
-    return width
-
-
-def project(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """`x` times `kernel`, on the last axis of any rank."""
-    return product(tf.matmul if x.shape.rank == 2 else partial(tf.tensordot, axes=1), x, kernel)
 
 
 def biased(y: tf.Tensor, use_bias: bool) -> tuple[tf.Tensor, tf.Variable | None]:

@@ -5,12 +5,14 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.initializers import Initializer
+from basic_model.graph.norms import Activation, Norm, norm_activation, unique_layer_norm
+from basic_model.graph.precision import project
+from basic_model.graph.randomness import RandomStream
+from basic_model.graph.scopes import wrap_layer
+from basic_model.graph.tensors import input_width
 from basic_model.layers.base import GLOROT, HE, Regularizer
-from basic_model.layers.dense import DenseLayers, input_width, project
-from utility.tf_utils import norm_activation, wrap_layer
-from utility.tf_utils.initializers import Initializer
-from utility.tf_utils.norms import Activation, Norm, unique_layer_norm
-from utility.tf_utils.randomness import RandomStream
+from basic_model.layers.dense import DenseLayers
 
 
 class NoisyLayers(DenseLayers):

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.initializers import Initializer
+from basic_model.graph.norms import mark_as_layer_norm, normalize_over
+from basic_model.graph.precision import project
+from basic_model.graph.tensors import input_width
 from basic_model.layers.base import GLOROT, HE, LayerBase
-from basic_model.layers.dense import input_width, project
-from utility.errors import InputError
-from utility.tf_utils.initializers import Initializer
-from utility.tf_utils.norms import mark_as_layer_norm, normalize_over
+from basic_model.support.errors import InputError
 
 State: TypeAlias = tuple[tf.Tensor, ...]  # its first tensor is the output
 Result: TypeAlias = tuple[tf.Tensor, tuple[Any, Any]]

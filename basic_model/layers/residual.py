@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.norms import Activation, Norm, batch_norm, norm_activation
+from basic_model.graph.scopes import wrap_layer
+from basic_model.graph.tensors import flattenallbut0, input_width
 from basic_model.layers.conv import ConvLayers
-from basic_model.layers.dense import DenseLayers, input_width
-from utility.tf_utils import flattenallbut0, norm_activation, wrap_layer
-from utility.tf_utils.norms import Activation, Norm, batch_norm
+from basic_model.layers.dense import DenseLayers
 
 
 class ResidualLayers(ConvLayers, DenseLayers):

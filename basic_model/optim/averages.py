@@ -1,83 +1,18 @@
 """Moving averages, of weights and of statistics."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.ownership import state_variable
+from basic_model.graph.scopes import cached_in_graph
+from basic_model.graph.variables import assign_values, preserved, read_values
 from basic_model.optim import replicas
-from utility.errors import InputError
-from utility.tf_utils.ownership import state_variable
-from utility.tf_utils.private_api import create_slots, variables_by_name
-from utility.tf_utils.scopes import cached_in_graph
-from utility.tf_utils.sessions import GraphSaver
-from utility.tf_utils.variables import assign_values, preserved, read_values
 
 AVERAGES = ("basic_model", "averages")  # the key under which a Module owns its WeightAverages
-
-
-class ExponentialMovingAverage(tf.train.ExponentialMovingAverage):
-    """TensorFlow's, but `apply` takes any iterable, nested or not; its own uses up a `zip` and averages nothing."""
-
-    def apply(self, var_list: Iterable[Any] | None = None) -> tf.Operation:
-        if var_list is not None:
-            var_list = list({id(item): item for item in tf.nest.flatten(list(var_list))}.values())
-        return super().apply(var_list)
-
-
-class MovingAverageOptimizer(tf.train.Optimizer):
-    """`opt`, and after each update a moving average of every variable that it trains."""
-
-    def __init__(
-        self,
-        opt: tf.train.Optimizer,
-        average_decay: Any = 0.9999,
-        num_updates: Any = None,
-        sequential_update: bool = True,
-    ) -> None:
-        super().__init__(False, "MovingAverage")
-        self._optimizer, self._sequential_update = opt, sequential_update
-        self._averages = ExponentialMovingAverage(average_decay, num_updates)
-        self._trained: dict[int, tf.Variable] = {}
-
-    def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
-        return self._optimizer.compute_gradients(*args, **kwargs)
-
-    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: str | None = None) -> tf.Operation:
-        pairs = list(grads_and_vars)
-        variables = [variable for gradient, variable in pairs if gradient is not None]
-        self._trained |= {id(variable): variable for variable in variables}
-        update = self._optimizer.apply_gradients(pairs, global_step, name)
-        with tf.control_dependencies([update] if self._sequential_update else []):
-            return tf.group(update, self._averages.apply(variables), name="train_with_avg")
-
-    def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
-        create_slots(self._optimizer, var_list)
-
-    def variables(self) -> list[tf.Variable]:
-        return [*self._optimizer.variables(), *map(self._averages.average, self._trained.values())]
-
-    def swapping_saver(self, var_list: Any = None, name: str = "swapping_saver", **kwargs: Any) -> tf.train.Saver:
-        """A Saver that writes the averages under the weights' names, and the weights under the averages'."""
-        if not self._trained:
-            raise RuntimeError("There are no averages yet. Call minimize or apply_gradients before swapping_saver.")
-        return swapping_saver(
-            [(item, self._averages.average(item)) for item in self._trained.values()], var_list, name=name, **kwargs
-        )
-
-
-def swapping_saver(pairs: list[tuple[tf.Variable, tf.Variable]], var_list: Any = None, **kwargs: Any) -> tf.train.Saver:
-    """A Saver in which the two variables of each pair take each other's names."""
-    partner = {id(one): other for pair in pairs for one, other in (pair, pair[::-1])}
-    with pairs[0][0].graph.as_default():
-        by_name = variables_by_name(tf.global_variables() if var_list is None else var_list)
-        listed = {id(variable) for variable in by_name.values()}
-        swapped = {key: partner.get(id(variable), variable) for key, variable in by_name.items()}
-        if missing := [variable.op.name for variable in swapped.values() if id(variable) not in listed]:
-            raise InputError(f"var_list needs both a variable and its average, but lacks {missing[0]}. Add it.")
-        return GraphSaver(swapped, **kwargs)
 
 
 class WeightAverages:

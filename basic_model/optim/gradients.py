@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import tensorflow.compat.v1 as tf
 
-from utility.errors import InputError
-from utility.tf_utils.flat import flatten
-from utility.tf_utils.tensors import finite_histogram
+from basic_model.graph.tensors import finite_histogram
+from basic_model.optim.flat import flatten
+from basic_model.support.errors import InputError
 
 Pairs = Sequence[tuple[tf.Tensor, tf.Variable]]
 

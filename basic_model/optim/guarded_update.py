@@ -5,11 +5,11 @@ from contextlib import ExitStack
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.ordering import accesses
+from basic_model.execution.subgraph import Subgraph
+from basic_model.graph.private_api import create_slots, functional_cond
 from basic_model.optim.gradients import Pairs, squares
 from basic_model.optim.stages import Stage
-from utility.tf_utils.ordering import accesses
-from utility.tf_utils.private_api import create_slots, functional_cond
-from utility.tf_utils.subgraph import Subgraph
 
 
 def apply_if_finite(

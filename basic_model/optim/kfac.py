@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.distributions import Distribution
+from basic_model.graph.linear_uses import LinearUse, recorded_uses
+from basic_model.graph.ownership import state_variable
+from basic_model.graph.private_api import functional_cond
+from basic_model.graph.scopes import outer_graph
+from basic_model.graph.variables import is_variable
 from basic_model.optim.averages import WeightedMovingAverage
+from basic_model.optim.linalg import pi_adjusted_inverse
 from basic_model.optim.settings import OptimizerSettings
-from utility.errors import InputError
-from utility.linalg import pi_adjusted_inverse
-from utility.tf_distributions import Distribution
-from utility.tf_utils.linear_uses import LinearUse, recorded_uses
-from utility.tf_utils.ownership import state_variable
-from utility.tf_utils.private_api import functional_cond
-from utility.tf_utils.scopes import outer_graph
-from utility.tf_utils.variables import is_variable
+from basic_model.support.errors import InputError
 
 _DISTRIBUTIONS = ("basic_model", "distributions")
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.configuration.settings import parse_settings
+from basic_model.graph.ownership import STATE, VARIABLES, Owner
+from basic_model.graph.variables import is_variable
 from basic_model.optim import replicas
 from basic_model.optim.pipeline import Pipeline, make_optimizer
 from basic_model.optim.schedules import needs_step, scheduled_rate
 from basic_model.optim.settings import OptimizerSettings
 from basic_model.optim.split_batch import replicated_loss
-from utility.errors import InputError
-from utility.settings import parse_settings
-from utility.tf_utils.ownership import STATE, VARIABLES, Owner
-from utility.tf_utils.variables import is_variable
+from basic_model.support.errors import InputError
 
 
 class Optimizer:

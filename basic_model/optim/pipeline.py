@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.ownership import has_host, own, state_variable
+from basic_model.graph.precision import current_precision
 from basic_model.optim.adam_variants import AdaMaxOptimizer, NadamOptimizer
 from basic_model.optim.averages import AVERAGES
 from basic_model.optim.gradients import Pairs, global_norm, scaled, with_gradients
@@ -13,9 +15,7 @@ from basic_model.optim.guarded_update import apply_if_finite
 from basic_model.optim.kfac import KFAC
 from basic_model.optim.settings import OptimizerSettings
 from basic_model.optim.stages import Averaging, DynamicLossScale, SkipCounters, Stage, WeightDecay
-from utility.errors import InputError
-from utility.tf_utils.ownership import has_host, own, state_variable
-from utility.tf_utils.precision import current_precision
+from basic_model.support.errors import InputError
 
 # Keys under which a Module owns these.
 SKIP_COUNTERS = ("basic_model", "skip_counters")

@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from utility import trees
-from utility.errors import InputError
-from utility.tf_utils.ownership import host_session
-from utility.tf_utils.randomness import RandomStream
+from basic_model.graph import trees
+from basic_model.graph.ownership import host_session
+from basic_model.graph.randomness import RandomStream
+from basic_model.support.errors import InputError
 
 __all__ = ["drift", "first", "local_devices", "mean", "random_streams", "replicate", "sum"]
 

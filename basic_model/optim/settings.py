@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from utility.settings import SettingError, parse_setting, setting, setting_names
+from basic_model.configuration.settings import SettingError, parse_setting, setting, setting_names
 
 DEFAULT_DECAY_STEPS = 1_000_000
 

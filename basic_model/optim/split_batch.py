@@ -10,10 +10,10 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph import trees
+from basic_model.graph.getters import chained
+from basic_model.graph.scopes import default_names_repeated
 from basic_model.optim import replicas
-from utility import trees
-from utility.tf_utils.getters import chained
-from utility.tf_utils.scopes import default_names_repeated
 
 
 def replicated_loss(loss_fn: Callable[[Any], tf.Tensor], batch: Any, devices: Sequence[str]) -> tf.Tensor:

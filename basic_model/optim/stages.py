@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.ownership import state_variable
 from basic_model.optim.averages import WeightAverages
 from basic_model.optim.gradients import squares_count
-from utility.errors import InputError
-from utility.tf_utils.ownership import state_variable
+from basic_model.support.errors import InputError
 
 FIRST_LOSS_SCALE = 2.0**15
 LARGEST_LOSS_SCALE = 2.0**24

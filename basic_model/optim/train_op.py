@@ -6,14 +6,14 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from basic_model.optim.averages import swapping_saver
+from basic_model.configuration.settings import setting_names
+from basic_model.optim.flat import flatten
 from basic_model.optim.pipeline import Pipeline, make_optimizer
 from basic_model.optim.schedules import scheduled_rate
 from basic_model.optim.settings import OptimizerSettings, read_settings
-from utility.errors import InputError
-from utility.settings import setting_names
-from utility.tf_utils.flat import flatten
-from utility.utils import str2bool
+from basic_model.optim.tf_averages import swapping_saver
+from basic_model.support.errors import InputError
+from basic_model.support.text import str2bool
 
 _THEIR_NAMES = {"beta1": "adam_beta1", "beta2": "adam_beta2", "epsilon": "adam_epsilon", "clip_norm": "clip_gradients"}
 

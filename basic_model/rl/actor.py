@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.functions import Function
 from basic_model.rl.normalizers import ObservationNormalizer
-from basic_model.rl.spaces import ActionFormat, ObservationFormat
-from utility.errors import InputError
-from utility.tf_utils.functions import Function
+from basic_model.spaces.formats import ActionFormat, ObservationFormat
+from basic_model.support.errors import InputError
 
 
 @dataclass

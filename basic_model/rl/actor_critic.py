@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.distributions import Distribution
 from basic_model.rl.agent import Agent
 from basic_model.rl.network import Network
-from utility.tf_distributions import Distribution
 
 
 class ActorCritic:

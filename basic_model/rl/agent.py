@@ -10,26 +10,27 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
+from basic_model.configuration import user_code
+from basic_model.configuration.settings import parse_settings, setting, setting_names
+from basic_model.execution.subgraph import Subgraph
+from basic_model.graph.distributions import Distribution
+from basic_model.graph.ownership import STATE
+from basic_model.graph.sessions import default_session_config
+from basic_model.graph.tensors import flattenallbut0
 from basic_model.layers.base import derived
 from basic_model.model import Model
 from basic_model.optim.settings import OptimizerSettings
-from basic_model.rl import default_layers, user_code
+from basic_model.rl import default_layers
 from basic_model.rl.actor import Actor, Policy
 from basic_model.rl.batch import Batch
 from basic_model.rl.clock import Clock
 from basic_model.rl.network import COPIES, start_copies
 from basic_model.rl.normalizers import ObservationNormalizer
-from basic_model.rl.seeds import Stream, derived_seed
-from basic_model.rl.spaces import ActionFormat, ObservationFormat
+from basic_model.spaces.formats import ActionFormat, ObservationFormat
 from basic_model.storage.contents import Contents
-from utility.errors import InputError, suggest
-from utility.settings import parse_settings, setting, setting_names
-from utility.stateful import Stateful, warn_of_unsaved_fields
-from utility.tf_distributions import Distribution
-from utility.tf_utils import flattenallbut0
-from utility.tf_utils.ownership import STATE
-from utility.tf_utils.sessions import default_session_config
-from utility.tf_utils.subgraph import Subgraph
+from basic_model.support.errors import InputError, suggest
+from basic_model.support.seeds import Stream, derived_seed
+from basic_model.support.stateful import Stateful, warn_of_unsaved_fields
 
 _MODEL_ARGS = ("algorithm", "model_name", "model_root_dir", "log_root_dir", "env_stats", "seed", "keep", "threads")
 

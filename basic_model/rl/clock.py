@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.functions import Function
+from basic_model.execution.subgraph import Subgraph
+from basic_model.graph.ownership import state_variable
 from basic_model.optim.schedules import follow_progress
-from utility.tf_utils.functions import Function
-from utility.tf_utils.ownership import state_variable
-from utility.tf_utils.subgraph import Subgraph
 
 
 class Clock:

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import tensorflow.compat.v1 as tf
 from gymnasium.spaces import Discrete
 
+from basic_model.graph.distributions import Categorical, DiagGaussian, Distribution, MultiCategorical
+from basic_model.graph.tensors import flattenallbut0
 from basic_model.layer import Layer
-from basic_model.rl.spaces import ActionFormat, ObservationFormat
-from utility.errors import InputError
-from utility.tf_distributions import Categorical, DiagGaussian, Distribution, MultiCategorical
-from utility.tf_utils import flattenallbut0
+from basic_model.spaces.formats import ActionFormat, ObservationFormat
+from basic_model.support.errors import InputError
 
 ActivationName = Literal["tanh", "relu", "elu", "swish"]
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from utility.tf_utils.ownership import TRAINABLE, VARIABLES, Owner, own
-from utility.tf_utils.scopes import default_names_repeated
-from utility.tf_utils.variables import assign_values, read_values
+from basic_model.graph.ownership import TRAINABLE, VARIABLES, Owner, own
+from basic_model.graph.scopes import default_names_repeated
+from basic_model.graph.variables import assign_values, read_values
 
 COPIES = ("basic_model", "network_copies")  # the key under which a Module owns (copy, source) pairs
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from basic_model.rl.spaces import ObservationFormat, fields
-from utility.run_avg import RunningMeanStd
-from utility.stateful import Stateful
+from basic_model.spaces.formats import ObservationFormat, fields
+from basic_model.support.moments import RunningMeanStd
+from basic_model.support.stateful import Stateful
 
 CLIP = 10.0
 

@@ -9,15 +9,15 @@ import gymnasium as gym
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
+from basic_model.configuration.settings import setting
 from basic_model.layers.dense import stacked_dense
 from basic_model.rl import default_layers
 from basic_model.rl.agent import Agent, AgentSettings
 from basic_model.rl.batch import Batch
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
-from basic_model.rl.spaces import ActionFormat, ObservationFormat
-from utility.errors import InputError
-from utility.settings import setting
-from utility.stateful import Stateful
+from basic_model.spaces.formats import ActionFormat, ObservationFormat
+from basic_model.support.errors import InputError
+from basic_model.support.stateful import Stateful
 
 
 @dataclass(kw_only=True)

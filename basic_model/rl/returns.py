@@ -3,7 +3,7 @@
 import numpy as np
 
 from basic_model.rl.batch import Batch
-from utility.errors import InputError
+from basic_model.support.errors import InputError
 
 
 def generalized_advantages(

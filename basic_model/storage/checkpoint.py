@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.storage import state_codec
-from utility.errors import InputError
+from basic_model.support.errors import InputError
 
 FORMAT_VERSION = 1
 

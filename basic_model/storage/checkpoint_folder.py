@@ -11,9 +11,9 @@ import filelock
 import tensorflow.compat.v1 as tf
 
 from basic_model.storage.checkpoint import BULK, INDEX, MANIFEST, Checkpoint, find_checkpoints
-from utility import files
-from utility.errors import SaveError
-from utility.folder_lock import lock_folder
+from basic_model.support import files
+from basic_model.support.errors import SaveError
+from basic_model.support.folder_lock import lock_folder
 
 _KEEP_BULK = 2
 _one_save_at_a_time = threading.Lock()  # the file lock is shared by the Models of one process

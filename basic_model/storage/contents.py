@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.private_api import saver_variables
+from basic_model.graph.variables import assign_values, read_values
 from basic_model.storage.checkpoint import Checkpoint, CheckpointError, DamagedCheckpointError
-from utility.stateful import Stateful, state_misfits
-from utility.tf_utils.private_api import saver_variables
-from utility.tf_utils.variables import assign_values, read_values
+from basic_model.support.stateful import Stateful, state_misfits
 
 _FRAMEWORK = "framework_variables"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from utility.errors import InputError
+from basic_model.support.errors import InputError
 
 _MAX_INLINE_BYTES = 256  # an archive member for each of many tiny arrays would be slow
 _ARRAY_KINDS = "biufcSUV"

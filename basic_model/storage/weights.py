@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.variables import assign_values, read_values
 from basic_model.storage.contents import misfit
-from utility.errors import InputError
-from utility.files import replacing
-from utility.tf_utils.variables import assign_values, read_values
+from basic_model.support.errors import InputError
+from basic_model.support.files import replacing
 
 
 def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable]) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from utility.errors import InputError, suggest
-from utility.settings import parse_settings, setting
+from basic_model.configuration.settings import parse_settings, setting
+from basic_model.support.errors import InputError, suggest
 
 WorkerStats = dict[str, Any]
 

@@ -11,12 +11,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from basic_model.rl import run_folder
-from basic_model.rl.config import dotted
-from utility.errors import InputError, suggest
-from utility.extras import import_extra
-from utility.files import StrPath, replacing
-from utility.utils import printable
+from basic_model.support.errors import InputError, suggest
+from basic_model.support.extras import import_extra
+from basic_model.support.files import StrPath, replacing
+from basic_model.support.text import printable
+from basic_model.training import run_folder
+from basic_model.training.config import dotted
 
 _POINTS = 100
 _AXES = {"steps": ("step", "Environment steps"), "time": ("time/seconds", "Seconds")}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from utility.errors import InputError
-from utility.files import StrPath
-from utility.quiet_import import import_tensorflow
+from basic_model.support.errors import InputError
+from basic_model.support.files import StrPath
+from basic_model.support.quiet_import import import_tensorflow
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.subgraph import Subgraph
+from basic_model.graph.variables import assign_values, read_values
 from basic_model.rl.actor import Actor
 from basic_model.rl.agent import Agent
 from basic_model.rl.normalizers import CLIP
-from basic_model.rl.spaces import ActionFormat
-from utility.errors import InputError
-from utility.tf_utils.subgraph import Subgraph
-from utility.tf_utils.variables import assign_values, read_values
+from basic_model.spaces.formats import ActionFormat
+from basic_model.support.errors import InputError
 
 
 def write_saved_model(agent: Agent, path: Path) -> None:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from utility.errors import InputError
-from utility.files import StrPath
+from basic_model.support.errors import InputError
+from basic_model.support.files import StrPath
 
 HOST = "127.0.0.1"
 USUAL_PORT = 6006

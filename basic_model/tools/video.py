@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from utility.errors import InputError
-from utility.extras import import_extra
-from utility.files import StrPath, replacing
+from basic_model.support.errors import InputError
+from basic_model.support.extras import import_extra
+from basic_model.support.files import StrPath, replacing
 
 MAX_GIF_FRAMES = 1000  # they are all held in memory
 

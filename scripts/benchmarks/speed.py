@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from basic_model.rl import overrides, user_code
-from basic_model.rl.agents import AGENTS
-from basic_model.rl.config import read_config
+from basic_model.agents import AGENTS
+from basic_model.configuration import user_code
+from basic_model.support.quiet_import import import_tensorflow
+from basic_model.training import overrides
+from basic_model.training.config import read_config
 from scripts.benchmarks.turns import speeds_in_turns
-from utility.quiet_import import import_tensorflow
 
 WORKLOADS = {  # with the steps that warm up
     "ppo_cartpole": 4096,

@@ -7,8 +7,8 @@ import pytest
 
 from basic_model import load_config, shipped_configs
 from basic_model.cli import main
-from tests.support.outputs import curves
-from tests.support.runs import ROOT, command
+from tests.helpers.outputs import curves
+from tests.helpers.runs import ROOT, command
 
 
 def test_cartpole_trains_to_its_score_and_a_new_process_confirms_it(tmp_path):

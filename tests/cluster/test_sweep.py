@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from basic_model import InputError, evaluate, sweep, train
 from basic_model.cluster.grid import read_grid, trials_of
 from basic_model.cluster.session import on_loopback
-from tests.support.outputs import curves
-from tests.support.runs import ROOT, command, config
+from tests.helpers.outputs import curves
+from tests.helpers.runs import ROOT, command, config
 from utility.yaml_op import save_args
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from basic_model import InputError, TrainingError, load_policy, resume, train
 from basic_model.cluster.session import ray_session
-from tests.support.agents import Recorder
-from tests.support.models import assert_same
-from tests.support.outputs import column, curves, saved_variables, timeless_table
-from tests.support.runs import ENVS, config, stop_at
+from tests.helpers.agents import Recorder
+from tests.helpers.models import assert_same
+from tests.helpers.outputs import column, curves, saved_variables, timeless_table
+from tests.helpers.runs import ENVS, config, stop_at
 
 pytestmark = pytest.mark.xdist_group("workers")
 

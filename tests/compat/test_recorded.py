@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.runs import command
+from tests.helpers.runs import command
 
 PROGRAMS = Path(__file__).with_name("programs")
 RECORDED = json.loads((PROGRAMS / "recorded.json").read_text())

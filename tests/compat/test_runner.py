@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.runs import ROOT, command
+from tests.helpers.runs import ROOT, command
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -49,7 +49,7 @@ def test_keras_weights_from_1_15_load_in_each_format():
 
 def test_our_layers_and_agents_work_under_the_runner(tmp_path):
     tests = ["tests/goldens", "tests/layers/test_conformance.py::test_names_reuse_batch_and_gradients"]
-    tests += ["tests/rl/test_resume.py::test_a_signal_saves_the_run_wherever_it_is[mid-batch]"]
+    tests += ["tests/training/test_resume.py::test_a_signal_saves_the_run_wherever_it_is[mid-batch]"]
     done = command("run", "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}", *tests, cwd=ROOT)
     assert done.returncode == 0, done.stdout
 

@@ -9,7 +9,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from tests.goldens.programs import PROGRAMS
-from tests.support.models import folders
+from tests.helpers.models import folders
 
 HERE = Path(__file__).parent
 RECORDED = sorted(path.parent.name for path in HERE.glob("*/expected.json"))

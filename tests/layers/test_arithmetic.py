@@ -5,7 +5,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
-from tests.support.models import model_of, names
+from tests.helpers.models import model_of, names
 from utility import tf_utils
 
 RNG = np.random.default_rng(0)

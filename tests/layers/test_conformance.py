@@ -7,7 +7,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import Layer
-from tests.support.models import assert_same, folders, model_of, names, values
+from tests.helpers.models import assert_same, folders, model_of, names, values
 
 VECTOR, SEQUENCE, IMAGE = (3,), (3, 2), (4, 4, 8)
 

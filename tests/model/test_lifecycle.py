@@ -10,7 +10,7 @@ import tensorflow as tf2
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, Model
-from tests.support.models import X, assert_same, folders, model_of, regression, values
+from tests.helpers.models import X, assert_same, folders, model_of, regression, values
 from utility.utils import set_global_seed
 from utility.yaml_op import load_args
 
@@ -104,7 +104,7 @@ def test_a_seed_repeats_the_weights():
 
 
 def test_the_global_seed_reaches_models_without_one(monkeypatch):
-    monkeypatch.setattr("utility.utils._graph_seeds", None)
+    monkeypatch.setattr("basic_model.graph.global_seed._graph_seeds", None)
     runs = []
     for _ in range(2):
         set_global_seed(3)

@@ -3,7 +3,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import Layer
-from tests.support.models import X, assert_same, folders, model_of, module_of, names, regression, values
+from tests.helpers.models import X, assert_same, folders, model_of, module_of, names, regression, values
 from utility import tf_utils
 
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, Module
-from tests.support.models import X, model_of, module_of, names, regression, values
+from tests.helpers.models import X, model_of, module_of, names, regression, values
 
 
 class Head(Module):

@@ -8,8 +8,8 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, optim
 from basic_model.optim import Optimizer, replicas
-from tests.support.models import X, assert_same, folders, model_of, module_of, names, values
-from tests.support.outputs import saved_variables
+from tests.helpers.models import X, assert_same, folders, model_of, module_of, names, values
+from tests.helpers.outputs import saved_variables
 from utility import tf_utils
 from utility.tf_utils import get_norm
 

@@ -4,7 +4,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
 from scripts.benchmarks.conditioning import steps_to_solve, tuned
-from tests.support.models import model_of, values
+from tests.helpers.models import model_of, values
 from utility.tf_distributions import DiagGaussian
 
 RNG = np.random.default_rng(0)

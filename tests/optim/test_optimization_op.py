@@ -3,7 +3,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
-from tests.support.models import X, assert_same, folders, linear, model_of, module_of, names, rates, values
+from tests.helpers.models import X, assert_same, folders, linear, model_of, module_of, names, rates, values
 from utility.tf_utils import get_norm
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from basic_model import InputError
-from tests.support.models import linear, rates
+from tests.helpers.models import linear, rates
 
 RATE, B1, B2, EPS = 0.1, 0.8, 0.9, 1e-3
 SLOPES = np.array([[3, 4], [0.1, -0.2], [-2, 1], [0.5, 0.5], [0, -1]])

@@ -4,9 +4,9 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, evaluate, train
 from basic_model.optim import ExponentialMovingAverage, MovingAverageOptimizer, WeightedMovingAverage, stages
-from tests.support.models import X, assert_same, folders, linear, model_of, names, regression, values
-from tests.support.outputs import column, saved_variables
-from tests.support.runs import config
+from tests.helpers.models import X, assert_same, folders, linear, model_of, names, regression, values
+from tests.helpers.outputs import column, saved_variables
+from tests.helpers.runs import config
 from utility import tf_utils
 from utility.tf_distributions import DiagGaussian
 

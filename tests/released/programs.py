@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import gymnasium as gym
 import numpy as np
 import tensorflow.compat.v1 as tf
+from basic_model.rl.agents.dqn import DQN
 from gymnasium.spaces import Box, Dict, Discrete
 
 from basic_model import Model
 from basic_model.rl import Agent, AgentSettings, Network, OffPolicyAgent, Policy, generalized_advantages, setting
-from basic_model.rl.agents.dqn import DQN
 from utility.run_avg import RunningMeanStd
 from utility.stateful import Stateful
 

@@ -11,8 +11,8 @@ import pytest
 
 from basic_model import evaluate
 from basic_model.storage.checkpoint import FORMAT_VERSION
+from tests.helpers.runs import ROOT
 from tests.released import outcomes, programs
-from tests.support.runs import ROOT
 
 NUMBERS = Path(__file__).with_name("numbers")
 

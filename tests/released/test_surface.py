@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 import basic_model
-from basic_model.rl.agents import AGENTS
-from basic_model.rl.settings import EnvSettings, TrainSettings
-from utility.settings import declaration
+from basic_model.agents import AGENTS
+from basic_model.configuration.sections import EnvSettings, TrainSettings
+from basic_model.configuration.settings import declaration
 
 SURFACE = defaultdict(list)
 for line in Path(__file__).with_name("surface.txt").read_text("utf-8").splitlines()[1:]:

@@ -4,7 +4,7 @@ from gymnasium import spaces
 
 from basic_model import InputError
 from basic_model.rl import Batch, generalized_advantages, minibatches
-from basic_model.rl.spaces import ActionFormat
+from basic_model.spaces.formats import ActionFormat
 
 
 def one_env(terminated, truncated):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from basic_model import load_policy, train
+from basic_model.agents.td3 import TD3
 from basic_model.rl import OffPolicyAgent, Policy
-from basic_model.rl.agents.td3 import TD3
-from tests.support.envs import Matching
-from tests.support.outputs import column
-from tests.support.runs import config
+from tests.helpers.envs import Matching
+from tests.helpers.outputs import column
+from tests.helpers.runs import config
 
 
 def test_the_warm_up_ends_on_time_and_a_late_reader_sees_the_present():

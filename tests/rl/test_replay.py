@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from basic_model.agents.dqn import DQN
 from basic_model.rl import Batch, ReplayBuffer
-from basic_model.rl.agents.dqn import DQN
 from basic_model.rl.replay.sum_tree import SumTree
 from basic_model.storage.checkpoint import Checkpoint
-from tests.support.models import folders
+from tests.helpers.models import folders
 
 ACTIONS = gym.spaces.Discrete(2)
 RNG = np.random.default_rng(0)

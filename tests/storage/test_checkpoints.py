@@ -10,8 +10,8 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, Model
 from basic_model.storage import checkpoint
-from tests.support.models import X, assert_same, folders, model_of, regression, values
-from tests.support.outputs import file_contents
+from tests.helpers.models import X, assert_same, folders, model_of, regression, values
+from tests.helpers.outputs import file_contents
 from utility.stateful import Stateful
 
 

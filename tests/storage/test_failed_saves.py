@@ -13,7 +13,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import Model
-from tests.support.models import folders
+from tests.helpers.models import folders
 from utility.stateful import Stateful
 
 WRITE_STEPS = [

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from basic_model import InputError
-from tests.support.models import folders, model_of, names
-from tests.support.outputs import curves
+from tests.helpers.models import folders, model_of, names
+from tests.helpers.outputs import curves
 
 
 def with_stats(path, stats=("score", "length"), times=1):

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 from basic_model import InputError, export, load_policy, train
-from basic_model.rl.agents import AGENTS
-from tests.support.runs import config
+from basic_model.agents import AGENTS
+from tests.helpers.runs import config
 
 # It can't import our packages, and feeds a recurrent policy its own state.
 CONSUMER = """

@@ -12,9 +12,9 @@ import pytest
 
 from basic_model import InputError, board, evaluate, inspect_checkpoint, plot, train
 from basic_model.cli import main
-from tests.support.models import folders, linear
-from tests.support.outputs import file_contents
-from tests.support.runs import ROOT, config
+from tests.helpers.models import folders, linear
+from tests.helpers.outputs import file_contents
+from tests.helpers.runs import ROOT, config
 
 pytestmark = pytest.mark.xdist_group("looking")
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from basic_model import InputError
+from basic_model.support.errors import suggest
 from utility.debug_tools import assert_colorize, timeit
-from utility.errors import suggest
 from utility.run_avg import RunningMeanStd
 from utility.utils import colorize, normalize, pwc, str2bool
 

@@ -6,7 +6,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
-from tests.support.models import names
+from tests.helpers.models import names
 from utility import losses, tf_utils
 from utility.schedule import LinearSchedule, PiecewiseSchedule
 

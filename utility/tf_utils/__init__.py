@@ -1,18 +1,19 @@
 """TensorFlow helpers, in one flat namespace."""
 
-from utility.tf_utils.flat import GetFlat, SetFromFlat, flatgrad
-from utility.tf_utils.functions import function
-from utility.tf_utils.getters import float32_variable_storage_getter, get_variable, weight_norm_getter
-from utility.tf_utils.images import conv2d, padding, upsample
-from utility.tf_utils.initializers import (
-    constant_initializer,
-    kaiming_initializer,
-    normc_initializer,
-    xavier_initializer,
-)
-from utility.tf_utils.norms import get_norm, instance_norm, layer_norm, norm_activation, spectral_norm
-from utility.tf_utils.private_api import assign_moving_average
-from utility.tf_utils.scopes import get_globals_vars, get_trainable_vars, outer_scope_getter, wrap_layer
+from basic_model.execution.functions import function
+from basic_model.graph.devices import get_available_gpus
+from basic_model.graph.getters import float32_variable_storage_getter, weight_norm_getter
+from basic_model.graph.images import padding, upsample
+from basic_model.graph.initializers import kaiming_initializer
+from basic_model.graph.norms import get_norm, instance_norm, layer_norm, norm_activation, spectral_norm
+from basic_model.graph.private_api import assign_moving_average
+from basic_model.graph.scopes import wrap_layer
+from basic_model.graph.tensors import flattenallbut0, huber_loss, intprod, numel, shape_list, var_shape
+from basic_model.optim.flat import GetFlat, SetFromFlat, flatgrad
+from utility.tf_utils.getters import get_variable
+from utility.tf_utils.images import conv2d
+from utility.tf_utils.initializers import constant_initializer, normc_initializer, xavier_initializer
+from utility.tf_utils.scopes import get_globals_vars, get_trainable_vars, outer_scope_getter
 from utility.tf_utils.sessions import (
     get_sess_config,
     in_session,
@@ -23,19 +24,7 @@ from utility.tf_utils.sessions import (
     single_threaded_session,
 )
 from utility.tf_utils.tensor_methods import enable_tensor_methods
-from utility.tf_utils.tensors import (
-    flattenallbut0,
-    huber_loss,
-    intprod,
-    leaky_relu,
-    n_step_target,
-    numel,
-    shape_list,
-    stats_summary,
-    switch,
-    var_shape,
-)
-from utility.utils import get_available_gpus
+from utility.tf_utils.tensors import leaky_relu, n_step_target, stats_summary, switch
 
 __all__ = [
     "GetFlat",

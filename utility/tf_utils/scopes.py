@@ -1,23 +1,9 @@
-"""Variable scopes and graphs."""
+"""Finding variables by their scopes."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import tensorflow.compat.v1 as tf
-
-Result = TypeVar("Result")
-
-_NAME_COUNTERS = ("basic_model", "name_counters")
-
-
-def wrap_layer(name: str | None, fn: Callable[[], Result]) -> Result:
-    """Call `fn` in the variable scope `name`, or in the current one if `name` is None."""
-    if not name:
-        return fn()
-    with tf.variable_scope(name):
-        return fn()
 
 
 def get_trainable_vars(scope: str) -> list[tf.Variable]:
@@ -40,40 +26,6 @@ def outer_scope_getter(scope: str, new_scope: str = "") -> Callable[..., Any]:
     return get
 
 
-def cached_in_graph(graph: tf.Graph, key: Hashable, build: Callable[[], Result]) -> Result:
-    """`build()`, called in `graph` once for each key, so that using a helper again adds no ops."""
-    slot = graph.get_collection_ref(("basic_model", "cache", key))
-    if not slot:
-        with graph.as_default(), tf.control_dependencies(None):
-            slot.append(build())
-    return slot[0]
-
-
-def name_counter() -> Counter[str]:
-    """A counter for default names, which `default_names_repeated` knows about."""
-    counter: Counter[str] = Counter()
-    if not tf.executing_eagerly():
-        outer_graph().add_to_collection(_NAME_COUNTERS, counter)
-    return counter
-
-
-@contextmanager
-def default_names_repeated() -> Iterator[None]:
-    """After this block, layers without a name get the names that those in it got."""
-    counts = [(counter, counter.copy()) for counter in outer_graph().get_collection(_NAME_COUNTERS)]
-    with tf.variable_scope(tf.get_variable_scope(), auxiliary_name_scope=False):
-        yield
-    for counter, before in counts:
-        counter.clear()
-        counter.update(before)
-
-
 def _under(scope: str, variables: list[tf.Variable]) -> list[tf.Variable]:
     prefix = f"{scope.rstrip('/')}/" if scope else ""
     return [variable for variable in variables if f"{variable.op.name}/".startswith(prefix)]
-
-
-def outer_graph() -> tf.Graph:
-    """The graph being built, looking through the bodies of conds and loops."""
-    with tf.init_scope():
-        return tf.get_default_graph()

@@ -8,29 +8,18 @@ from typing import Any, ParamSpec, TypeVar
 
 import tensorflow.compat.v1 as tf
 
-from utility.errors import InputError
-from utility.files import StrPath
-from utility.tf_utils.scopes import cached_in_graph
+from basic_model.graph.scopes import cached_in_graph
+from basic_model.graph.sessions import GraphSaver, default_session_config, given_or_default
+from basic_model.support.errors import InputError
+from basic_model.support.files import StrPath
 
 Arguments = ParamSpec("Arguments")
+
+
 Result = TypeVar("Result")
+
+
 Variables = Iterable[tf.Variable] | Mapping[str, tf.Variable] | None
-
-
-class GraphSaver(tf.train.Saver):
-    """A Saver that can be called from eager code, as in any program that hasn't switched TensorFlow 2 off."""
-
-    def save(self, sess: tf.Session, *args: Any, **kwargs: Any) -> str:
-        with sess.graph.as_default():
-            return super().save(sess, *args, **kwargs)
-
-    def restore(self, sess: tf.Session, save_path: str) -> None:
-        with sess.graph.as_default():
-            super().restore(sess, save_path)
-
-
-def default_session_config() -> tf.ConfigProto:
-    return tf.ConfigProto(allow_soft_placement=True, gpu_options=tf.GPUOptions(allow_growth=True))
 
 
 def get_sess_config(threads: int) -> tf.ConfigProto:
@@ -64,13 +53,6 @@ def in_session(func: Callable[Arguments, Result]) -> Callable[Arguments, Result]
             return func(*args, **kwargs)
 
     return wrapped
-
-
-def given_or_default(sess: tf.Session | None) -> tf.Session:
-    session = sess or tf.get_default_session()
-    if session is None:
-        raise InputError("There is no default session. Make the call inside one, or pass sess=.")
-    return session
 
 
 def initialize(sess: tf.Session | None = None) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from utility.errors import InputError, suggest
-from utility.tf_utils.initializers import Initializer
+from basic_model.graph.initializers import Initializer
+from basic_model.support.errors import InputError, suggest
 
 __all__ = ["variance_scaling_initializer", "xavier_initializer", "xavier_initializer_conv2d"]
 

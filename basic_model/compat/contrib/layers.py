@@ -6,10 +6,10 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.compat.contrib.collecting import finished, model_variable
 from basic_model.compat.contrib.initializers import xavier_initializer
-from basic_model.layers.dense import input_width, project
-from utility.errors import InputError
-from utility.tf_utils import flattenallbut0
-from utility.tf_utils.images import pair
+from basic_model.graph.images import pair
+from basic_model.graph.precision import project
+from basic_model.graph.tensors import flattenallbut0, input_width
+from basic_model.support.errors import InputError
 
 __all__ = ["conv2d", "convolution2d", "flatten", "fully_connected", "max_pool2d"]
 

@@ -6,8 +6,8 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.compat.contrib.collecting import finished, model_variable
 from basic_model.compat.lookalike import lacking
-from utility.errors import InputError
-from utility.tf_utils.norms import mark_as_layer_norm, normalize_batch, normalize_over
+from basic_model.graph.norms import mark_as_layer_norm, normalize_batch, normalize_over
+from basic_model.support.errors import InputError
 
 __all__ = ["batch_norm", "instance_norm", "layer_norm"]
 

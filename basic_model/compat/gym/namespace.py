@@ -10,7 +10,7 @@ import gymnasium
 
 from basic_model.compat.gym import core, registration, wrappers
 from basic_model.compat.lookalike import lookalike
-from utility.utils import colorize
+from basic_model.support.text import colorize
 
 VERSION = "0.21.0"  # the last with this API
 

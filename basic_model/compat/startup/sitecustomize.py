@@ -6,10 +6,11 @@ import runpy
 import sys
 from pathlib import Path
 
-if importlib.util.find_spec("basic_model"):  # the script may start some other installation of Python
-    from basic_model.compat.import_hook import install
+if importlib.util.find_spec("_basic_model"):  # the script may start some other installation of Python
+    import _basic_model
 
-    install()
+    _basic_model.prefer_the_programs_own()
+    importlib.import_module("_basic_model.compat.import_hook").install()
 
 _others = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
 _hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", _others)

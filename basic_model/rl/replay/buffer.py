@@ -11,9 +11,9 @@ import numpy as np
 from basic_model.rl.batch import Batch
 from basic_model.rl.replay.columns import FrameColumn, PlainColumn, allocated
 from basic_model.rl.replay.sum_tree import SumTree
-from basic_model.rl.spaces import ActionFormat, ObservationFormat, fields
-from utility.errors import InputError
-from utility.stateful import Stateful
+from basic_model.spaces.formats import ActionFormat, ObservationFormat, fields
+from basic_model.support.errors import InputError
+from basic_model.support.stateful import Stateful
 
 _SMALLEST_ERROR = 1e-6  # so that every transition can be drawn again
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from utility.errors import InputError
+from basic_model.support.errors import InputError
 
 _SPARE_FRAMES = 1 / 16  # each episode takes a frame more than it has steps
 

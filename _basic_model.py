@@ -1,0 +1,98 @@
+"""Living beside projects that have a `basic_model` or a `utility` of their own.
+
+This module is also the package `basic_model` under a second name that no project has. `_basic_model.compat` is a
+separate copy of `basic_model.compat`, whose own imports of `basic_model` lead to `_basic_model`. So the runner gives a
+program the old TensorFlow, and leaves both public names free for it.
+"""
+
+import builtins
+import importlib.util
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_ROOT = Path(__file__).resolve().parent
+_PACKAGE = _ROOT / "basic_model"
+_PUBLIC_NAMES = ("basic_model", "utility")
+
+__path__ = [str(_PACKAGE)]
+
+
+def main() -> int:
+    """The `basic-model` command, which must start even with a project's own `basic_model` on PYTHONPATH."""
+    _load(PathFinder.find_spec("basic_model", [str(_ROOT)]))
+    from basic_model import cli
+
+    return cli.main()
+
+
+def prefer_the_programs_own() -> None:
+    """From now on a program's own `basic_model` and `utility` win, wherever on the path they are."""
+    sys.meta_path.insert(0, _ProgramsOwn())
+
+
+def give_way(name: str) -> bool:
+    """If the program has its own package `name`, import that in place of ours. Ours adds the modules that it lacks."""
+    if (spec := _programs_own(name)) is None:
+        return False
+    module = _load(spec)
+    module.__path__ = [*getattr(module, "__path__", ()), str(_ROOT / name)]
+    return True
+
+
+def keep_ours_for(package: str) -> None:
+    """Have the modules of our `package` use the private copy, if the name `basic_model` is the program's."""
+    found = importlib.util.find_spec("basic_model")
+    if not (found and found.origin and Path(found.origin).resolve().parent == _PACKAGE):
+        sys.meta_path.insert(0, _PrivateImports(package))
+
+
+def _programs_own(name: str) -> ModuleSpec | None:
+    """Python would pass over one that follows ours on the path, and any folder without `__init__.py`."""
+    spec = PathFinder.find_spec(name, [entry for entry in sys.path if Path(entry).resolve() != _ROOT])
+    if spec is None or spec.origin:
+        return spec if spec and not Path(str(spec.origin)).resolve().parent.samefile(_ROOT / name) else None
+    folders = [Path(folder).resolve() for folder in spec.submodule_search_locations or ()]
+    has_code = any(any(folder.rglob("*.py")) for folder in folders if not _ROOT.is_relative_to(folder))
+    return spec if has_code else None
+
+
+def _load(spec: Any) -> ModuleType:
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+class _ProgramsOwn:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return _programs_own(name) if name in _PUBLIC_NAMES else None
+
+
+class _PrivateImports:
+    """Finds the modules of `package`, and has them import `_basic_model` wherever they say `basic_model`."""
+
+    def __init__(self, package: str) -> None:
+        self._prefix = f"{package}."
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name.startswith(self._prefix) else None
+        if spec and spec.origin:
+            spec.loader = _PrivateLoader(name, spec.origin)
+        return spec
+
+
+class _PrivateLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import_privately}
+        super().exec_module(module)
+
+
+def _import_privately(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+    is_ours = not level and name.partition(".")[0] == "basic_model"
+    return builtins.__import__(f"_{name}" if is_ours else name, globals, locals, fromlist, level)
+
+
+sys.meta_path.insert(0, _PrivateImports(__name__))

@@ -1,0 +1,61 @@
+"""Actor-critic with a Kronecker-factored trust region (Wu et al. 2017)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.rl import (
+    ActorCritic,
+    Agent,
+    AgentSettings,
+    Batch,
+    DiagGaussian,
+    Policy,
+    generalized_advantages,
+    setting,
+)
+
+
+@dataclass(kw_only=True)
+class ACKTRSettings(AgentSettings):
+    optimizer: Literal["kfac"] = "kfac"
+    learning_rate: float = 0.25
+    n_steps: int = 20
+    clip_norm: float | None = None
+    damping: float = 0.01
+    factor_decay: float = 0.99
+    gae_lambda: float = setting(1.0, "How far advantages look ahead.", at_least=0, at_most=1, adjustable=True)
+    value_weight: float = setting(0.25, "The weight of the value loss.", at_least=0, adjustable=True)
+    entropy_weight: float = setting(0.01, "The weight of the entropy bonus.", adjustable=True)
+    share_body: bool = setting(False, "One body for the actor and the critic, as is usual for images.")
+
+
+class ACKTR(Agent):
+    Settings = ACKTRSettings
+
+    def _build_graph(self) -> None:
+        settings = self.settings
+        observation, action = self.observation_input(), self.action_input()
+        advantage, target = (tf.placeholder(tf.float32, [None], name) for name in ("advantage", "target"))
+        distribution, value, _ = ActorCritic(self, settings.share_body)(observation)
+        self.policy = Policy(observation, distribution.sample(), distribution.mode())
+        self._value = self.function([observation], value)
+
+        # The critic's Fisher matrix is that of a Gaussian around its value, which makes it Gauss-Newton's.
+        self.register_distribution(distribution)
+        self.register_distribution(DiagGaussian((value[:, None], 0.0)))
+        policy_loss = tf.reduce_mean(distribution.neglogp(action)[:, 0] * advantage)
+        value_loss, entropy = tf.reduce_mean(tf.square(value - target)), tf.reduce_mean(distribution.entropy())
+        loss = policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        inputs, train_op = [observation, action, advantage, target], self._optimization_op(loss)[-1]
+        self._update = self.function(inputs, metrics, [train_op], {self.training: True})
+
+    def learn(self, batch: Batch) -> dict[str, np.ndarray]:
+        value, next_value = (
+            self._value(batch.flat(x)).reshape(batch.reward.shape) for x in (batch.observation, batch.next_observation)
+        )
+        advantage = generalized_advantages(batch, value, next_value, self.settings.gamma, self.settings.gae_lambda)
+        return self._update(*map(batch.flat, [batch.observation, batch.action, advantage, advantage + value]))

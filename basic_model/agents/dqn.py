@@ -1,0 +1,85 @@
+"""Deep Q-networks (Mnih et al. 2015), with double Q, dueling, noisy layers, n-step returns and priorities."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model import InputError, Stateful
+from basic_model.rl import Network, OffPolicyAgent, OffPolicySettings, Policy, Transitions, huber_loss, setting
+
+
+@dataclass(kw_only=True)
+class DQNSettings(OffPolicySettings):
+    learning_rate: float = 1e-4
+    clip_norm: float | None = 10.0
+    n_steps: int = 4
+    hidden: tuple[int, ...] = (64, 64)
+    batch_size: int = 32
+    updates_per_step: float = 0.25
+    target_every: int = setting(10_000, "Steps between copies to the target network.", at_least=1, adjustable=True)
+    final_exploration: float = setting(0.05, "The last chance of a random action.", at_least=0, at_most=1)
+    exploration_fraction: float = setting(0.1, "The share of the run over which it falls from 1.", above=0, at_most=1)
+    double_q: bool = setting(False, "The online network chooses the next action (van Hasselt et al. 2016).")
+    dueling: bool = setting(False, "Q is a value plus advantages (Wang et al. 2016).")
+    noisy: bool = setting(False, "Noisy output layers explore, in place of random actions (Fortunato et al. 2018).")
+
+
+@Stateful.infer_class_state
+class DQN(OffPolicyAgent):
+    Settings = DQNSettings
+
+    _target_period: int = -1  # the multiple of `target_every` that the last copy was for
+
+    def _build_graph(self) -> None:
+        settings = self.settings
+        if not isinstance(self.action_space, gym.spaces.Discrete):
+            raise InputError(f"DQN supports only Discrete actions, not {self.action_space}. Use sac, td3 or ppo.")
+        self._choices = int(self.action_space.n)
+        online = Network("online", self._q_values)
+        target, batch = online.copy("target"), self.transition_input()
+
+        q, mean_q = online(batch.observation)
+        fall = self.progress_tensor * ((1 - settings.final_exploration) / settings.exploration_fraction)
+        chance = 0.0 if settings.noisy else tf.maximum(1 - fall, settings.final_exploration)
+        action = self.exploring(tf.argmax(q, 1, output_type=tf.int32), chance)
+        self.policy = Policy(batch.observation, action, tf.argmax(mean_q, 1, output_type=tf.int32))
+
+        next_q = target(batch.next_observation)[0]
+        if settings.double_q:
+            next_value = self._chosen(next_q, tf.argmax(online(batch.next_observation)[0], 1))
+        else:
+            next_value = tf.reduce_max(next_q, 1)
+        value = self._chosen(q, batch.action)
+        error = value - tf.stop_gradient(batch.reward + batch.discount * next_value)
+        train_op = self._optimization_op(tf.reduce_mean(batch.weight * huber_loss(error)))[-1]
+        outputs = {"error": tf.abs(error), "q": tf.reduce_mean(value)}
+        self._update = self.function([batch], outputs, [train_op], {self.training: True})
+        self._copy_to_target = self.function([], [], [target.follow(online)])
+
+    def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
+        if (period := self.steps_done // self.settings.target_every) != self._target_period:
+            self._target_period = period
+            self._copy_to_target()
+        return self._update.repeat(transitions)
+
+    def _q_values(self, observation: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """With any noise, and without."""
+        features = self.body(observation)
+
+        def head(units: int, name: str) -> list[tf.Tensor]:
+            if not self.settings.noisy:
+                return [self.dense(features, units, kernel_initializer=self.hidden_initializer, name=name)] * 2
+            with tf.variable_scope(name):
+                noise, mean = self.noisy(features, units, return_noise=True)
+            return [mean + noise, mean]
+
+        q = head(self._choices, "q")
+        if self.settings.dueling:
+            q = [v + a - tf.reduce_mean(a, 1, keepdims=True) for v, a in zip(head(1, "value"), q, strict=True)]
+        return q[0], q[1]
+
+    def _chosen(self, q: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(q * tf.one_hot(action, self._choices), 1)

@@ -1,0 +1,115 @@
+"""Proximal policy optimisation (Schulman et al. 2017)."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model import InputError
+from basic_model.rl import (
+    ActorCritic,
+    Agent,
+    AgentSettings,
+    Batch,
+    Policy,
+    generalized_advantages,
+    minibatches,
+    normalize,
+    setting,
+)
+
+
+@dataclass(kw_only=True)
+class PPOSettings(AgentSettings):
+    n_steps: int = 2048
+    epsilon: float = 1e-5
+    clip_norm: float | None = 0.5
+    batch_size: int = setting(64, "Steps in one update.", at_least=2, adjustable=True)
+    n_epochs: int = setting(10, "Passes over each batch.", at_least=1, adjustable=True)
+    gae_lambda: float = setting(0.95, "How far advantages look ahead.", at_least=0, at_most=1, adjustable=True)
+    clip_range: float = setting(0.2, "How far a probability ratio may move from 1.", above=0, adjustable=True)
+    clip_decay: Literal["constant", "linear"] = setting("constant", "`linear` takes `clip_range` to 0 over the run.")
+    value_weight: float = setting(0.5, "The weight of the value loss.", at_least=0, adjustable=True)
+    entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", adjustable=True)
+    log_std: float = setting(0.0, "The log of the first deviation of Box actions, whose bounds count as -1 and 1.")
+    share_body: bool = setting(False, "One body for the actor and the critic, as is usual for images.")
+    memory: int = setting(0, "The units of an LSTM after the body; 0: none.", at_least=0)
+    sequence_length: int = setting(16, "With `memory`: how many steps gradients reach back.", at_least=1, at_most=256)
+
+
+class PPO(Agent):
+    Settings = PPOSettings
+
+    def _build_graph(self) -> None:
+        settings = self.settings
+        self._length = settings.sequence_length if settings.memory else 1
+        if settings.n_steps % self._length:
+            raise InputError(f"agent.n_steps must be a multiple of agent.sequence_length, which is {self._length}.")
+        network = ActorCritic(self, settings.share_body, settings.memory, settings.log_std)
+        observation, action, state = self.observation_input(), self.action_input(), network.state_input()
+        memory = [state] if settings.memory else []
+
+        distribution, value, next_state = network(observation, state)
+        self.policy = Policy(observation, distribution.sample(), distribution.mode(), {}, state, next_state)
+        logp = tf.squeeze(distribution.logp(action), 1)
+        self._value = self.function([observation, *memory], value)
+        self._review = self.function([observation, action, *memory], [logp, value, *([next_state] if memory else [])])
+        if memory:
+            memory.append(tf.placeholder(tf.float32, [None, self._length], "masks"))
+            distribution, value, _ = network(observation, *memory)
+            logp = tf.squeeze(distribution.logp(action), 1)
+
+        names = ["old_logp", "advantage", "target", "weight"]
+        old_logp, advantage, target, weight = (tf.placeholder(tf.float32, [None], name) for name in names)
+        clip = settings.clip_range * (1 - self.progress_tensor if settings.clip_decay == "linear" else 1)
+        ratio = tf.exp(logp - old_logp)
+        terms = {
+            "policy_loss": -tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage),
+            "value_loss": tf.square(value - target),
+            "entropy": distribution.entropy(),
+            "approx_kl": ratio - 1 - (logp - old_logp),
+            "clip_fraction": tf.cast(tf.abs(ratio - 1) > clip, tf.float32),
+        }
+        means = {name: tf.reduce_sum(weight * term) for name, term in terms.items()}
+        loss = means["policy_loss"] + settings.value_weight * means["value_loss"]
+        if settings.entropy_weight:
+            loss -= settings.entropy_weight * means["entropy"]
+        inputs = [observation, action, old_logp, advantage, target, weight, *memory]
+        self._update = self.function(inputs, means, [self._optimization_op(loss)[-1]], {self.training: True})
+
+    def learn(self, batch: Batch) -> dict[str, np.ndarray]:
+        observation, action = batch.flat(batch.observation), batch.flat(batch.action)
+        state = [] if batch.state is None else [batch.flat(batch.state)]
+        logp, value, *next_state = self._review(observation, action, *state)
+        advantage = self._advantages(batch, value, next_state).ravel()
+        sequences, counts = self._minibatches(batch)
+        rows, memory = sequences.reshape(counts.shape), []
+        if state:
+            goes_on = ~np.roll(batch.ended, 1, axis=0).ravel()[sequences]
+            goes_on[..., 0] = True  # the recorded state has been reset already
+            memory = [state[0][sequences[..., 0]], goes_on]
+        return self._update.repeat(
+            observation.take(rows, 0),
+            action.take(rows, 0),
+            logp[rows],
+            normalize(advantage[rows], axis=1, mask=None if counts.all() else counts),
+            (advantage + value)[rows],
+            counts / counts.sum(1, keepdims=True),
+            *memory,
+        )
+
+    def _advantages(self, batch: Batch, value: np.ndarray, next_state: list[Any]) -> np.ndarray:
+        # Inside an episode the next value is known already.
+        value, unknown = value.reshape(batch.reward.shape), batch.truncated.copy()
+        next_value, unknown[-1] = np.concatenate([value[1:], value[:1]]), True
+        next_value[unknown] = self._value(batch.next_observation[unknown], *(x[unknown.ravel()] for x in next_state))
+        return generalized_advantages(batch, value, next_value, self.settings.gamma, self.settings.gae_lambda)
+
+    def _minibatches(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Row numbers as [updates, sequences, length], and which of each update's rows count."""
+        length, n_envs = self._length, batch.reward.shape[1]
+        sequences = np.arange(batch.size).reshape(-1, length, n_envs).transpose(0, 2, 1).reshape(-1, length)
+        per_update = max(self.settings.batch_size // length, 1)
+        chosen, counts = minibatches(self.rng, len(sequences), per_update, self.settings.n_epochs)
+        return sequences.take(chosen, 0), counts.repeat(length, 1)

@@ -1,0 +1,109 @@
+"""Trust region policy optimisation (Schulman et al. 2015)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph.tensors import numel
+from basic_model.optim.flat import GetFlat, SetFromFlat, flatgrad
+from basic_model.rl import (
+    Agent,
+    AgentSettings,
+    Batch,
+    Network,
+    Policy,
+    generalized_advantages,
+    minibatches,
+    normalize,
+    setting,
+)
+
+
+@dataclass(kw_only=True)
+class TRPOSettings(AgentSettings):
+    learning_rate: float = 1e-3  # like all the optimizer's settings, for the critic alone
+    ema_decay: None = None  # it would average no weight that acts
+    n_steps: int = 2048
+    clip_norm: float | None = None
+    gae_lambda: float = setting(0.95, "How far advantages look ahead.", at_least=0, at_most=1, adjustable=True)
+    max_kl: float = setting(0.01, "The size of the trust region.", above=0, adjustable=True)
+    cg_steps: int = setting(15, "Steps of conjugate gradients.", at_least=1, adjustable=True)
+    cg_damping: float = setting(0.1, "Added to the Fisher matrix's diagonal.", at_least=0, adjustable=True)
+    search_steps: int = setting(10, "Tries of the line search.", at_least=1, adjustable=True)
+    search_shrink: float = setting(0.8, "The factor between its tries.", above=0, below=1, adjustable=True)
+    batch_size: int = setting(128, "Steps in one update of the critic.", at_least=1, adjustable=True)
+    n_epochs: int = setting(10, "The critic's passes over each batch.", at_least=1, adjustable=True)
+
+
+class TRPO(Agent):
+    Settings = TRPOSettings
+
+    def _build_graph(self) -> None:
+        observation, action = self.observation_input(), self.action_input()
+        advantage, target, weight = (
+            tf.placeholder(tf.float32, [None], name) for name in ("advantage", "target", "weight")
+        )
+        actor = Network("actor", lambda: self.action_distribution(self.body(observation)))
+        old_actor = actor.copy("old_actor")
+        new, old = actor(), old_actor()
+        self.policy = Policy(observation, new.sample(), new.mode())
+
+        variables = actor.trainable_variables
+        surrogate = tf.reduce_mean(tf.exp(new.logp(action) - old.logp(action))[:, 0] * advantage)
+        kl, vector = tf.reduce_mean(old.kl(new)), tf.placeholder(tf.float32, [sum(map(numel, variables))], "vector")
+        fisher_product = flatgrad(tf.reduce_sum(flatgrad(kl, variables) * vector), variables)
+        self._keep_as_old = self.function([], [], [old_actor.follow(actor)])
+        self._gradient = self.function([observation, action, advantage], flatgrad(surrogate, variables))
+        self._fisher_product = self.function([observation, vector], fisher_product + self.settings.cg_damping * vector)
+        self._surrogate_and_kl = self.function([observation, action, advantage], [surrogate, kl])
+        self._get_weights, self._set_weights = GetFlat(variables, self.sess), SetFromFlat(variables, sess=self.sess)
+
+        critic = Network("critic", lambda: tf.squeeze(self.dense(self.body(observation), 1), 1))
+        value = critic()
+        loss = tf.reduce_sum(weight * tf.square(value - target))
+        train_op = self._optimization_op(loss, critic.trainable_variables)[-1]
+        self._value = self.function([observation], value)
+        self._fit_critic = self.function([observation, target, weight], loss, [train_op], {self.training: True})
+
+    def learn(self, batch: Batch) -> dict[str, float]:
+        settings, observation = self.settings, batch.flat(batch.observation)
+        value, next_value = (
+            self._value(batch.flat(x)).reshape(batch.reward.shape) for x in (batch.observation, batch.next_observation)
+        )
+        advantage = generalized_advantages(batch, value, next_value, settings.gamma, settings.gae_lambda)
+        metrics = self._improve_policy(observation, batch.flat(batch.action), normalize(advantage).ravel())
+        rows, counts = minibatches(self.rng, batch.size, settings.batch_size, settings.n_epochs)
+        target, weight = (advantage + value).ravel()[rows], counts / counts.sum(1, keepdims=True)
+        return {**metrics, "value_loss": self._fit_critic.repeat(observation[rows], target, weight)}
+
+    def _improve_policy(self, observation: np.ndarray, action: np.ndarray, advantage: np.ndarray) -> dict[str, float]:
+        settings, start = self.settings, self._get_weights()
+        self._keep_as_old()
+        gradient = self._gradient(observation, action, advantage)
+        direction = conjugate_gradients(lambda v: self._fisher_product(observation, v), gradient, settings.cg_steps)
+        curvature = direction @ self._fisher_product(observation, direction)
+        if 0 < curvature < np.inf:  # not so when all advantages are equal, or one isn't finite
+            before = self._surrogate_and_kl(observation, action, advantage)[0]
+            for fraction in settings.search_shrink ** np.arange(settings.search_steps):
+                self._set_weights(start + fraction * np.sqrt(2 * settings.max_kl / float(curvature)) * direction)
+                after, kl = self._surrogate_and_kl(observation, action, advantage)
+                if after > before and kl < settings.max_kl:
+                    return {"improvement": after - before, "kl": kl, "step_fraction": fraction}
+            self._set_weights(start)
+        return {"improvement": 0.0, "kl": 0.0, "step_fraction": 0.0}
+
+
+def conjugate_gradients(product: Callable[[np.ndarray], np.ndarray], b: np.ndarray, steps: int) -> np.ndarray:
+    """An x for which `product(x)` is nearly `b`, where `product` is linear, symmetric and positive."""
+    x, residual = np.zeros(len(b)), b.astype(float)
+    direction = residual
+    for _ in range(steps):
+        size, image = residual @ residual, product(direction)
+        if not (size > 1e-10 and direction @ image > 0):
+            break
+        length = size / (direction @ image)
+        x, residual = x + length * direction, residual - length * image
+        direction = residual + (residual @ residual) / size * direction
+    return x

@@ -1,0 +1,2 @@
+from .checker import check as check
+from .runner import run as run

@@ -1,0 +1,1 @@
+"""YAML, declared settings, overrides, and references to users' code. It loads no TensorFlow."""

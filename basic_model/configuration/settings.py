@@ -1,0 +1,168 @@
+"""Typed settings: declared once in a dataclass, then checked and converted from YAML or the command line."""
+
+import dataclasses
+import math
+import numbers
+import operator
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from basic_model.support.errors import InputError, suggest
+from basic_model.support.text import str2bool
+
+Settings = TypeVar("Settings")
+
+_BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+_KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", types.NoneType: "null"}
+
+
+class SettingError(InputError):
+    """A bad setting. `key` is its dotted name, by which a caller can tell where it was written."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def setting(
+    default: Any = dataclasses.MISSING,
+    doc: str = "",
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+    adjustable: bool = False,
+) -> Any:
+    """A dataclass field with its meaning and bounds. An `adjustable` one may be changed when a run is resumed.
+
+    A subclass that only gives a new default inherits the rest.
+    """
+    bounds = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
+    metadata = {"doc": doc, "adjustable": adjustable, **bounds}
+    if isinstance(default, list | dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def setting_names(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls) if field.init]
+
+
+def declaration(cls: type, name: str) -> Mapping[str, Any]:
+    """What `setting` was given for this field, in `cls` or the nearest base that used it."""
+    fields = (vars(base).get("__dataclass_fields__", {}).get(name) for base in cls.__mro__)
+    return next((field.metadata for field in fields if field and "doc" in field.metadata), {})
+
+
+def parse_settings(cls: type[Settings], values: Mapping[str, Any], prefix: str = "") -> Settings:
+    """Build the dataclass `cls` from loose values, or raise a SettingError that names `prefix` + key."""
+    names = setting_names(cls)
+    for name in values:
+        if name not in names:
+            key = f"{prefix}{name}"
+            raise SettingError(key, f"Unknown setting {key!r}. {suggest(name, names)}")
+    for field in dataclasses.fields(typing.cast(Any, cls)):
+        required = field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+        if field.init and required and field.name not in values:
+            raise SettingError(prefix + field.name, f"The setting {prefix}{field.name} is missing. Add it.")
+    return cls(**{name: parse_setting(cls, name, value, prefix + name) for name, value in values.items()})
+
+
+def parse_setting(cls: type, name: str, value: Any, key: str) -> Any:
+    """`value` as the type of the field `name`, within its bounds. Errors call it `key`."""
+    kind = typing.get_type_hints(cls)[name]
+    try:
+        result = _convert(value, kind, key)
+    except SettingError:
+        raise
+    except (ValueError, TypeError, OverflowError):
+        raise SettingError(
+            key, f"{key} must be {describe_kind(kind)}, but is {value!r:.80}.{_hint(value, kind)}"
+        ) from None
+    declared = declaration(cls, name)
+    for item in result if isinstance(result, list | tuple) else [result]:
+        for bound, holds in _BOUNDS.items():
+            if item is not None and declared.get(bound) is not None and not holds(item, declared[bound]):
+                off = " Use null to turn it off." if item == 0 and types.NoneType in _options(kind) else ""
+                raise SettingError(key, f"{key} must be {bound.replace('_', ' ')} {declared[bound]}, not {item}.{off}")
+    return result
+
+
+def describe_kind(kind: Any) -> str:
+    """A type annotation in plain words."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if len(_options(kind)) > 1:
+        return " or ".join(map(describe_kind, arguments))
+    if origin is Literal:
+        return " or ".join(map(str, arguments))
+    if origin is tuple and Ellipsis not in arguments:
+        return f"[{', '.join(map(describe_kind, arguments))}]"
+    if (origin or kind) in (list, tuple, Sequence):
+        return "a list" + (
+            f", each item {describe_kind(arguments[0])}" if arguments and arguments[0] is not Any else ""
+        )
+    if (origin or kind) in (dict, Mapping) or dataclasses.is_dataclass(kind):
+        return "a mapping"
+    return _KIND_NAMES.get(kind, getattr(kind, "__name__", str(kind)))
+
+
+def _options(kind: Any) -> tuple[Any, ...]:
+    return typing.get_args(kind) if typing.get_origin(kind) in (typing.Union, types.UnionType) else (kind,)
+
+
+def _hint(value: Any, kind: Any) -> str:
+    choices = [word for part in _options(kind) if typing.get_origin(part) is Literal for word in typing.get_args(part)]
+    if choices and isinstance(value, str):
+        advice = suggest(value, map(str, choices))
+        return f" {advice}" if advice.endswith("?") else ""
+    return " Put it in quotes." if str in _options(kind) and isinstance(value, numbers.Number) else ""
+
+
+def _convert(value: Any, kind: Any, key: str) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any or (origin is Literal and value in arguments):
+        return value
+    if len(_options(kind)) > 1:
+        return _convert_to_one_of(value, arguments, key)
+    if kind is bool:
+        return str2bool(value)
+    if kind in (int, float):
+        return _number(value, kind)
+    if (origin or kind) in (list, tuple, Sequence) and isinstance(value, list | tuple):
+        fixed = origin is tuple and Ellipsis not in arguments
+        kinds = arguments if fixed else (arguments[:1] or (Any,)) * len(value)
+        items = [_convert(item, item_kind, key) for item, item_kind in zip(value, kinds, strict=True)]
+        return items if (origin or kind) is list else tuple(items)
+    if (origin or kind) in (dict, Mapping) and isinstance(value, Mapping):
+        return {name: _convert(item, arguments[1] if arguments else Any, key) for name, item in value.items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, Mapping):
+        return parse_settings(kind, value, f"{key}.")
+    if origin is not Literal and isinstance(value, origin or kind):
+        return value
+    raise ValueError(value)
+
+
+def _convert_to_one_of(value: Any, options: Sequence[Any], key: str) -> Any:
+    if types.NoneType in options and (value is None or (isinstance(value, str) and value.lower() in ("none", "null"))):
+        return None
+    for option in sorted(options, key=lambda option: option is not type(value)):
+        try:
+            return _convert(value, option, key)
+        except SettingError:
+            raise
+        except (ValueError, TypeError):
+            continue
+    raise ValueError(value)
+
+
+def _number(value: Any, kind: type) -> int | float:
+    if isinstance(value, bool) or not math.isfinite(float(value)):
+        raise ValueError(value)
+    if kind is float:
+        return float(value)
+    if not float(value).is_integer():
+        raise ValueError(value)
+    return int(value) if isinstance(value, numbers.Integral) else int(float(value))

@@ -1,0 +1,173 @@
+"""References from a config to the user's own code: `file.py:Name` or `package.module:Name`."""
+
+import copy
+import hashlib
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from basic_model.configuration.settings import SettingError
+from basic_model.support.errors import InputError, suggest
+
+_importing: list[str] = []
+_imported_hashes: dict[Path, str] = {}
+
+
+def anchor_references(sections: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """A copy of `sections` in which each reference to a file in `folder`, or in the current one, is absolute."""
+    anchored = copy.deepcopy(dict(sections))
+    for _, holder, name in _references(anchored):
+        holder[name] = _anchored(holder[name], folder)
+    return anchored
+
+
+def referenced_files(sections: Mapping[str, Any]) -> dict[str, Path]:
+    """The files that anchored `sections` name, by a dotted key that is unique to each reference."""
+    places = {key: holder[name].rpartition(":")[0] for key, holder, name in _references(sections)}
+    return {key: Path(place) for key, place in places.items() if place.endswith(".py")}
+
+
+def without_locations(sections: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of `sections` that doesn't change when the user's code is moved."""
+    stripped = copy.deepcopy(dict(sections))
+    for _, holder, name in _references(stripped):
+        holder[name] = ":" + holder[name].rpartition(":")[2]
+    return stripped
+
+
+def with_files_moved(sections: Mapping[str, Any], moved: Callable[[Path], Path]) -> dict[str, Any]:
+    result = copy.deepcopy(dict(sections))
+    for _, holder, name in _references(result):
+        place, _, member = holder[name].rpartition(":")
+        holder[name] = f"{moved(Path(place))}:{member}" if place.endswith(".py") else holder[name]
+    return result
+
+
+def file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def running_hash(path: Path) -> str:
+    """The hash that a file had when this process imported it."""
+    return _imported_hashes.get(path.resolve()) or file_hash(path)
+
+
+def forget_edited_files(sections: Mapping[str, Any]) -> None:
+    """Have those that have changed since their import, as between two cells of a notebook, imported again."""
+    for path in {path.resolve() for path in referenced_files(sections).values() if path.is_file()}:
+        module = _module_of(path)
+        if module and module.__name__ != "__main__" and running_hash(path) != file_hash(path):
+            del _imported_hashes[path]
+            sys.modules.pop(module.__name__, None)
+            with suppress(OSError):  # Python would take it for current after an edit within the same second
+                Path(importlib.util.cache_from_source(str(path))).unlink()
+
+
+def refuse_while_importing() -> None:
+    """A script that both defines an agent and trains it would start another run wherever it is imported."""
+    if _importing:
+        raise InputError(f"{_importing[-1]} trains as it is imported. Put that under `if __name__ == '__main__':`.")
+
+
+def load(reference: str, key: str) -> Any:
+    """The class or function that `reference` names. Errors call it `key`."""
+    module, name = load_module(reference, key)
+    if not callable(getattr(module, name, None)):
+        known = [item for item, value in vars(module).items() if callable(value) and not item.startswith("_")]
+        raise SettingError(key, f"{key}: {reference.rpartition(':')[0]} has no {name!r}. {suggest(name, known)}")
+    return getattr(module, name)
+
+
+def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
+    """The module that `reference` names, and the name after its colon."""
+    place, _, name = reference.rpartition(":")
+    if not place or not name or (not place.endswith(".py") and not all(map(str.isidentifier, place.split(".")))):
+        raise SettingError(key, f"{key} must be file.py:Name or package.module:Name, but is {reference!r:.200}.")
+    if place.endswith(".py"):
+        if not Path(place).is_file():
+            raise SettingError(key, f"{key} names the file {place}, which doesn't exist. Give its path.")
+        path = Path(place).resolve()
+        module = _module_of(path)
+        _imported_hashes[path] = running_hash(path) if module else file_hash(path)
+        _importing.append(Path(place).name)
+        try:
+            return module or _import_file(path), name
+        finally:
+            _importing.pop()
+    try:
+        return importlib.import_module(place), name
+    except ModuleNotFoundError as error:
+        if not f"{place}.".startswith(f"{error.name}."):  # one of the module's own imports failed
+            raise
+        raise SettingError(key, f"{key}: there is no module {place!r}. Install it, or write file.py:{name}.") from None
+
+
+def make_importable(folder: Path) -> None:
+    """Let the user's files import their neighbours. Last on the path, so that they hide no installed package."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+
+
+def _references(sections: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """For each reference: its key, and the dict and name that it is stored under."""
+    env, agent = sections["env"], sections["agent"]
+    places = [("env.name", env, "name"), ("agent.algorithm", agent, "algorithm"), ("agent.network", agent, "network")]
+    if isinstance(env.get("wrappers"), list):
+        places += [(f"env.wrappers.{index}", item, "name") for index, item in enumerate(env["wrappers"])]
+    for key, holder, name in places:
+        if isinstance(holder, dict) and isinstance(holder.get(name), str) and ":" in holder[name]:
+            yield key, holder, name
+
+
+def _anchored(reference: str, folder: Path) -> str:
+    place, _, name = reference.rpartition(":")
+    is_file = place.endswith(".py")
+    as_path = place.replace(".", "/")
+    forms = [Path(place).expanduser()] if is_file else [Path(f"{as_path}.py"), Path(as_path, "__init__.py")]
+    candidates = [base / form for base in (folder, Path.cwd()) for form in forms]
+    found = next((path for path in candidates if path.is_file()), candidates[0] if is_file else None)
+    return f"{found.resolve()}:{name}" if found else reference
+
+
+def _module_of(path: Path) -> ModuleType | None:
+    for module in list(sys.modules.values()):
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and file.endswith(path.name) and Path(file).resolve() == path:
+            return module  # perhaps as `__main__`, or in a namespace package
+    return None
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Import it by its ordinary name if that is free, so that it is the module that its neighbours import."""
+    top = path.parent if path.name == "__init__.py" else path
+    while (top.parent / "__init__.py").is_file():
+        top = top.parent
+    make_importable(top.parent)
+    parts = [part for part in path.relative_to(top.parent).with_suffix("").parts if part != "__init__"]
+    if all(map(str.isidentifier, parts)) and _home_of(parts[0]) in (top, top / "__init__.py"):
+        return importlib.import_module(".".join(parts))
+    name = f"_user_code_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _home_of(top_level_name: str) -> Path | None:
+    try:
+        spec = importlib.util.find_spec(top_level_name)
+    except ValueError:  # a loaded module without a spec
+        return None
+    return Path(spec.origin).resolve() if spec and spec.origin else None

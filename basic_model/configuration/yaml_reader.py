@@ -1,0 +1,181 @@
+"""Reading YAML as people write it: forgiving about form, strict about meaning, and bounded."""
+
+import codecs
+import re
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from basic_model.support.errors import InputError
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 50_000  # with every alias counted at its full size
+
+_TAG = "tag:yaml.org,2002:"
+# PyYAML follows YAML 1.1, where 3e-4 is text, 010 is 8 and 1:30 is 90.
+_INTEGER = re.compile(r"[-+]?(?:0x[0-9a-fA-F][0-9a-fA-F_]*|0o[0-7][0-7_]*|0b[01][01_]*|[0-9]+(?:_[0-9]+)*)$")
+FLOAT = re.compile(
+    r"[-+]?(?:[0-9]+(?:_[0-9]+)*\.?[0-9_]*|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?$|[-+]?\.(?:inf|Inf|INF)$|\.(?:nan|NaN|NAN)$"
+)
+NUMBER_WITH_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?$")
+_COMMA_ADVICE = "write a decimal point (0.99), no thousands separator (100000), or brackets for a list ([64, 64])"
+_BYTE_ORDER_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+_PASTED_SPACES = re.compile("[\u00a0\u2007\u202f\u200b\ufeff\u3000]")
+
+
+def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+
+
+class _Loader(yaml.SafeLoader):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._depth = 0
+        self._extents: dict[int, tuple[int, int]] = {}  # node id -> values and levels, aliases expanded
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag = super().resolve(kind, value, implicit)
+        if kind is not yaml.ScalarNode or not implicit[0]:
+            return tag
+        if _INTEGER.match(value):
+            return _TAG + "int"
+        if FLOAT.match(value):
+            return _TAG + "float"
+        return _TAG + "str" if tag.removeprefix(_TAG) in ("int", "float", "timestamp", "value") else tag
+
+    def fetch_flow_collection_start(self, token_class: Any) -> None:
+        # The scanner runs ahead of the composer, and its time grows with the square of the nesting.
+        if self.flow_level >= MAX_DEPTH:
+            raise _fault(f"nested more than {MAX_DEPTH} levels deep; flatten it", self.get_mark())
+        super().fetch_flow_collection_start(token_class)
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        mark, is_alias = self.peek_event().start_mark, self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        self._check_extent(len(self._extents), self._depth, mark)
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        if is_alias:
+            if id(node) not in self._extents:
+                raise _fault("an alias stands inside its own anchor; move it out", mark)
+            return node
+        children = []
+        if isinstance(node, yaml.ScalarNode):
+            _check_scalar(node)
+        elif isinstance(node, yaml.MappingNode):
+            _check_keys(node)
+            children = [self._extents[id(part)] for pair in node.value for part in pair]
+        else:
+            children = [self._extents[id(item)] for item in node.value]
+        extent = 1 + sum(values for values, _ in children), 1 + max((levels for _, levels in children), default=0)
+        self._check_extent(*extent, mark)
+        self._extents[id(node)] = extent
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag.removeprefix(_TAG) not in ("null", "bool", "int", "float", "str", "seq", "map"):
+            tag = node.tag.replace(_TAG, "!!")
+            raise _fault(f"the tag {tag} isn't allowed; write plain numbers, text, lists and mappings", node.start_mark)
+        try:
+            if node.tag == _TAG + "int":
+                digits = node.value.replace("_", "")
+                return int(digits, 10 if digits.lstrip("+-").isdigit() else 0)
+            return super().construct_object(node, deep)
+        except (ValueError, KeyError, IndexError, AttributeError):
+            raise _fault(f"{node.value!r:.40} isn't a valid {node.tag.removeprefix(_TAG)}", node.start_mark) from None
+
+    @staticmethod
+    def _check_extent(values: int, levels: int, mark: Any) -> None:
+        if levels > MAX_DEPTH:
+            raise _fault(f"nested more than {MAX_DEPTH} levels deep; flatten it", mark)
+        if values > MAX_VALUES:
+            raise _fault(f"more than {MAX_VALUES:,} values, aliases expanded; keep data in a file of its own", mark)
+
+
+def _check_scalar(node: yaml.ScalarNode) -> None:
+    if node.style is not None:
+        return
+    if NUMBER_WITH_COMMA.match(node.value):
+        raise _fault(f"{node.value} has a comma; {_COMMA_ADVICE}, or quote it if it is text", node.start_mark)
+    if pasted := _PASTED_SPACES.search(node.value):
+        problem = f"{node.value!r:.60} holds an invisible character (U+{ord(pasted[0]):04X}); type a plain space"
+        raise _fault(problem, node.start_mark)
+
+
+def _check_keys(node: yaml.MappingNode) -> None:
+    lines: dict[Hashable, int] = {}
+    for key, value in node.value:
+        if not isinstance(key, yaml.ScalarNode) or key.tag == _TAG + "merge":
+            continue
+        if node.flow_style and value.value == "" and value.style is None and FLOAT.match(key.value):
+            raise _fault(f"a comma splits the number before {key.value}; {_COMMA_ADVICE}", key.start_mark)
+        if (key.tag, key.value) in lines:
+            problem = f"the key {key.value!r} is already on line {lines[key.tag, key.value]}; keep one of the two"
+            raise _fault(problem, key.start_mark)
+        lines[key.tag, key.value] = key.start_mark.line + 1
+
+
+def parse_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
+    """The data in `text`, and the line of each dotted key. Errors start with `source` and a line."""
+    try:
+        loader = _Loader(text)
+        node = loader.get_single_node()
+        return (None, {}) if node is None else (loader.construct_document(node), dict(_key_lines(node, "")))
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(f"{source}, line {line}: a control character; is this a YAML file?") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        if "'\\t'" in cause:
+            cause = "a tab; YAML takes only spaces for indenting and separating"
+        elif "'`'" in cause:
+            cause = "a backtick; if this was pasted from a page, remove the ``` lines around it"
+        elif "mapping values are not allowed" in cause:
+            cause += "; check the indentation, and that each colon on this line and the last has a space after it"
+        elif error.context_mark and error.context_mark.line != line:
+            cause += f" (it starts on line {error.context_mark.line + 1})"
+        raise InputError(f"{source}, line {line + 1}: {cause}.") from None
+
+
+def read_mapping(path: Path) -> tuple[dict[Any, Any], dict[str, int]]:
+    """The mapping in a YAML file, and the line of each dotted key."""
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_BYTES // 1024} KiB; keep data in a file of its own.")
+    data, lines = parse_yaml(_decode(content, path), str(path))
+    if data is None:
+        raise InputError(f"{path}, line 1: the file is empty; it should hold `key: value` lines.")
+    if not isinstance(data, dict):
+        found = "a list" if isinstance(data, list) else "a single value"
+        raise InputError(f"{path}, line 1: the top level is {found}; it should be `key: value` lines.")
+    return data, lines
+
+
+def _decode(content: bytes, path: Path) -> str:
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and 0 in content[:2]:
+        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this isn't UTF-8 or UTF-16 text; save the file as UTF-8.") from None
+    # PyYAML refuses a tab even at the end of a line, where it can't be seen and means nothing.
+    return re.sub(r"(?<![ \t])[ \t]+$", "", re.sub(r"\r\n?", "\n", text), flags=re.MULTILINE)
+
+
+def _key_lines(node: yaml.Node, prefix: str) -> Iterator[tuple[str, int]]:
+    if isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            yield f"{prefix}{key.value}", key.start_mark.line + 1
+            yield from _key_lines(value, f"{prefix}{key.value}.")

@@ -1,0 +1,1 @@
+"""What is stepped, behind one batched interface."""

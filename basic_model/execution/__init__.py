@@ -1,0 +1,1 @@
+"""`function` and `repeat`: the plan, the direct call, and the XLA loop with its rewrites."""

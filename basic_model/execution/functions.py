@@ -1,0 +1,195 @@
+"""Graph computations as fast Python callables."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution.call_plan import CallPlan
+from basic_model.graph.private_api import is_closed
+from basic_model.graph.sessions import given_or_default
+from basic_model.graph.variables import is_variable
+from basic_model.support.errors import InputError, suggest
+
+
+def function(
+    inputs: Iterable[Any],
+    outputs: Any,
+    updates: Iterable[Any] | None = None,
+    givens: Mapping[tf.Tensor, Any] | None = None,
+) -> "Function":
+    """Like `Model.function`, but run on the default session, or on the `sess=` given in the call."""
+    return Function(inputs, outputs, updates, givens)
+
+
+class Function:
+    """Computes `outputs`, a tensor or any nest of them, from `inputs`, and then runs `updates` in list order.
+
+    An output that doesn't depend on the updates sees the state before them. A tensor has one value in a call,
+    computed when it is first needed. `givens` are values for placeholders that the call leaves out.
+    An input is a tensor, or any object with `make_feed_dict(value)`.
+    """
+
+    def __init__(
+        self,
+        inputs: Iterable[Any],
+        outputs: Any,
+        updates: Iterable[Any] | None = None,
+        givens: Mapping[tf.Tensor, Any] | None = None,
+        session: tf.Session | None = None,
+        must_resume_exactly: bool = False,
+    ) -> None:
+        self._inputs = [inputs] if isinstance(inputs, tf.Tensor) else list(inputs)
+        for item in self._inputs:
+            if not isinstance(item, tf.Tensor) and not hasattr(item, "make_feed_dict"):
+                raise InputError(f"An input must be a placeholder or have make_feed_dict(value), but got {item!r}.")
+        self._takes_only_tensors = all(isinstance(item, tf.Tensor) for item in self._inputs)
+        leaves = tf.nest.flatten(outputs)
+        self._outputs = [_as_tensor(leaf) for leaf in leaves if _has_value(leaf)]
+        updates = list(updates) if isinstance(updates, Iterable) and not tf.is_tensor(updates) else [updates]
+        run_only = [*(leaf for leaf in leaves if not _has_value(leaf)), *tf.nest.flatten(updates)]
+        self._updates = [_as_operation(item) for item in run_only if item is not None]
+        self._pack = _packer(outputs)
+        self._givens = dict(givens or {})
+        self._session = session
+        self._must_resume_exactly = must_resume_exactly
+        self._plans: dict[tuple[int, ...], tuple[CallPlan, list[Any]]] = {}
+        self._usual_plan: tuple[CallPlan, list[Any]] | None = None
+        self._warned: set[str] = set()
+        self._first_use = threading.Lock()
+
+    def __call__(
+        self, *args: Any, sess: tf.Session | None = None, options: Any = None, run_metadata: Any = None, **named: Any
+    ) -> Any:
+        """Run once. Inputs go by position or by placeholder name; the result has the structure of `outputs`."""
+        plan, values = self._bind(args, named)
+        return self._pack(plan.call(self._open_session(sess), values, options, run_metadata))
+
+    def repeat(
+        self, *args: Any, sess: tf.Session | None = None, options: Any = None, run_metadata: Any = None, **named: Any
+    ) -> Any:
+        """The same as one call for each slice of the inputs, with the outputs stacked, but in one compiled loop.
+
+        Each new shape of the inputs is compiled once. A graph that XLA can't compile runs call by call, and says so.
+        """
+        plan, values = self._bind(args, named)
+        results = plan.repeat(self._open_session(sess), values, options, run_metadata)
+        if plan.unfused_reason:
+            self._warn_once("unfused", f"repeat runs call by call, which is slower: {plan.unfused_reason}.")
+        else:
+            self._warn_of_unsaved_random(plan)
+        return self._pack(results)
+
+    def _open_session(self, given: tf.Session | None) -> tf.Session:
+        session = given or self._session or given_or_default(None)
+        if is_closed(session):
+            raise RuntimeError("The function's session is closed.")
+        return session
+
+    def _bind(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[CallPlan, Sequence[Any]]:
+        """The plan for the inputs that were given, and the values to feed it."""
+        is_usual = not named and len(args) == len(self._inputs)
+        if is_usual and self._usual_plan:
+            plan, given_values = self._usual_plan
+            return plan, [*args, *given_values] if given_values else args
+        fed, values = self._feeds(args, named)
+        key = tuple(map(id, fed))  # hashing a tensor, or asking its name, is slow
+        if key not in self._plans:
+            with self._first_use:
+                self._plans[key] = self._plans.get(key) or self._plan(fed)
+        if is_usual and self._takes_only_tensors:
+            self._usual_plan = self._plans[key]
+        plan, given_values = self._plans[key]
+        return plan, values + given_values
+
+    def _plan(self, fed: list[tf.Tensor]) -> tuple[CallPlan, list[Any]]:
+        """With the values of the `givens` that it needs."""
+        names = [tensor.name for tensor in fed]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"{repeated[0]!r} is among the inputs twice. List it once.")
+        givens = {tensor: value for tensor, value in self._givens.items() if tensor.name not in names}
+        plan = CallPlan([*fed, *givens], self._outputs, self._updates, len(fed))
+        if self._must_resume_exactly:
+            self._warn_of_unsaved_random(plan)
+        return plan, list(givens.values())
+
+    def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[tf.Tensor], list[Any]]:
+        if len(args) > len(self._inputs):
+            raise TypeError(f"The function takes {len(self._inputs)} inputs, but got {len(args)}.")
+        given = dict(enumerate(args))
+        for name, value in named.items():
+            position = self._position_of(name)
+            if position in given:
+                raise TypeError(f"The input {name!r} was given twice.")
+            given[position] = value
+        fed, values = [], []
+        for position, value in sorted(given.items()):
+            item = self._inputs[position]
+            if isinstance(item, tf.Tensor):
+                fed.append(item)
+                values.append(value)
+            else:
+                parts = item.make_feed_dict(value)
+                fed += parts
+                values += parts.values()
+        return fed, values
+
+    def _position_of(self, name: str) -> int:
+        paths = [str(getattr(item, "name", "")).split(":")[0] for item in self._inputs]
+        short_names = [path.rsplit("/", 1)[-1] for path in paths]
+        matches = [index for index, path in enumerate(paths) if name in (path, short_names[index])]
+        if len(matches) > 1:
+            raise TypeError(f"Several inputs are named {name!r}. Pass them by position.")
+        if not matches:
+            raise TypeError(f"The function has no input {name!r}. {suggest(name, short_names)}")
+        return matches[0]
+
+    def _warn_of_unsaved_random(self, plan: CallPlan) -> None:
+        if plan.unsaved_random_op:
+            self._warn_once(
+                "random",
+                f"{plan.unsaved_random_op!r} is a tf.random op, so this run can't be repeated exactly: checkpoints "
+                "can't hold its state and XLA ignores its seed. Draw from the module's `random` instead.",
+            )
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def _has_value(leaf: Any) -> bool:
+    return leaf is not None and not isinstance(leaf, tf.Operation)
+
+
+def _as_tensor(output: Any) -> tf.Tensor:
+    if not hasattr(output, "graph"):
+        raise InputError(f"An output must be a tensor, variable or op, but got {output!r}.")
+    with output.graph.as_default(), tf.name_scope(f"{output.op.name}/"):  # a variable is read beside itself
+        return tf.convert_to_tensor(output)
+
+
+def _as_operation(update: Any) -> tf.Operation:
+    if not isinstance(update, tf.Operation | tf.Tensor) and not is_variable(update):
+        raise InputError(f"An update must be an op or a tensor, such as `variable.assign(x)`, but got {update!r}.")
+    return update if isinstance(update, tf.Operation) else update.op
+
+
+def _packer(outputs: Any) -> Callable[[list[Any]], Any]:
+    """A function that puts values into the structure of `outputs`. `tf.nest` alone takes as long as a small call."""
+    has_value = [_has_value(leaf) for leaf in tf.nest.flatten(outputs)]
+    if all(has_value) and not tf.nest.is_nested(outputs):
+        return lambda values: values[0]
+    if all(has_value) and type(outputs) in (list, tuple) and not any(map(tf.nest.is_nested, outputs)):
+        return type(outputs)
+    if all(has_value) and type(outputs) is dict and not any(map(tf.nest.is_nested, outputs.values())):
+        positions = {key: sorted(outputs).index(key) for key in outputs}
+        return lambda values: {key: values[position] for key, position in positions.items()}
+
+    def pack(values: list[Any]) -> Any:
+        remaining = iter(values)
+        return tf.nest.pack_sequence_as(outputs, [next(remaining) if present else None for present in has_value])
+
+    return pack

@@ -1,0 +1,23 @@
+"""`set_global_seed`, and the seeds that it gives to later graphs. It loads TensorFlow only when called."""
+
+import random
+
+import numpy as np
+
+_graph_seeds: random.Random | None = None
+
+
+def set_global_seed(seed: int = 42) -> None:
+    """Seed Python, NumPy, TensorFlow, and every later Model that has no `seed` of its own."""
+    import tensorflow.compat.v1 as tf
+
+    global _graph_seeds
+    _graph_seeds = random.Random(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    tf.set_random_seed(seed)
+
+
+def next_graph_seed() -> int | None:
+    """A seed for one more graph if `set_global_seed` was called, else None."""
+    return None if _graph_seeds is None else _graph_seeds.getrandbits(31)

@@ -1,0 +1,162 @@
+"""Normalisation layers, with the variable names and arithmetic of TensorFlow 1.15."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph.scopes import outer_graph, wrap_layer
+from basic_model.support.errors import InputError, suggest
+
+Norm = Callable[..., tf.Tensor]
+Activation = Callable[[tf.Tensor], tf.Tensor]
+
+_LAYER_NORM_VARIABLES = ("basic_model", "layer_norms")  # a tuple key stays out of exported graphs
+_BATCH_MOMENTUM = 0.99
+
+
+def get_norm(name: str | None) -> Norm | None:
+    """The norm called `layer`, `instance` or `batch`; None for None or 'None'."""
+    norms: dict[str, Norm | None] = {
+        "layer": unique_layer_norm,
+        "instance": unique_instance_norm,
+        "batch": batch_norm,
+        "none": None,
+    }
+    if str(name).lower() not in norms:
+        raise InputError(f"Unknown norm {name!r}. {suggest(name, norms)}")
+    return norms[str(name).lower()]
+
+
+def norm_activation(
+    x: tf.Tensor,
+    norm: Norm | None = None,
+    activation: Activation | None = None,
+    training: bool | tf.Tensor = False,
+    name: str | None = None,
+) -> tf.Tensor:
+    """`activation(norm(x))`, leaving out what is None. A norm that takes `training` is given it."""
+
+    def layer() -> tf.Tensor:
+        y = x
+        if norm is not None:
+            y = norm(y, training=training) if "training" in inspect.signature(norm).parameters else norm(y)
+        return y if activation is None else activation(y)
+
+    return wrap_layer(name, layer)
+
+
+def unique_layer_norm(x: tf.Tensor, name: str | None = None, first_axis: int = 1) -> tf.Tensor:
+    """Normalise each sample over all its axes, with a gain and a bias for each entry of the last."""
+    with tf.variable_scope(name, "LayerNorm"):
+        beta, gamma = _bias(x, x.shape[-1:]), _gain(x, x.shape[-1:])
+        return _normalize_samples(x, beta, gamma, 1e-12, first_axis)
+
+
+def layer_norm(x: tf.Tensor, name: str = "LayerNorm", epsilon: float = 1e-5) -> tf.Tensor:
+    """Normalise each sample over all its axes, with a gain and a bias of the shape of one sample."""
+    with tf.variable_scope(name):
+        gamma, beta = _gain(x, x.shape[1:]), _bias(x, x.shape[1:])
+        return _normalize_samples(x, beta, gamma, epsilon)
+
+
+def is_layer_norm_variable(variable: tf.Variable) -> bool:
+    ours = variable.graph.get_collection_ref(_LAYER_NORM_VARIABLES)
+    return "LayerNorm" in variable.name or any(variable is other for other in ours)
+
+
+def unique_instance_norm(x: tf.Tensor, name: str | None = None) -> tf.Tensor:
+    """Normalise each channel of each sample over the spatial axes."""
+    with tf.variable_scope(name, "InstanceNorm"):
+        beta, gamma = _bias(x, x.shape[-1:]), _gain(x, x.shape[-1:])
+        return normalize_over(x, range(1, x.shape.rank - 1), beta, gamma, 1e-6)
+
+
+def instance_norm(x: tf.Tensor, name: str = "InstanceNorm", epsilon: float = 1e-5) -> tf.Tensor:
+    """Like `get_norm('instance')`, in exactly the scope `name`."""
+    with tf.variable_scope(name):
+        gamma, beta = _gain(x, x.shape[-1:]), _bias(x, x.shape[-1:])
+        return normalize_over(x, range(1, x.shape.rank - 1), beta, gamma, epsilon)
+
+
+def batch_norm(x: tf.Tensor, training: bool | tf.Tensor = False, name: str | None = None) -> tf.Tensor:
+    """Normalise each channel by the batch's moments in training, else by their moving averages.
+
+    The averages' updates go to `UPDATE_OPS`.
+    """
+    with tf.variable_scope(name, "batch_normalization"):
+        shape, dtype = x.shape[-1:], x.dtype
+        gamma, beta = _gain(x, shape), _bias(x, shape)
+        moving_mean = tf.get_variable("moving_mean", shape, dtype, tf.zeros_initializer(), trainable=False)
+        moving_variance = tf.get_variable("moving_variance", shape, dtype, tf.ones_initializer(), trainable=False)
+        # On rank 4, 1.15 ran its fused kernel, which gives the unbiased estimate.
+        averages, unbiased = [moving_mean, moving_variance], x.shape.rank == 4
+        y, updates = normalize_batch(x, beta, gamma, averages, training, _BATCH_MOMENTUM, 1e-3, unbiased)
+        for update in updates:
+            tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update)
+        return y
+
+
+def normalize_batch(
+    x: tf.Tensor,
+    beta: tf.Variable | None,
+    gamma: tf.Variable | None,
+    averages: Sequence[tf.Variable],
+    training: bool | tf.Tensor,
+    momentum: float,
+    epsilon: float,
+    unbiased: bool,
+) -> tuple[tf.Tensor, list[tf.Operation]]:
+    """The normalised `x`, and the updates of `averages`, which are its moving mean and variance."""
+    moments, updates = [average.read_value() for average in averages], []
+    if tf.is_tensor(training) or training:
+        training = tf.cast(training, tf.bool)
+        mean, variance = tf.nn.moments(x, list(range(x.shape.rank - 1)))
+        samples = tf.cast(tf.reduce_prod(tf.shape(x)[:-1]), x.dtype)
+        estimates = mean, variance * (samples / tf.maximum(samples - 1, 1)) if unbiased else variance
+        for average, old, new in zip(averages, moments, estimates, strict=True):
+            change = tf.where_v2(training, (old - new) * (1 - momentum), 0)
+            updates.append(average.assign_sub(change, read_value=False))
+        moments = [tf.where_v2(training, new, old) for new, old in zip([mean, variance], moments, strict=True)]
+    return tf.nn.batch_normalization(x, *moments, beta, gamma, epsilon), updates
+
+
+def spectral_norm(w: tf.Tensor, iteration: int = 1) -> tf.Tensor:
+    """`w` over its largest singular value, found by power iteration from `u`, which every evaluation stores."""
+    if iteration < 1:
+        raise InputError(f"iteration must be at least 1, not {iteration}.")
+    w = tf.convert_to_tensor(w)
+    matrix = tf.reshape(w, [-1, w.shape[-1]])
+    stored = tf.get_variable("u", [1, w.shape[-1]], w.dtype, tf.truncated_normal_initializer(), trainable=False)
+    u = stored.read_value()
+    for _ in range(iteration):
+        v = tf.nn.l2_normalize(tf.matmul(u, matrix, transpose_b=True))
+        u = tf.nn.l2_normalize(tf.matmul(v, matrix))
+    singular_value = tf.squeeze(tf.matmul(tf.matmul(v, matrix), u, transpose_b=True))
+    with tf.control_dependencies([stored.assign(u, read_value=False)]):
+        return w / singular_value
+
+
+def _gain(x: tf.Tensor, shape: Any) -> tf.Variable:
+    return tf.get_variable("gamma", shape, x.dtype, tf.ones_initializer())
+
+
+def _bias(x: tf.Tensor, shape: Any) -> tf.Variable:
+    return tf.get_variable("beta", shape, x.dtype, tf.zeros_initializer())
+
+
+def mark_as_layer_norm(*variables: tf.Variable) -> None:
+    outer_graph().get_collection_ref(_LAYER_NORM_VARIABLES).extend(variables)
+
+
+def _normalize_samples(
+    x: tf.Tensor, beta: tf.Variable, gamma: tf.Variable, epsilon: float, first_axis: int = 1
+) -> tf.Tensor:
+    mark_as_layer_norm(beta, gamma)
+    return normalize_over(x, range(first_axis, x.shape.rank), beta, gamma, epsilon)
+
+
+def normalize_over(x: tf.Tensor, axes: Sequence[int], beta: Any, gamma: Any, epsilon: float) -> tf.Tensor:
+    mean, variance = tf.nn.moments(x, list(axes), keepdims=True)
+    return (x - mean) * tf.rsqrt(variance + epsilon) * gamma + beta

@@ -1,0 +1,158 @@
+"""Records who made which variables, summaries and penalties, so that nothing is found by its name."""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph.private_api import is_closed
+from basic_model.graph.scopes import outer_graph
+from basic_model.graph.variables import is_variable
+
+VARIABLES = tf.GraphKeys.GLOBAL_VARIABLES
+TRAINABLE = tf.GraphKeys.TRAINABLE_VARIABLES
+SUMMARIES = tf.GraphKeys.SUMMARIES
+PENALTIES = tf.GraphKeys.REGULARIZATION_LOSSES
+STATE = ("basic_model", "state")  # variables that the framework adds, which 1.15 checkpoints lack
+_INITIALIZED = (VARIABLES, tf.GraphKeys.LOCAL_VARIABLES, STATE)
+_RECORDED = (*_INITIALIZED, TRAINABLE, SUMMARIES, PENALTIES)
+_LEDGER = ("basic_model", "ledger")
+
+
+@dataclass
+class _Ledger:
+    """What one graph knows about its owners. It lives in the graph, so that the two are freed together."""
+
+    recording: list["Owner"] = field(default_factory=list)
+    hosts: list["Owner"] = field(default_factory=list)
+    made_with: dict[str, dict[Hashable, list[Any]]] = field(default_factory=dict)  # by variable name
+
+
+def _ledger() -> _Ledger:
+    slot = outer_graph().get_collection_ref(_LEDGER)
+    if not slot:
+        slot.append(_Ledger())
+    return slot[0]
+
+
+@contextmanager
+def _additions() -> Iterator[dict[Hashable, list[Any]]]:
+    """Yields a dict that, after the block, holds what the block added to the graph's collections."""
+    graph = outer_graph()
+    sizes = {key: len(graph.get_collection_ref(key)) for key in _RECORDED}
+    added: dict[Hashable, list[Any]] = {}
+    yield added
+    added.update({key: graph.get_collection_ref(key)[size:] for key, size in sizes.items()})
+
+
+class Owner:
+    """Owns what is made while it records. So do the owners that were recording when it was made."""
+
+    def __init__(self) -> None:
+        self._items: dict[Hashable, dict[int, Any]] = defaultdict(dict)
+        self._ancestors = list(dict.fromkeys(old for owner in _ledger().recording for old in owner._lineage()))
+        self._session: Callable[[], tf.Session | None] = lambda: None
+        self._initialized: set[int] = set()
+        self._is_built = False
+
+    def owned(self, key: Hashable) -> list[Any]:
+        return list(self._items[key].values())
+
+    def add(self, key: Hashable, items: Iterable[Any]) -> None:
+        by_identity = {id(item): item for item in items}
+        for owner in self._lineage():
+            owner._items[key].update(by_identity)
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        ledger = _ledger()
+        ledger.recording.append(self)
+        try:
+            with _additions() as added:
+                yield
+        finally:
+            ledger.recording.pop()
+        for key, items in added.items():
+            self.add(key, items)
+        if not ledger.recording:
+            for host in ledger.hosts:
+                host._initialize_new()
+
+    def become_host(self, session: tf.Session) -> None:
+        """Take charge of initialising and saving the state that is made in this graph from now on."""
+        self._session = weakref.ref(session)
+        _ledger().hosts.append(self)
+
+    def initialize(self) -> None:
+        """Initialise a host's variables now, and later ones as they are made."""
+        self._is_built = True
+        self._initialize_new()
+
+    def _initialize_new(self) -> None:
+        session = self._session()
+        new = {id(item): item for key in _INITIALIZED for item in self.owned(key) if id(item) not in self._initialized}
+        if new and self._is_built and session is not None and not is_closed(session):
+            session.run([variable.initializer for variable in new.values()])
+            self._initialized.update(new)
+
+    def _lineage(self) -> list["Owner"]:
+        return [self, *self._ancestors]
+
+
+def recording_getter(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
+    """A custom getter that gives a reused variable, with its penalty, to the owners that are recording."""
+    ledger = _ledger()
+    with _additions() as added:
+        variable = getter(name, *args, **kwargs)
+    if is_variable(variable) and not any(added.values()):  # made earlier, perhaps by no owner
+        added = {VARIABLES: [variable], TRAINABLE: [variable] if variable.trainable else []}
+    for key, items in ledger.made_with.setdefault(name, added).items():
+        for owner in ledger.recording:
+            owner.add(key, items)
+    return variable
+
+
+def has_host() -> bool:
+    """Whether a Model looks after the graph that is being built."""
+    return bool(_ledger().hosts)
+
+
+def host_session() -> tf.Session | None:
+    host = _host()
+    return host._session() if host else None
+
+
+def own(key: Hashable, items: Sequence[Any]) -> None:
+    """Give `items` to the owners that are recording."""
+    for owner in _ledger().recording:
+        owner.add(key, items)
+
+
+def _host() -> Owner | None:
+    ledger = _ledger()
+    builders = [old for owner in ledger.recording for old in owner._lineage()]
+    return next((owner for owner in builders if owner in ledger.hosts), ledger.hosts[-1] if ledger.hosts else None)
+
+
+def state_variable(name: str, value: np.ndarray) -> tf.Variable:
+    """A variable of the framework's own, named `name` in the current variable scope.
+
+    A Model initialises and saves it. In a graph without one it is also a global variable, for the user's
+    initializer and Saver.
+    """
+    if tf.executing_eagerly():
+        return tf.Variable(value, name=name, trainable=False)
+    host, scope = _host(), tf.get_variable_scope().name
+    with tf.init_scope(), tf.name_scope(f"{scope}/" if scope else ""):
+        collections = [STATE] if host else [STATE, VARIABLES]
+        variable = tf.Variable(value, name=name, trainable=False, collections=collections, use_resource=True)
+        if host:
+            host.add(STATE, [variable])
+            if not _ledger().recording:
+                host._initialize_new()
+    return variable

@@ -1,0 +1,116 @@
+"""Random draws that are seeded, saved with the run, and the same with and without XLA.
+
+`tf.random.*` is none of these under XLA. Here each draw site keeps its own Philox counter in a variable, and
+everything is derived from Philox's raw bits, which both executors agree on.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph.ownership import state_variable
+from basic_model.graph.scopes import outer_graph
+from basic_model.graph.variables import assign_values
+
+_SITES = ("basic_model", "random_sites")
+_PHILOX = 1
+_KEY = np.array([0x243F6A8885A308D3], np.uint64)  # any constant serves: sites differ by their counters
+_FRACTION_BITS = 23
+
+
+class RandomStream:
+    """Each method adds one draw site to the graph, which gives new values on every evaluation."""
+
+    def __init__(self, building: Callable[[], AbstractContextManager[Any]] = nullcontext) -> None:
+        self._building = building
+
+    def uniform(self, shape: Any, minval: Any = 0, maxval: Any = 1, dtype: Any = tf.float32) -> tf.Tensor:
+        """Values in [minval, maxval), of a float or an integer type."""
+        with self._building(), tf.name_scope("uniform"):
+            if tf.as_dtype(dtype).is_integer:
+                low = tf.cast(minval, tf.int64)
+                return tf.cast(low + _bits("uniform", shape, tf.int64) % (tf.cast(maxval, tf.int64) - low), dtype)
+            return _moved(tf.cast(_fractions("uniform", shape), dtype), minval, maxval - minval)
+
+    def normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
+        with self._building(), tf.name_scope("normal"):
+            return _moved(tf.cast(_normals("normal", shape, 1.0), dtype), mean, stddev)
+
+    def truncated_normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
+        """Normal values within two `stddev` of the mean."""
+        with self._building(), tf.name_scope("truncated_normal"):
+            return _moved(tf.cast(_normals("truncated_normal", shape, math.erf(math.sqrt(2))), dtype), mean, stddev)
+
+    def categorical(self, logits: Any, num_samples: int | None = None, dtype: Any = tf.int32) -> tf.Tensor:
+        """Class numbers for logits of shape [..., classes]: of shape [...], or [..., num_samples]."""
+        with self._building(), tf.name_scope("categorical"):
+            logits = tf.cast(logits, tf.float32)
+            if num_samples is not None:
+                logits = logits[..., None, :] + tf.zeros([num_samples, 1])
+            minus_gumbel = tf.log(-tf.log(_fractions("categorical", tf.shape(logits))))
+            minus_gumbel.set_shape(logits.shape)
+            return tf.argmax(logits - minus_gumbel, -1, output_type=dtype)
+
+    def permutation(self, size: Any) -> tf.Tensor:
+        """The numbers 0 to size - 1 in random order."""
+        with self._building(), tf.name_scope("permutation"):
+            return tf.math.top_k(_bits("permutation", [size], tf.int32), size).indices
+
+
+def reseed(session: tf.Session, variables: Sequence[tf.Variable], seed: int) -> None:
+    """Start those of `variables` that are draw sites again, from `seed`."""
+    counters = first_counters(variables, seed)
+    assign_values(session, [(site, counters[site.name]) for site in variables if site.name in counters])
+
+
+def first_counters(variables: Sequence[tf.Variable], seed: int) -> dict[str, np.ndarray]:
+    """The values with which the draw sites among `variables` start from `seed`, by name."""
+    sites = {id(site) for site in variables[0].graph.get_collection(_SITES)} if variables else set()
+    return {site.name: _first_counter(seed, site.op.name) for site in variables if id(site) in sites}
+
+
+def _first_counter(seed: int | None, site: str) -> np.ndarray:
+    name = int.from_bytes(hashlib.sha256(site.encode()).digest()[:16], "little")
+    words = np.random.SeedSequence(None if seed is None else seed % 2**64, spawn_key=[name]).generate_state(
+        2, np.uint64
+    )
+    return (words >> np.uint64(2)).astype(np.int64)  # with room to count up in both words
+
+
+def _bits(kind: str, shape: Any, dtype: tf.DType) -> tf.Tensor:
+    if tf.executing_eagerly():
+        counter = tf.bitcast(tf.random.uniform([2], maxval=2**62, dtype=tf.int64), tf.uint64)
+    else:
+        graph = outer_graph()
+        position = f"{tf.get_variable_scope().name}/{len(graph.get_collection_ref(_SITES))}"
+        site = state_variable(f"random/{kind}", _first_counter(graph.seed, position))
+        graph.get_collection_ref(_SITES).append(site)
+        # Philox counts through one draw in the low word; we count the draws in the high one.
+        words = site.value()
+        with tf.control_dependencies([site.assign(words + np.array([0, 1], np.int64), read_value=False)]):
+            counter = tf.bitcast(words, tf.uint64)
+    shape = shape.as_list() if isinstance(shape, tf.TensorShape) else shape
+    return tf.raw_ops.StatelessRandomUniformFullIntV2(
+        shape=tf.cast(shape, tf.int32), key=_KEY, counter=counter, alg=_PHILOX, dtype=dtype
+    )
+
+
+def _fractions(kind: str, shape: Any) -> tf.Tensor:
+    """Uniform float32 values strictly between 0 and 1. No step rounds, so no executor can differ."""
+    steps = tf.bitwise.bitwise_and(_bits(kind, shape, tf.int32), 2**_FRACTION_BITS - 1)
+    return (tf.cast(steps, tf.float32) + 0.5) * 2.0**-_FRACTION_BITS
+
+
+def _normals(kind: str, shape: Any, central_mass: float) -> tf.Tensor:
+    return math.sqrt(2) * tf.math.erfinv(_moved(2 * _fractions(kind, shape) - 1, 0, central_mass))
+
+
+def _moved(values: tf.Tensor, offset: Any, scale: Any) -> tf.Tensor:
+    """`offset` + `scale` × `values`, without the ops that would change nothing, as acting pays for each."""
+    values = values if isinstance(scale, int | float) and scale == 1 else scale * values
+    return values if isinstance(offset, int | float) and offset == 0 else offset + values

@@ -1,0 +1,30 @@
+"""Session settings, and a Saver that works from eager code."""
+
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.support.errors import InputError
+
+
+class GraphSaver(tf.train.Saver):
+    """A Saver that can be called from eager code, as in any program that hasn't switched TensorFlow 2 off."""
+
+    def save(self, sess: tf.Session, *args: Any, **kwargs: Any) -> str:
+        with sess.graph.as_default():
+            return super().save(sess, *args, **kwargs)
+
+    def restore(self, sess: tf.Session, save_path: str) -> None:
+        with sess.graph.as_default():
+            super().restore(sess, save_path)
+
+
+def default_session_config() -> tf.ConfigProto:
+    return tf.ConfigProto(allow_soft_placement=True, gpu_options=tf.GPUOptions(allow_growth=True))
+
+
+def given_or_default(sess: tf.Session | None) -> tf.Session:
+    session = sess or tf.get_default_session()
+    if session is None:
+        raise InputError("There is no default session. Make the call inside one, or pass sess=.")
+    return session

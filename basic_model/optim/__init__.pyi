@@ -1,0 +1,10 @@
+from . import replicas as replicas
+from .averages import WeightedMovingAverage as WeightedMovingAverage
+from .optimizer import Optimizer as Optimizer
+from .tf_averages import ExponentialMovingAverage as ExponentialMovingAverage
+from .tf_averages import MovingAverageOptimizer as MovingAverageOptimizer
+from .train_op import get_learning_rate_decay_fn as get_learning_rate_decay_fn
+from .train_op import get_optimizer_fn as get_optimizer_fn
+from .train_op import get_train_op as get_train_op
+from .train_op import halve_learning_rate_decay as halve_learning_rate_decay
+from .train_op import noam_learning_rate_decay as noam_learning_rate_decay

@@ -1,0 +1,56 @@
+"""The random streams of a run, all derived from its one seed and none shared with another seed's."""
+
+import enum
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from basic_model.support.stateful import Stateful
+
+
+class Stream(enum.IntEnum):
+    ENVIRONMENTS = 0
+    RESTARTS = 1
+    EVALUATION = 2
+    AGENT = 3
+    GLOBAL = 4
+    WORKERS = 5
+
+
+def derived_seed(seed: int, stream: Stream, index: int = 0) -> int:
+    """A 32-bit seed, which is all that some simulators take."""
+    return int(np.random.SeedSequence(seed, spawn_key=(int(stream), index)).generate_state(1)[0])
+
+
+@Stateful.infer_class_state
+class GlobalRandomState(Stateful):
+    """The state of `random` and `np.random`, which users' agents and environments often draw from."""
+
+    python: Any
+    numpy: Any
+
+    def get_state(self) -> dict[str, Any]:
+        return {"python": random.getstate(), "numpy": np.random.get_state(legacy=False)}
+
+    def set_state(self, state: Any) -> None:
+        random.setstate(state["python"])
+        np.random.set_state(state["numpy"])
+
+
+def seed_globally(seed: int) -> None:
+    random.seed(derived_seed(seed, Stream.GLOBAL))
+    np.random.seed(derived_seed(seed, Stream.GLOBAL, 1))
+
+
+@contextmanager
+def global_random_state(seed: int) -> Iterator[None]:
+    """Seed `random` and `np.random` for this block only."""
+    before = GlobalRandomState().get_state()
+    seed_globally(seed)
+    try:
+        yield
+    finally:
+        GlobalRandomState().set_state(before)

@@ -1,0 +1,201 @@
+"""Objects that can hand over their state, and take it back."""
+
+import copy as copying
+import inspect
+import numbers
+import random
+import typing
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from basic_model.support.errors import InputError
+
+Class = TypeVar("Class", bound=type)
+_SEQUENCES = (list, tuple, deque)
+
+
+class Stateful:
+    """An object whose named fields are its state.
+
+    Fields may hold numbers, text, arrays, random generators and other Stateful objects, also inside lists,
+    tuples, deques and dicts. Name them in the constructor, or annotate them under `@Stateful.infer_class_state`.
+    """
+
+    def __init__(self, stateful_fields_names: Iterable[str] = ()) -> None:
+        self._instance_state_fields = tuple(stateful_fields_names)
+
+    @staticmethod
+    def infer_class_state(class_: Class) -> Class:
+        """Class decorator: the annotated attributes, ClassVars aside, are state, as are those of its bases."""
+        if not issubclass(class_, Stateful):
+            raise TypeError(f"{class_.__name__} must be a subclass of Stateful to have its state inferred.")
+        typing.cast(Any, class_)._class_state_fields = _annotated(class_)
+        return class_
+
+    @property
+    def stateful_fields_names(self) -> tuple[str, ...]:
+        declared = [name for base in reversed(type(self).__mro__) for name in vars(base).get("_class_state_fields", ())]
+        return tuple(dict.fromkeys([*declared, *vars(self).get("_instance_state_fields", ())]))
+
+    def get_state(self) -> dict[str, Any]:
+        """A snapshot that later changes don't reach. A field that was never set counts as None."""
+        return {name: _snapshot(getattr(self, name, None)) for name in self.stateful_fields_names}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Take a snapshot back. Stateful children and generators are restored in place.
+
+        Raises an InputError, with nothing changed, if a key, an array's shape, a tuple's length or the layout of
+        a container of Stateful children differs. Lists, deques and dicts of plain data may have any size.
+        """
+        if problems := state_misfits(self, state):
+            raise InputError("The state doesn't fit, so nothing was changed:\n  " + "\n  ".join(problems))
+        for name in self.stateful_fields_names:
+            setattr(self, name, _restored(getattr(self, name, None), state[name]))
+
+    def clear_state(self) -> None:
+        """Set every value to None. Children and their containers stay, so that `set_state` can fill them again."""
+        for name in self.stateful_fields_names:
+            setattr(self, name, _cleared(getattr(self, name, None)))
+
+    def pop_state(self) -> dict[str, Any]:
+        """`get_state`, then `clear_state`."""
+        state = self.get_state()
+        self.clear_state()
+        return state
+
+
+def state_misfits(target: Stateful, state: Any) -> list[str]:
+    """Every way in which `state` doesn't fit `target`."""
+    return list(_misfits(target, state, type(target).__name__))
+
+
+def warn_of_unsaved_fields(target: Stateful) -> None:
+    """Annotated data in a class without the decorator looks saved, and would start afresh at each restart."""
+    for base in type(target).__mro__:
+        for name in _annotated(base) if issubclass(base, Stateful) else ():
+            value = getattr(target, name, None)
+            is_data = isinstance(value, (numbers.Number, np.ndarray, dict, set, list, deque, Stateful))
+            if is_data and name not in target.stateful_fields_names:
+                warnings.warn(
+                    f"{base.__name__}.{name} isn't saved with the run. Put @Stateful.infer_class_state above the "
+                    "class, or annotate it as a ClassVar if it is no state.",
+                    stacklevel=3,
+                )
+
+
+def _annotated(class_: type) -> tuple[str, ...]:
+    return tuple(name for name, kind in inspect.get_annotations(class_).items() if "ClassVar" not in str(kind))
+
+
+def _like(model: Any, items: Any) -> Any:
+    """`items` in a container of the same type as `model`."""
+    if isinstance(model, dict):
+        container = copying.copy(model)  # keeps a defaultdict's factory
+        container.clear()
+        for key, item in items:
+            container[key] = item
+        return container
+    if isinstance(model, deque):
+        return deque(items, model.maxlen)
+    return type(model)(*items) if hasattr(model, "_fields") else type(model)(items)
+
+
+def _map_children(function: Callable[[Any], Any], container: Any) -> Any:
+    if isinstance(container, dict):
+        return _like(container, [(key, function(item)) for key, item in container.items()])
+    return _like(container, [function(item) for item in container])
+
+
+def _snapshot(value: Any) -> Any:
+    if isinstance(value, Stateful):
+        return value.get_state()
+    if isinstance(value, (dict, *_SEQUENCES)):
+        return _map_children(_snapshot, value)
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
+    if isinstance(value, np.random.RandomState):
+        return value.get_state(legacy=False)
+    if isinstance(value, random.Random):
+        return value.getstate()
+    return value.copy() if isinstance(value, np.ndarray | set) else value
+
+
+def _restores_in_place(value: Any) -> bool:
+    if isinstance(value, (dict, *_SEQUENCES)):
+        return any(map(_restores_in_place, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Stateful | np.random.Generator | np.random.RandomState | random.Random)
+
+
+def _cleared(value: Any) -> Any:
+    if isinstance(value, Stateful):
+        value.clear_state()
+    elif not _restores_in_place(value):
+        return None
+    elif isinstance(value, (dict, *_SEQUENCES)):
+        return _map_children(_cleared, value)
+    return value
+
+
+def _misfits(current: Any, state: Any, path: str) -> Iterable[str]:
+    if isinstance(current, Stateful):
+        yield from _key_misfits(
+            {name: getattr(current, name, None) for name in current.stateful_fields_names}, state, path
+        )
+    elif isinstance(current, dict):
+        if _restores_in_place(current):
+            yield from _key_misfits(current, state, path)
+    elif isinstance(current, _SEQUENCES):
+        if _restores_in_place(current) or (isinstance(current, tuple) and current and state is not None):
+            if not isinstance(state, _SEQUENCES) or len(state) != len(current):
+                yield f"{path} has {len(current)} items, but its state is {state!r:.60}"
+                return
+            for index, (item, saved) in enumerate(zip(current, state, strict=True)):
+                yield from _misfits(item, saved, f"{path}[{index}]")
+    elif _restores_in_place(current):
+        try:
+            _restored(copying.deepcopy(current), state)
+        except (TypeError, ValueError, KeyError):
+            yield f"{path} is a random generator, but its state is {state!r:.60}"
+    elif (
+        isinstance(current, np.ndarray)
+        and isinstance(state, np.ndarray)
+        and current.size
+        and current.shape != state.shape
+    ):
+        yield f"{path} has shape {current.shape}, but its state has shape {state.shape}"
+
+
+def _key_misfits(current: Mapping[Any, Any], state: Any, path: str) -> Iterable[str]:
+    if not isinstance(state, Mapping):
+        yield f"{path} needs a mapping, but its state is {state!r:.60}"
+        return
+    yield from (f"{path} has no {key!r}, but its state does" for key in state if key not in current)
+    for key, item in current.items():
+        if key in state:
+            yield from _misfits(item, state[key], f"{path}.{key}")
+        else:
+            yield f"{path}.{key} is missing from the state"
+
+
+def _restored(current: Any, state: Any) -> Any:
+    """`current` holding `state` where it is restored in place, else a copy of `state` in the types of `current`."""
+    if isinstance(current, Stateful):
+        current.set_state(state)
+    elif isinstance(current, np.random.Generator):
+        current.bit_generator.state = state
+    elif isinstance(current, np.random.RandomState):
+        current.set_state(state)
+    elif isinstance(current, random.Random):
+        current.setstate(state)
+    elif isinstance(current, dict) and isinstance(state, Mapping):
+        return _like(current, [(key, _restored(current.get(key), item)) for key, item in state.items()])
+    elif isinstance(current, _SEQUENCES) and isinstance(state, _SEQUENCES):
+        models = current if len(current) == len(state) else [None] * len(state)
+        return _like(current, [_restored(model, item) for model, item in zip(models, state, strict=True)])
+    else:
+        return _snapshot(state)
+    return current

@@ -1,0 +1,1 @@
+"""A run: its config, folder and logs, the loop, collectors and evaluation."""

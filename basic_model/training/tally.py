@@ -1,0 +1,71 @@
+"""Summing up episodes and metrics into the rows of the logs."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from basic_model.envs.environments import Episode
+from basic_model.support.errors import InputError
+from basic_model.support.stateful import Stateful
+
+Row = dict[str, float]
+
+
+def mean_metrics(metrics: Any) -> dict[str, float]:
+    """What `learn` returned, as one number a name."""
+    try:
+        arrays = {str(name): np.asarray(value) for name, value in (metrics or {}).items()}
+        return {name: _mean(array) for name, array in arrays.items() if array.size}
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"learn must return a dict of numbers, or None, but returned {metrics!r:.80}.") from None
+
+
+def _mean(array: np.ndarray) -> float:
+    """Some agents come here at every step, where starting up NumPy's sum takes longer than Python's."""
+    return float(sum(array.ravel().tolist()) if array.size <= 1024 else array.sum(dtype=float)) / array.size
+
+
+def episode_means(episodes: list[Episode]) -> Row:
+    names = dict.fromkeys(name for episode in episodes for name in episode)
+    return {name: float(np.mean([episode[name] for episode in episodes if name in episode])) for name in names}
+
+
+@Stateful.infer_class_state
+class Tally(Stateful):
+    """The means of what has happened since the last row."""
+
+    sums: dict[str, tuple[float, int]]
+    episodes: int
+    seconds: float
+
+    def __init__(self) -> None:
+        self.sums, self.episodes, self.seconds = {}, 0, 0.0
+        self.start_clock(0)
+
+    def start_clock(self, step: int) -> None:
+        self._ticked_at = self._row_time = time.perf_counter()
+        self._row_step = step
+
+    def tick(self) -> None:
+        now = time.perf_counter()
+        self.seconds += now - self._ticked_at
+        self._ticked_at = now
+
+    def add(self, episodes: list[Episode], metrics: Mapping[str, float]) -> None:
+        self.episodes += len(episodes)
+        entries = [(f"episode/{name}", value) for episode in episodes for name, value in episode.items()]
+        for name, value in [*entries, *((f"train/{name}", value) for name, value in metrics.items())]:
+            total, count = self.sums.get(name, (0.0, 0))
+            self.sums[name] = total + value, count + 1
+
+    def take_row(self, step: int) -> Row:
+        self.tick()
+        row = {name: total / count for name, (total, count) in self.sums.items()}
+        row |= {"episode/count": self.episodes, "time/seconds": self.seconds}
+        if step > self._row_step:
+            row["time/steps_per_second"] = (step - self._row_step) / (self._ticked_at - self._row_time)
+        self.sums = {}
+        self.start_clock(step)
+        return row

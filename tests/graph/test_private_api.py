@@ -1,0 +1,82 @@
+"""If TensorFlow changes a private name that we use, one of these says which."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph import private_api
+
+
+@pytest.fixture(autouse=True)
+def graph():
+    with tf.Graph().as_default():
+        yield
+
+
+@pytest.mark.parametrize("open_session", [tf.Session, tf.train.MonitoredSession])
+def test_direct_callable_and_its_fallback(open_session):
+    x = tf.placeholder(tf.float32, [1])
+    y = x + 1
+    with open_session() as session:
+        call = private_api.direct_callable(session, [x], [y], [], tf.RunOptions())
+        assert call(np.ones(1, np.float32)) == [2]
+    assert hasattr(tf.Session, "_make_callable_from_options")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
+def test_open_session_gives_each_session_its_own_threads():
+    program = """
+import pathlib, tensorflow.compat.v1 as tf
+from utility.tf_utils.private_api import open_session
+sessions = [open_session(tf.Graph(), tf.ConfigProto(intra_op_parallelism_threads=count)) for count in (1, 1, 30)]
+assert len(list(pathlib.Path("/proc/self/task").iterdir())) > 32
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_config_of():
+    with tf.Session(config=tf.ConfigProto(intra_op_parallelism_threads=3)) as session:
+        assert private_api.config_of(session).intra_op_parallelism_threads == 3
+    with tf.train.MonitoredSession() as session:
+        assert private_api.config_of(session) == tf.ConfigProto()
+
+
+def test_uses_onednn_follows_the_switch():
+    program = "from utility.tf_utils.private_api import uses_onednn; assert not uses_onednn()"
+    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"}
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, env=environment)
+
+
+def test_is_closed():
+    with tf.Session() as session:
+        assert not private_api.is_closed(session)
+    assert private_api.is_closed(session)
+
+
+def test_is_stateful():
+    assert private_api.is_stateful(tf.Variable(1.0).handle.op)
+    assert not private_api.is_stateful(tf.constant(1.0).op)
+
+
+def test_a_functional_cond_is_one_op_that_knows_what_it_only_reads():
+    variable = tf.Variable(1.0)
+    private_api.functional_cond(tf.placeholder(tf.bool, ()), lambda: variable + 1, lambda: variable + 2)
+    (op,) = (op for op in tf.get_default_graph().get_operations() if op.type == "If")
+    assert list(private_api.read_only_inputs(op)) == [1]
+    assert private_api.LOWERING_ATTRIBUTE in op.node_def.attr
+
+
+def test_slots_are_made_early_and_colocated():
+    variable, optimizer = tf.Variable(1.0), tf.train.AdamOptimizer()
+    private_api.create_slots(optimizer, [variable])
+    assert private_api.COLOCATION_ATTRIBUTE in optimizer.get_slot(variable, "m").op.node_def.attr
+
+
+def test_saver_variables():
+    variable = tf.Variable(1.0, name="weight")
+    assert private_api.saver_variables(tf.train.Saver([variable]))["weight"] is variable
+    assert private_api.saver_variables(tf.train.Saver({"other": variable}))["other"] is variable

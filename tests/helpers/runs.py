@@ -1,0 +1,27 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+ENVS, AGENTS = "tests.helpers.envs", "tests.helpers.agents"
+
+
+def config(env="Wandering", agent="Quick", env_settings=None, agent_settings=None, **train):
+    """A small run of the test environments and agents. A lower-case `agent` is a built-in one."""
+    return {
+        "env": {"name": f"{ENVS}:{env}", "n_envs": 2, **(env_settings or {})},
+        "agent": {"algorithm": agent if agent.islower() else f"{AGENTS}:{agent}", **(agent_settings or {})},
+        "train": {"steps": 320, "log_every": 64, "save_every": 96, "eval_every": 0, "eval_episodes": 2, **train},
+    }
+
+
+def stop_at(step):
+    return lambda row: row["step"] >= step
+
+
+def command(*arguments, cwd=ROOT, **environment):
+    """`basic-model` in a new process."""
+    inherited = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
+    line = [sys.executable, "-m", "basic_model", *map(str, arguments)]
+    return subprocess.run(line, cwd=cwd, env=inherited | environment, capture_output=True, text=True, timeout=300)

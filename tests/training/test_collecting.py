@@ -1,0 +1,109 @@
+"""What reaches `learn`."""
+
+import numpy as np
+import pytest
+
+from basic_model import InputError, train
+from tests.helpers.agents import Recorder
+from tests.helpers.envs import Counting
+from tests.helpers.outputs import column
+from tests.helpers.runs import ENVS, config
+
+
+@pytest.fixture
+def collect(tmp_path):
+    def run(env="Counting", folder="run", seed=0, **env_settings):
+        Counting.made, Recorder.batches = 0, []
+        train(config(env, "Recorder", env_settings, steps=60, log_every=30, seed=seed), run_dir=tmp_path / folder)
+        return Recorder.batches
+
+    return run
+
+
+def test_no_transition_crosses_a_reset_though_the_array_is_reused(collect, tmp_path):
+    for batch in collect(log_info=["is_success"]):
+        for env, length in enumerate([3, 5]):
+            counts = np.arange(15) % length
+            assert batch.observation[:, env, 0].tolist() == batch.state[:, env, 0].tolist() == counts.tolist()
+            assert batch.next_observation[:, env, 0].tolist() == (counts + 1).tolist()
+            assert batch.terminated[:, env].tolist() == (counts == length - 1).tolist()
+        assert not batch.truncated.any()
+        np.testing.assert_array_equal(batch.starts, batch.observation[..., 0] == 0)
+        assert batch.extras["logp"].shape == (15, 2, 1)
+    # Five episodes of 3 and three of 5.
+    assert column(tmp_path / "run", "episode/return") == {30: 30 / 8, 60: 30 / 8}
+    assert column(tmp_path / "run", "episode/info/is_success") == {30: 3 / 8, 60: 3 / 8}
+
+
+def test_subprocesses_give_the_same_experience_and_pass_on_errors(collect):
+    here, there = (collect("Wandering", str(flag), subprocesses=flag, normalize=True)[-1] for flag in (False, True))
+    for name in "observation", "action", "reward", "next_observation", "truncated":
+        np.testing.assert_array_equal(getattr(here, name), getattr(there, name))
+    with pytest.raises(InputError, match="Did you mean 'lengths'"):
+        collect(subprocesses=True, kwargs={"lenghts": [1]})
+    with pytest.raises(RuntimeError, match=r"(?s)failed in its process.*ZeroDivisionError"):
+        collect(subprocesses=True, kwargs={"lengths": []})
+
+
+def test_subprocesses_seed_their_global_generators_and_send_only_the_logged_info(collect, tmp_path):
+    first, again = (collect("Careless", name, subprocesses=True, log_info=["is_success"])[0] for name in "ab")
+    np.testing.assert_array_equal(first.reward, again.reward)
+    assert len(np.unique(first.reward)) == first.size
+    assert column(tmp_path / "a", "episode/info/is_success") == {30: 0, 60: 0}
+
+
+@pytest.mark.parametrize(("mistake", "message"), [("step", "step must return"), ("shape", "step hasn't the shape")])
+def test_a_step_that_returns_something_else_is_named(collect, mistake, message):
+    with pytest.raises(InputError, match=message):
+        collect("Outdated", kwargs={"mistake": mistake})
+
+
+def test_wrappers_and_arguments_apply(collect):
+    wrappers = [{"name": "TimeLimit", "kwargs": {"max_episode_steps": 2}}, f"{ENVS}:Tripwire"]
+    batch, _ = collect(wrappers=wrappers, kwargs={"reward": 7})
+    assert batch.truncated[:4, 0].tolist() == [False, True, False, True]
+    assert (batch.reward == 7).all()
+
+
+def test_an_id_that_the_users_module_registers(collect):
+    assert collect("RegisteredCounting-v0")[0].next_observation.max() == 4
+
+
+def test_one_seed_repeats_and_two_share_no_stream(collect):
+    first, again, other = (collect("Wandering", name, seed)[0] for name, seed in [("a", 0), ("b", 0), ("c", 1)])
+    np.testing.assert_array_equal(first.observation, again.observation)
+    np.testing.assert_array_equal(first.action, again.action)
+    assert len(np.unique([first.observation[0], other.observation[0]])) == 8
+
+
+def test_normalised_values_match_numpy(collect):
+    raw = collect(folder="raw")[0]
+    scaled = collect(folder="scaled", normalize=True)[0]
+    seen = raw.observation[:10].ravel()
+    np.testing.assert_allclose(scaled.observation[9], (raw.observation[9] - seen.mean()) / seen.std(), rtol=1e-3)
+    returns = (1 - 0.99**raw.next_observation) / 0.01
+    np.testing.assert_allclose(scaled.reward, 1 / returns.std(), rtol=1e-3)
+    np.testing.assert_array_equal(collect(folder="rewards", normalize="rewards")[0].observation, raw.observation)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "message"),
+    [
+        ("Matching", {"kwargs": {"actions": "tuple"}}, "Use Box, Discrete, MultiDiscrete or MultiBinary"),
+        ("Counting", {"kwargs": {"lenghts": [1]}}, "Did you mean 'lengths'"),
+        ("Counting", {"wrappers": ["TimeLimt"]}, "Did you mean 'TimeLimit'"),
+        ("Counting", {"wrappers": ["TimeLimit"]}, "max_episode_steps"),
+        ("Counting", {"name": "CartPol-v1"}, "Did you mean 'CartPole-v1'"),
+        ("counting", {}, "Did you mean 'Counting'"),
+        ("Counting", {"name": "my_env.py"}, r"my_env\.py:MyEnv"),
+        ("Outdated", {"kwargs": {"mistake": "reset"}}, r"reset must return \(observation, info\)"),
+        ("Outdated", {"kwargs": {"mistake": "reset"}, "subprocesses": True}, "reset must return"),
+        ("Counting", {"name": "CartPole-v9"}, "v1"),
+        ("Counting", {"name": "no_such_module:Env"}, "no module 'no_such_module'"),
+        ("Counting", {"name": "no_such_file.py:Env"}, "doesn't exist"),
+    ],
+)
+def test_a_bad_environment_is_refused_and_leaves_no_folder(collect, env, settings, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        collect(env, "new/run", **settings)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,203 @@
+import json
+import os
+import shutil
+import signal
+
+import pytest
+
+from basic_model import InputError, Interrupted, evaluate, resume, train
+from basic_model.agents import AGENTS
+from tests.helpers.envs import Tripwire
+from tests.helpers.models import assert_same
+from tests.helpers.outputs import column, curves, file_contents, saved_variables, timeless_table
+from tests.helpers.runs import ENVS, command, config, stop_at
+from utility.yaml_op import load_args, save_args
+
+EVERYTHING_ON = {"normalize": True, "wrappers": [f"{ENVS}:Tripwire"]}
+REPLAY = {"hidden": [8], "batch_size": 8, "buffer_size": 150, "priority_exponent": 0.6, "return_steps": 3}
+REPLAY |= {"updates_per_step": 0.25, "learning_starts": 40, "lr_decay": "linear"}
+# For each agent: an environment that it takes, and settings that make it learn within the run, on a schedule.
+SMALL_RUNS = {
+    "ppo": ("Pendulum-v1", {"n_steps": 16, "batch_size": 12, "lr_decay": "linear", "clip_decay": "linear"}),
+    "dqn": ("CartPole-v1", {**REPLAY, "noisy": True, "double_q": True, "target_every": 50, "n_steps": 4}),
+    "sac": ("Pendulum-v1", {**REPLAY, "n_steps": 2}),
+    "td3": ("Pendulum-v1", {**REPLAY, "n_steps": 2}),
+    "trpo": ("Pendulum-v1", {"n_steps": 16, "batch_size": 12, "lr_decay": "linear", "hidden": [8]}),
+    "acktr": ("CartPole-v1", {"n_steps": 8, "lr_decay": "linear", "invert_every": 5, "hidden": [8]}),
+}
+
+
+def assert_same_run(folder, expected):
+    assert_same(saved_variables(folder), saved_variables(expected))
+    assert timeless_table(folder) == timeless_table(expected)
+    for tag, points in curves(folder).items():
+        assert [step for step, _ in points] == list(column(folder, tag)), tag
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(tmp_path_factory):
+    return train(config(env_settings=EVERYTHING_ON, eval_every=128), run_dir=tmp_path_factory.mktemp("whole")).run_dir
+
+
+@pytest.fixture
+def stopped(tmp_path):
+    return train(
+        config(env_settings=EVERYTHING_ON, eval_every=128), run_dir=tmp_path / "run", hook=stop_at(192)
+    ).run_dir
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_run_killed_mid_episode_resumes_bit_for_bit_in_a_new_process(agent, tmp_path):
+    name, agent_settings = SMALL_RUNS[agent]
+    env = {**EVERYTHING_ON, "name": name, "kwargs": {"max_episode_steps": 25}}
+    settings = config(
+        agent=agent, env_settings=env, agent_settings=agent_settings, steps=640, save_every=192, eval_every=400
+    )
+    save_args(settings, filename=tmp_path / "config.yaml")
+    killed = command("train", tmp_path / "config.yaml", "--run-dir", tmp_path / "killed", TRIPWIRE="SIGKILL:357")
+    assert killed.returncode == -signal.SIGKILL
+    assert max(column(tmp_path / "killed", "episode/count")) == 320
+    resumed = command("resume", tmp_path / "killed")
+    assert "from step 192" in resumed.stderr
+    assert "Warning" not in resumed.stderr
+    assert_same_run(tmp_path / "killed", train(settings, run_dir=tmp_path / "whole").run_dir)
+
+
+@pytest.mark.parametrize(
+    ("name", "at"), [("SIGINT", 75), ("SIGTERM", 96), ("SIGTERM", 140)], ids=["mid-batch", "end of batch", "evaluating"]
+)
+def test_a_signal_saves_the_run_wherever_it_is(name, at, uninterrupted, tmp_path, monkeypatch):
+    handler = signal.getsignal(getattr(signal, name))
+    with monkeypatch.context() as patch:
+        patch.setenv("TRIPWIRE", f"{name}:{at}")
+        patch.setattr(Tripwire, "steps", 0)
+        with pytest.raises(Interrupted) as stop:
+            train(config(env_settings=EVERYTHING_ON, eval_every=128), run_dir=tmp_path)
+    assert (stop.value.result.step, stop.value.result.finished) == (at // 32 * 32, False)
+    assert signal.getsignal(getattr(signal, name)) is handler
+    assert resume(tmp_path).finished
+    assert_same_run(tmp_path, uninterrupted)
+
+
+def test_a_recurrent_agent_on_dicts_resumes_exactly_also_in_subprocesses(tmp_path):
+    agent = {"memory": 4, "n_steps": 4, "sequence_length": 2, "hidden": [4], "n_epochs": 1}
+    env = {"normalize": True, "wrappers": [{"name": "TimeAwareObservation", "kwargs": {"flatten": False}}]}
+    settings = config(agent="ppo", env_settings={**env, "kwargs": {"max_episode_steps": 50}}, agent_settings=agent)
+    train(settings, run_dir=tmp_path / "stopped", hook=stop_at(192))
+    resume(tmp_path / "stopped", ["env.subprocesses=true"])
+    assert_same_run(tmp_path / "stopped", train(settings, run_dir=tmp_path / "whole").run_dir)
+
+
+def test_the_command_says_how_to_go_on(tmp_path):
+    save_args(config(env_settings=EVERYTHING_ON), filename=tmp_path / "config.yaml")
+    stopped = command("train", tmp_path / "config.yaml", "--run-dir", tmp_path / "run", TRIPWIRE="SIGTERM:75")
+    assert stopped.returncode == 128 + signal.SIGTERM
+    assert f"basic-model resume {tmp_path / 'run'}" in stopped.stdout
+    assert "Traceback" not in stopped.stderr
+
+
+def test_nothing_drifts_over_five_resumes_in_moving_folders(uninterrupted, tmp_path):
+    folder = train(config(env_settings=EVERYTHING_ON, eval_every=128), run_dir=tmp_path / "0", hook=stop_at(0)).run_dir
+    for move in range(1, 6):
+        folder = folder.rename(tmp_path / str(move))
+        result = resume(folder, hook=stop_at(0))
+    assert result.finished
+    assert_same_run(folder, uninterrupted)
+    assert load_args(folder / "config.yaml") == load_args(uninterrupted / "config.yaml")
+    assert evaluate(folder, best=True) == evaluate(uninterrupted, best=True)
+
+
+def test_with_the_newest_checkpoint_damaged_the_logs_still_show_one_value_a_step(stopped, uninterrupted):
+    os.truncate(max(stopped.glob("*.state.json")), 10)
+    with pytest.warns(UserWarning, match="instead"):
+        resume(stopped)
+    assert_same_run(stopped, uninterrupted)
+
+
+def test_a_run_is_never_started_from_scratch(stopped):
+    for path in stopped.glob("*.data-*"):
+        os.truncate(path, 10)
+    before = file_contents(stopped)
+    with pytest.raises(InputError, match="No checkpoint is whole"):
+        resume(stopped)
+    assert file_contents(stopped) == before
+    for path in stopped.glob("ckpt-*"):
+        path.unlink()
+    with pytest.raises(InputError, match="has no checkpoint"):
+        resume(stopped)
+
+
+def test_more_steps_keep_the_first_horizon_and_say_how_to_extend_it(uninterrupted, tmp_path):
+    held, stretched = (shutil.copytree(uninterrupted, tmp_path / name) for name in ("held", "stretched"))
+    before = file_contents(held)
+    assert resume(held).step == 320
+    assert file_contents(held) == before
+    with pytest.warns(UserWarning, match="fell to 0 at step 320.*train.schedule_steps=448"):
+        resume(held, ["train.steps=448"])
+    assert column(held, "train/learning_rate")[448] == 0
+    resume(stretched, ["train.steps=448", "train.schedule_steps=448"])
+    assert column(stretched, "train/learning_rate")[448] == pytest.approx(0.01 * 32 / 448, rel=1e-4)
+
+
+def test_a_worse_score_after_resuming_does_not_replace_the_best(tmp_path):
+    train(
+        config("Counting", env_settings={"kwargs": {"lengths": [10], "reward": -1}}, eval_every=160), run_dir=tmp_path
+    )
+    stored = load_args(tmp_path / "config.yaml")
+    stored["env"]["kwargs"]["reward"] = -5
+    save_args(stored, filename=tmp_path / "config.yaml")
+    result = resume(tmp_path, ["train.steps=640", "train.schedule_steps=640", "train.keep=1"])
+    assert (result.eval_return, result.best_eval_return) == (-50, -10)
+    assert evaluate(tmp_path, best=True).step == 320
+
+
+def test_adjustable_settings_apply_and_are_stored(stopped):
+    resume(stopped, ["agent.learning_rate=0.1", "env.n_envs=2"])
+    assert column(stopped, "train/learning_rate")[320] == pytest.approx(0.01, rel=1e-4)
+    assert load_args(stopped / "config.yaml")["agent"]["learning_rate"] == 0.1
+    assert json.loads((stopped / "run.json").read_text())["versions"]["tensorflow"].startswith("2.")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.seed=1", "train.seed can't change"),
+        ("env.n_envs=3", "env.n_envs can't change"),
+        ("env.name=CartPole-v1", "env.name can't change"),
+        ("agent.activation=relu", "agent.activation can't change.*learning_rate"),
+        ("agent.algorithm=ppo", "agent.algorithm can't change"),
+        ("agent.learning_rat=1", "Did you mean 'learning_rate'"),
+        ("train.steps=100", "the run is at step 192"),
+    ],
+)
+def test_an_override_that_cannot_apply_is_refused_and_changes_nothing(stopped, override, message):
+    before = file_contents(stopped)
+    with pytest.raises(InputError, match=message):
+        resume(stopped, [override])
+    assert file_contents(stopped) == before
+
+
+def test_a_second_process_on_the_run_is_refused(tmp_path):
+    refusals = []
+
+    def try_others(_):
+        refusals.extend([command("resume", tmp_path), command("train", "ppo_cartpole", "--run-dir", tmp_path)])
+
+    train(config(steps=1), run_dir=tmp_path, hook=try_others)
+    assert [refusal.returncode for refusal in refusals] == [2, 2]
+    assert "Another process is writing" in refusals[0].stderr
+
+
+@pytest.mark.parametrize(("hidden_noise", "reason"), [(True, "led somewhere else"), (False, "longer than 3 steps")])
+def test_an_environment_that_cannot_be_put_back_starts_afresh_and_says_so(hidden_noise, reason, tmp_path, monkeypatch):
+    if not hidden_noise:
+        monkeypatch.setattr("basic_model.envs.environments.MAX_REPLAYED_STEPS", 3)
+    train(config(env_settings={"kwargs": {"hidden_noise": hidden_noise}}), run_dir=tmp_path, hook=stop_at(64))
+    with pytest.warns(UserWarning, match=f"{reason}.*fresh seeds"):
+        assert resume(tmp_path).finished
+
+
+def test_other_library_versions_are_pointed_out(stopped):
+    (stopped / "run.json").write_text(json.dumps({"versions": {"numpy": "1.0"}}))
+    with pytest.warns(UserWarning, match="numpy 1.0 is now"):
+        resume(stopped)

@@ -1,3 +1,4 @@
+from .configuration.config import shipped_configs as shipped_configs
 from .layer import Layer as Layer
 from .model import Model as Model
 from .model import Module as Module
@@ -8,14 +9,13 @@ from .runs import resume as resume
 from .runs import train as train
 from .support.errors import InputError as InputError
 from .support.errors import SaveError as SaveError
+from .support.errors import TrainingError as TrainingError
 from .support.stateful import Stateful as Stateful
 from .sweeps import sweep as sweep
 from .tools.curves import plot as plot
 from .tools.inspection import inspect_checkpoint as inspect_checkpoint
 from .tools.tensor_board import board as board
 from .training.config import load_config as load_config
-from .training.config import shipped_configs as shipped_configs
 from .training.outcomes import Evaluation as Evaluation
 from .training.outcomes import Interrupted as Interrupted
 from .training.outcomes import RunResult as RunResult
-from .training.outcomes import TrainingError as TrainingError

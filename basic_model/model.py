@@ -18,17 +18,18 @@ from basic_model.graph.global_seed import next_graph_seed
 from basic_model.graph.ownership import STATE, SUMMARIES
 from basic_model.graph.private_api import open_session
 from basic_model.graph.sessions import GraphSaver, default_session_config
+from basic_model.graph.sizes import refuse_oversized
 from basic_model.layers.base import derived
 from basic_model.module import Module
 from basic_model.optim.averages import AVERAGES, swapped
-from basic_model.optim.pipeline import SKIP_COUNTERS
+from basic_model.optim.monitor import skipped_updates
 from basic_model.storage import summaries, worker_stats
-from basic_model.storage.checkpoint import CheckpointError, find_checkpoints
+from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, find_checkpoints, read_first_whole
 from basic_model.storage.checkpoint_folder import CheckpointFolder, best_first
 from basic_model.storage.contents import Contents
 from basic_model.storage.logger import Logger
 from basic_model.support.errors import InputError
-from basic_model.support.files import StrPath
+from basic_model.support.files import StrPath, user_path
 from basic_model.support.stateful import Stateful
 from basic_model.support.text import display_var_info, pwc
 
@@ -96,11 +97,14 @@ class Model(Module):
                     self.stats = self._setup_stats_logs(args["env_stats"])
             if save:  # after that block, whose variables are ours only once it has ended
                 self.__current_saver()
+            refuse_oversized(self.global_variables)
             self._ownership.initialize()
             if args.get("model_name") is not None and args.get("model_root_dir") is not None:
                 self.model_file = self._setup_model_path(args["model_root_dir"], self.model_name)
-            if not _defer_logs:
-                self._open_logs()  # last of all, so that a model that fails to build leaves nothing on disk
+            # Last of all, so that a model that fails to build leaves nothing on disk.
+            if not _defer_logs and args.get("model_name") is not None and args.get("log_root_dir") is not None:
+                self._open_logs(user_path(Path(args["log_root_dir"], self.model_name)))
+                self.__resources.callback(getattr(self.writer, "close", lambda: None))
         except BaseException:
             self.__release()
             raise
@@ -115,8 +119,7 @@ class Model(Module):
     @derived
     def skipped_updates(self) -> int:
         """How many updates were skipped because a gradient was NaN or infinite."""
-        totals = [counters.total for counters in self._ownership.owned(SKIP_COUNTERS)]
-        return int(sum(self.__session.run(totals)))
+        return skipped_updates(self.__session, self._ownership)
 
     def function(
         self,
@@ -139,7 +142,11 @@ class Model(Module):
         if not self.__saves:
             warnings.warn(f"Nothing was saved: {self.name!r} was built with save=False.", stacklevel=2)
             return None
-        prefix = self._save_contents(self._checkpoint_contents(), score)
+        path, contents = Path(self.model_file), self._checkpoint_contents()
+        if path not in self.__folders:
+            self.__folders[path] = CheckpointFolder(path, self.__settings.keep)
+            self.__resources.callback(self.__folders[path].release)
+        prefix = str(self.__folders[path].save(contents, None if score is None else float(score)).prefix)
         if print_terminal_info:
             pwc(f"Saved {self.model_name} to {prefix}", "magenta")
         return prefix
@@ -153,17 +160,14 @@ class Model(Module):
         _require(
             self.args, not (model_file or self.model_file), "restore() with no path", "model_name", "model_root_dir"
         )
-        path = Path(model_file or self.model_file).expanduser()
-        checkpoints = find_checkpoints(path)
-        if not checkpoints and model_file is None:
+        path = user_path(model_file or self.model_file)
+        if model_file is None and not find_checkpoints(path):
             pwc(f"Nothing to restore: {path.parent} has no checkpoint yet.", "magenta")
             return False
-        if not checkpoints:
-            raise CheckpointError(f"There is no checkpoint at {path}. Give its folder, or its path without `.index`.")
-        if best and not (checkpoints := best_first(checkpoints)):
-            raise CheckpointError(f"No checkpoint at {path} has a score. Save with score=, or restore the newest.")
-        checkpoint, _ = self._checkpoint_contents().load_first_whole(checkpoints, partial)
-        pwc(f"Restored {self.model_name} from {checkpoint.prefix}", "magenta")
+        contents = self._checkpoint_contents()
+        snapshot = read_first_whole(lambda: _checkpoints_at(path, best), contents.wanted_names())
+        self._load(snapshot, contents, partial)
+        pwc(f"Restored {self.model_name} from {snapshot.prefix}", "magenta")
         return True
 
     def record_stats(self, **values: Any) -> None:
@@ -207,7 +211,7 @@ class Model(Module):
         return summaries.open_writer(Path(writer_dir), self.__session.graph)
 
     def _setup_model_path(self, root_dir: str, model_name: str) -> str:
-        return str(Path(root_dir, model_name, "ckpt").expanduser())
+        return str(user_path(Path(root_dir, model_name, "ckpt")))
 
     def _setup_tensorboard_summary(self) -> tf.Tensor:
         return summaries.merged(self._ownership.owned(SUMMARIES))
@@ -239,26 +243,18 @@ class Model(Module):
         objects: dict[str, Stateful] = {"model": self} if isinstance(self, Stateful) else {}
         return Contents(self.__session, saver, self._ownership.owned(STATE), [*counters, *averages], objects)
 
-    def _save_contents(self, contents: Contents, score: float | None) -> str:
-        prefix = Path(self.model_file)
-        if prefix not in self.__folders:
-            self.__folders[prefix] = CheckpointFolder(prefix, self.__settings.keep)
-            self.__resources.callback(self.__folders[prefix].release)
-        score = None if score is None else float(score)
-        return str(self.__folders[prefix].save(contents.save_variables, contents.state(), score).prefix)
+    def _load(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
+        contents.load(snapshot, partial)
 
-    def _open_logs(self) -> None:
-        if self.args.get("model_name") is None or self.args.get("log_root_dir") is None:
-            return
-        log_dir = str(Path(self.args["log_root_dir"], self.model_name).expanduser())
-        Path(log_dir).mkdir(parents=True, exist_ok=True)
-        self._save_args(log_dir)
+    def _open_logs(self, log_dir: Path) -> None:
+        """Sets `logger` and `writer`, as far as they are turned on. The caller closes the writer."""
+        log_dir.mkdir(parents=True, exist_ok=True)
+        self._save_args(str(log_dir))
         if self.__logs_table:
-            self.logger = self._setup_logger(log_dir, self.model_name)
+            self.logger = self._setup_logger(str(log_dir), self.model_name)
         if self.__logs_events:
             with self._owning():
-                self.writer = self._setup_writer(log_dir)
-            self.__resources.callback(getattr(self.writer, "close", lambda: None))
+                self.writer = self._setup_writer(str(log_dir))
 
     def __current_saver(self) -> tf.train.Saver:
         """`saver`, made again if variables were added since it was made."""
@@ -277,6 +273,14 @@ class Model(Module):
     def __release(self) -> None:
         self.__resources.close()
         self.__session.close()
+
+
+def _checkpoints_at(path: Path, best: bool) -> list[Checkpoint]:
+    if not (checkpoints := find_checkpoints(path)):
+        raise CheckpointError(f"There is no checkpoint at {path}. Give its folder, or its path without `.index`.")
+    if best and not (checkpoints := best_first(checkpoints)):
+        raise CheckpointError(f"No checkpoint at {path} has a score. Save with score=, or restore the newest.")
+    return checkpoints
 
 
 def _require(args: Mapping[str, Any], needed: bool, purpose: str, *keys: str) -> None:

@@ -1,5 +1,6 @@
 """`Module`: a part of a graph with its own variable scope, and the optimizer that trains it."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -124,11 +125,14 @@ class Module(Layer):
 
     def save_weights(self, file: StrPath, sess: tf.Session | None = None) -> None:
         """Write the variables to one `.npz` file, by their names within this module's scope."""
-        weights.save_weights(Path(file), self.__session_or_own(sess), self.__scope.name, self.global_variables)
+        weights.save_weights(
+            Path(file), self.__session_or_own(sess), self.__scope.name, self.global_variables, self._weights_extras()
+        )
 
     def load_weights(self, file: StrPath, sess: tf.Session | None = None) -> None:
         """Load a file from `save_weights` of any module that has the same layers."""
-        weights.load_weights(Path(file), self.__session_or_own(sess), self.__scope.name, self.global_variables)
+        session = self.__session_or_own(sess)
+        self._take_weights_extras(weights.load_weights(Path(file), session, self.__scope.name, self.global_variables))
 
     def _build_graph(self) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _build_graph(self).")
@@ -206,6 +210,17 @@ class Module(Layer):
 
     def _before_building(self) -> None:
         """For the framework's own subclasses, which need the graph and the owner but must precede the user's code."""
+
+    def _weights_extras(self) -> weights.Extras:
+        """What gives the weights their meaning, besides variables."""
+        return {}
+
+    def _take_weights_extras(self, extras: weights.Extras) -> None:
+        """Called once the variables are loaded."""
+        if any(name.startswith(weights.NORMALIZER) for name in extras):
+            warnings.warn(
+                "These weights expect observations from a normaliser, which only an Agent loads.", stacklevel=3
+            )
 
     @contextmanager
     def _owning(self) -> Iterator[None]:

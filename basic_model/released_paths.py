@@ -4,14 +4,17 @@ from basic_model.support.module_aliases import redirect
 
 _AGENTS = ("acktr", "dqn", "ppo", "sac", "td3", "trpo")
 _TRAINING = (
-    *("assembly", "collector", "config", "evaluation", "health", "loop", "outcomes", "overrides"),
-    *("reports", "run_folder", "stop_signals", "tally"),
+    *("assembly", "collector", "config", "evaluation", "health", "loop", "outcomes"),
+    *("run_folder", "stop_signals", "tally"),
 )
 MOVED = {
     "rl.agents": "agents",
     **{f"rl.agents.{name}": f"agents.{name}" for name in _AGENTS},
     **{f"rl.{name}": f"training.{name}" for name in _TRAINING},
     **{f"rl.{name}": f"envs.{name}" for name in ("environments", "make_env", "subprocess_env")},
+    "rl.default_layers": "rl.bodies",
+    "rl.overrides": "training.changes",
+    "rl.reports": "training.logs",
     "rl.seeds": "support.seeds",
     "rl.settings": "configuration.sections",
     "rl.spaces": "spaces",

@@ -1,4 +1,4 @@
-"""What can be done with a run. Each reads its config before TensorFlow loads, to tell of a typo at once."""
+"""What can be done with a run. Importing this loads no TensorFlow."""
 
 import functools
 from collections.abc import Mapping
@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from basic_model.configuration import user_code
+from basic_model.configuration.config import Config, ConfigSource, Overrides, config_path, read_config
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
-from basic_model.support.files import StrPath
+from basic_model.support.files import StrPath, user_path
 from basic_model.support.folder_lock import lock_folder
-from basic_model.support.quiet_import import import_tensorflow
 from basic_model.tools import video as videos
-from basic_model.training import run_folder
-from basic_model.training.config import Config, ConfigSource, Overrides, config_path, read_config
+from basic_model.training import changes, run_folder
+from basic_model.training.config import RunConfig
 from basic_model.training.outcomes import Evaluation, Hook, RunResult
 
 if TYPE_CHECKING:
     from basic_model.rl.agent import Agent
-    from basic_model.training.assembly import OpenCollector
+    from basic_model.training.assembly import LoadedRun, OpenCollector
 
 
 def train(
@@ -37,15 +37,16 @@ def train(
     Ray cluster for `train.workers`.
     """
     user_code.refuse_while_importing()
-    merged = read_config(config, overrides)
-    user_code.forget_edited_files(merged.data)
-    if user_code.referenced_files(merged.data):
+    written = read_config(config, overrides)
+    user_code.forget_edited_files(written.data)
+    if user_code.referenced_files(written.data):
         user_code.make_importable(Path.cwd())
-    with run_folder.new_run_folder(run_dir, name_of(config)) as folder, merged.locating_errors():
-        open_collector = _collector_for(merged, address)
+    with run_folder.new_run_folder(run_dir, name_of(config)) as folder, written.locating_errors():
+        checked = RunConfig.checked(written)
+        open_collector = _collector_for(checked, address)
         from basic_model.training import assembly
 
-        return assembly.train(merged, folder, open_collector, hook, progress)
+        return assembly.train(checked, folder, open_collector, hook, progress)
 
 
 def resume(
@@ -57,13 +58,14 @@ def resume(
     address: str | None = None,
 ) -> RunResult:
     """Go on from a run's newest whole checkpoint, as if it had never stopped. The rest is as in `train`."""
-    folder, stored, wanted = _stored_run(run_dir, overrides)
+    folder = user_path(run_dir)
+    stored, wanted = _stored_configs(folder, overrides, ["env", "agent"])
     lock = lock_folder(folder)
     try:
         open_collector = _collector_for(wanted, address)
         from basic_model.training import assembly
 
-        with wanted.locating_errors():
+        with wanted.written.locating_errors():
             return assembly.resume(stored, wanted, folder, open_collector, hook, progress)
     finally:
         lock.release()
@@ -86,30 +88,29 @@ def evaluate(
     if episodes < 1 or seed < 0:
         raise InputError(f"episodes must be at least 1 and seed at least 0, but they are {episodes} and {seed}.")
     video_path = None if video is None else videos.checked_path(video)
-    agent, step, config = _loaded(run_dir, overrides, best)
-    from basic_model.training import evaluation
-
-    with config.locating_errors(), agent:
+    run, config = _loaded(run_dir, overrides, best, with_env=True)
+    with config.locating_errors(), run.agent:
         if video_path:
             with videos.recorder(video_path) as record:
-                evaluation.watch_first_episode(agent, config.env, seed, record)
-        return evaluation.evaluate(agent, config.env, episodes, seed, step)
+                run.evaluator.watch_first_episode(seed, record)
+        return run.evaluator.evaluate(episodes, seed, run.step)
 
 
 def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = False) -> "Agent":
-    """A run's agent, as evaluation has it, for `act(observation)`. Close it when done, or use `with`."""
-    return _loaded(run_dir, overrides, best)[0]
+    """A run's agent, as evaluation has it, for `act(observation)`. It needs no simulator. Close it, or use `with`."""
+    return _loaded(run_dir, overrides, best, with_env=False)[0].agent
 
 
 def export(run_dir: StrPath, out: StrPath, overrides: Overrides = (), *, best: bool = False) -> Path:
     """Write the greedy policy alone to the new folder `out`, as a SavedModel: `observation` in, `action` out."""
-    path = Path(out).expanduser()
+    path = user_path(out)
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists already. Choose a new folder, or remove that one.")
     with load_policy(run_dir, overrides, best=best) as agent:
+        from basic_model.rl.agent import learner_of
         from basic_model.tools.saved_model import write_saved_model
 
-        write_saved_model(agent, path)
+        write_saved_model(learner_of(agent), path)
     return path
 
 
@@ -117,36 +118,42 @@ def name_of(config: ConfigSource) -> str:
     return "run" if isinstance(config, Mapping) else config_path(config).stem
 
 
-def _loaded(run_dir: StrPath, overrides: Overrides, best: bool) -> tuple["Agent", int, Config]:
-    """The agent of a run or of one of its checkpoints, its step, and the config with the overrides."""
-    path = Path(run_dir).expanduser()
-    is_checkpoint = not path.is_dir() and path.name.startswith("ckpt-")
+def _loaded(run_dir: StrPath, overrides: Overrides, best: bool, with_env: bool) -> tuple["LoadedRun", Config]:
+    """A run or one of its checkpoints, and its config with the overrides."""
+    path = user_path(run_dir)
+    is_checkpoint = not path.is_dir() and path.name.startswith(f"{run_folder.CHECKPOINTS}-")
     if is_checkpoint and best:
         raise InputError(f"Ask for the best checkpoint or for {path.name}, not both.")
-    folder, stored, wanted = _stored_run(path.parent if is_checkpoint else path, overrides)
-    import_tensorflow()
+    folder, prefix = (path.parent, path) if is_checkpoint else (path, path / run_folder.CHECKPOINTS)
+    stored, wanted = _stored_configs(folder, overrides, ["env", "agent"] if with_env else ["agent"])
     from basic_model.training import assembly
 
-    with wanted.locating_errors():
-        return *assembly.load_agent(stored, wanted, path if is_checkpoint else folder / "ckpt", best), wanted
+    def admit_env() -> None:
+        if not with_env:
+            run_folder.admit_code(folder, wanted.written, "env")
+
+    with wanted.written.locating_errors():
+        return assembly.load(stored, wanted, prefix, best, admit_env), wanted.written
 
 
-def _stored_run(run_dir: StrPath, overrides: Overrides) -> tuple[Path, Config, Config]:
-    """Its folder, its config, and that config with the overrides."""
-    folder = Path(run_dir).expanduser()
+def _stored_configs(folder: Path, overrides: Overrides, code_of: list[str]) -> tuple[RunConfig, RunConfig]:
+    """A run's config, and that config with the overrides. The user's code of the sections `code_of` is admitted."""
     stored = run_folder.stored_config(folder)
-    wanted = stored.overridden(overrides).checked()
-    run_folder.admit_code(folder, wanted)
-    user_code.forget_edited_files(wanted.data)
-    return folder, stored, wanted
+    written = stored.overridden(overrides)
+    for section in code_of:
+        run_folder.admit_code(folder, written, section)
+    user_code.forget_edited_files(written.data)
+    with written.locating_errors():
+        changes.refuse_other_agent(stored, written)
+    wanted = RunConfig.checked(written, is_stored=True)
+    return RunConfig.checked(stored, is_stored=True, agent_class=wanted.agent_class), wanted
 
 
-def _collector_for(config: Config, address: str | None) -> "OpenCollector":
+def _collector_for(config: RunConfig, address: str | None) -> "OpenCollector":
     if address and not config.train.workers:
         raise InputError("An address is for rollout workers, and this run has none. Add train.workers=N.")
     if config.train.workers:
         import_extra("ray", "ray")
-    import_tensorflow()
     if not config.train.workers:
         from basic_model.training.assembly import local_collector
 

@@ -11,13 +11,15 @@ from typing import Any
 from basic_model import runs
 from basic_model.cluster.grid import Ranked, Trial, ranked, read_grid, trials_of
 from basic_model.configuration import user_code
+from basic_model.configuration.config import ConfigSource, Overrides, read_config
+from basic_model.configuration.sections import TrainSettings
+from basic_model.configuration.settings import parse_settings
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
-from basic_model.support.files import StrPath, replace_text
+from basic_model.support.files import StrPath, replace_text, user_path
 from basic_model.support.folder_lock import lock_folder
-from basic_model.support.quiet_import import import_tensorflow
 from basic_model.training import run_folder
-from basic_model.training.config import ConfigSource, Overrides, read_config
+from basic_model.training.config import RunConfig
 
 RECORD = "sweep.json"
 _SCORE = "sweep/return"
@@ -35,7 +37,7 @@ def sweep(
     grid = read_grid(overrides)
     import_extra("ray", "ray")
     sections = _checked_sections(config, grid)
-    folder = run_folder.next_free(f"{runs.name_of(config)}-sweep") if run_dir is None else Path(run_dir).expanduser()
+    folder = run_folder.next_free(f"{runs.name_of(config)}-sweep") if run_dir is None else user_path(run_dir)
     lock = lock_folder(folder)
     try:
         _claim(folder, sections)
@@ -54,12 +56,9 @@ def _checked_sections(source: ConfigSource, grid: dict[str, list[Any]]) -> dict[
     trials = trials_of(grid, Path())
     configs = {trial.run_dir.name: read_config(source, {"train.threads": 1, **trial.settings}) for trial in trials}
     user_code.make_importable(Path.cwd())
-    import_tensorflow()
-    from basic_model.training import assembly
-
     for config in configs.values():
         user_code.forget_edited_files(config.data)
-        config.parse(assembly.agent_class(config).Settings, "agent")
+        RunConfig.checked(config)
     return {name: config.data for name, config in configs.items()}
 
 
@@ -89,7 +88,7 @@ def _run_trial(sections: dict[str, Any], working_directory: Path, trial: Trial) 
     else:
         run_folder.clear_unstarted(trial.run_dir)
         runs.train(sections[trial.run_dir.name], run_dir=trial.run_dir)
-    settings = run_folder.stored_config(trial.run_dir).train
+    settings = parse_settings(TrainSettings, run_folder.stored_config(trial.run_dir).data["train"])
     score = runs.evaluate(trial.run_dir, episodes=settings.eval_episodes).mean_return
     from basic_model.storage import summaries
 

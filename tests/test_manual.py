@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from basic_model.training.assembly import agent_class
-from basic_model.training.config import read_config
+from basic_model.configuration.config import read_config
+from basic_model.training.config import RunConfig
 from scripts import settings_page
 from tests.helpers.runs import ROOT
 
@@ -32,8 +32,7 @@ def test_examples(page, tmp_path, monkeypatch):
         exec(program, {"__name__": "example"})
     for file in tmp_path.glob("*.yaml"):
         if "agent:" in file.read_text():
-            config = read_config(file)
-            assert config.parse(agent_class(config).Settings, "agent")
+            assert RunConfig.checked(read_config(file)).agent
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -32,7 +32,7 @@ class ACKTRSettings(AgentSettings):
     share_body: bool = setting(False, "One body for the actor and the critic, as is usual for images.")
 
 
-class ACKTR(Agent):
+class ACKTR(Agent[ACKTRSettings]):
     Settings = ACKTRSettings
 
     def _build_graph(self) -> None:

@@ -7,8 +7,9 @@ import gymnasium as gym
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model import InputError, Stateful
+from basic_model import InputError
 from basic_model.rl import Network, OffPolicyAgent, OffPolicySettings, Policy, Transitions, huber_loss, setting
+from basic_model.support.stateful import stored
 
 
 @dataclass(kw_only=True)
@@ -27,8 +28,8 @@ class DQNSettings(OffPolicySettings):
     noisy: bool = setting(False, "Noisy output layers explore, in place of random actions (Fortunato et al. 2018).")
 
 
-@Stateful.infer_class_state
-class DQN(OffPolicyAgent):
+@stored(_target_period="_target_period")
+class DQN(OffPolicyAgent[DQNSettings]):
     Settings = DQNSettings
 
     _target_period: int = -1  # the multiple of `target_every` that the last copy was for

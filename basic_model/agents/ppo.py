@@ -38,7 +38,7 @@ class PPOSettings(AgentSettings):
     sequence_length: int = setting(16, "With `memory`: how many steps gradients reach back.", at_least=1, at_most=256)
 
 
-class PPO(Agent):
+class PPO(Agent[PPOSettings]):
     Settings = PPOSettings
 
     def _build_graph(self) -> None:

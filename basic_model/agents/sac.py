@@ -17,7 +17,7 @@ class SACSettings(OffPolicySettings):
     target_entropy: float | None = setting(None, "Unset: minus the number of action entries.", adjustable=True)
 
 
-class SAC(OffPolicyAgent):
+class SAC(OffPolicyAgent[SACSettings]):
     Settings = SACSettings
 
     def _build_graph(self) -> None:

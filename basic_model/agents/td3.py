@@ -20,7 +20,7 @@ class TD3Settings(OffPolicySettings):
     target_noise_clip: float = setting(0.5, "The bound of that noise.", at_least=0, adjustable=True)
 
 
-class TD3(OffPolicyAgent):
+class TD3(OffPolicyAgent[TD3Settings]):
     Settings = TD3Settings
 
     def _build_graph(self) -> None:

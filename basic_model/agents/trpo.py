@@ -37,7 +37,7 @@ class TRPOSettings(AgentSettings):
     n_epochs: int = setting(10, "The critic's passes over each batch.", at_least=1, adjustable=True)
 
 
-class TRPO(Agent):
+class TRPO(Agent[TRPOSettings]):
     Settings = TRPOSettings
 
     def _build_graph(self) -> None:

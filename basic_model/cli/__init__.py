@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import signal
 import sys
@@ -9,8 +10,10 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from basic_model.cli import board, configs, evaluate, export, inspect, plot, resume, run, sweep, terminal, train
-from basic_model.support.errors import InputError, SaveError
-from basic_model.training.outcomes import Interrupted, TrainingError
+from basic_model.support.errors import InputError, SaveError, TrainingError
+from basic_model.support.files import DISK_FAULTS
+from basic_model.training.outcomes import Interrupted
+from basic_model.training.stop_signals import ForcedStop
 
 _COMMANDS = {
     "train": train,
@@ -36,12 +39,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Interrupted as stop:
         terminal.print_summary(stop.result)
         return 128 + stop.signal_number
-    except KeyboardInterrupt:
-        terminal.say("Stopped at once. Checkpoints from before are kept.")
-        return 128 + signal.SIGINT
+    except KeyboardInterrupt as stop:
+        terminal.say(" ".join(filter(None, ["Stopped at once.", str(stop), "Checkpoints from before are kept."])))
+        return 128 + (stop.signal_number if isinstance(stop, ForcedStop) else signal.SIGINT)
     except (InputError, TrainingError, SaveError, PermissionError) as error:
-        terminal.say(f"Error: {error}")
+        terminal.say("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
         return 2 if isinstance(error, InputError | PermissionError) else 1
+    except MemoryError as error:
+        terminal.say(f"Error: Out of memory. {error}\nLower the sizes in the config. Checkpoints from before are kept.")
+        return 1
+    except OSError as error:
+        if error.errno not in (*DISK_FAULTS, errno.ENAMETOOLONG):
+            raise
+        terminal.say(f"Error: {error.strerror}{f': {error.filename}' * bool(error.filename)}.")
+        return 2 if error.errno == errno.ENAMETOOLONG else 1
 
 
 def _parse(argv: list[str]) -> tuple[str, argparse.Namespace]:

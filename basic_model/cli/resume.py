@@ -4,6 +4,7 @@ import argparse
 
 import basic_model
 from basic_model.cli.terminal import add_address, print_summary
+from basic_model.cli.watchdog import ending_after_two_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,4 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    print_summary(basic_model.resume(options.run_dir, options.overrides, progress=True, address=options.address))
+    with ending_after_two_signals():
+        result = basic_model.resume(options.run_dir, options.overrides, progress=True, address=options.address)
+    print_summary(result)

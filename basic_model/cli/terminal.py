@@ -9,7 +9,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tqdm import tqdm
@@ -22,7 +22,8 @@ _COLOUR = r"\x1b\[[0-9;]*m"  # Gymnasium colours its warnings
 
 def say(message: object) -> None:
     """Print above the progress bar. Terminal codes in names from files or from the user are spelt out."""
-    tqdm.write("\n".join(map(printable, str(message).split("\n"))), sys.stderr)
+    with suppress(OSError):  # a job's log file on a full disk, where the exit status must still be right
+        tqdm.write("\n".join(map(printable, str(message).split("\n"))), sys.stderr)
 
 
 class _Handler(logging.Handler):

@@ -4,6 +4,7 @@ import argparse
 
 import basic_model
 from basic_model.cli.terminal import add_address, print_summary
+from basic_model.cli.watchdog import ending_after_two_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    print_summary(
-        basic_model.train(
+    with ending_after_two_signals():
+        result = basic_model.train(
             options.config, options.overrides, run_dir=options.run_dir, progress=True, address=options.address
         )
-    )
+    print_summary(result)

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from basic_model.configuration.config import Overrides
 from basic_model.configuration.yaml_reader import parse_yaml
 from basic_model.configuration.yaml_writer import plain_data
 from basic_model.support.errors import InputError
-from basic_model.training.config import Overrides
 
 MAX_TRIALS = 1000
 SEED = "train.seed"
@@ -68,12 +68,17 @@ def trials_of(grid: Mapping[str, Sequence[Any]], folder: Path) -> list[Trial]:
 
 
 def ranked(trials: Sequence[Trial], grid: Mapping[str, Sequence[Any]]) -> list[Ranked]:
-    """From the highest mean score."""
+    """From the highest mean score, but after all whose seeds fared better: a mean over the survivors flatters."""
     groups: dict[str, Ranked] = {}
     for trial in trials:
         settings = {key: value for key, value in trial.settings.items() if key != SEED and len(grid[key]) > 1}
         groups.setdefault(json.dumps(settings), Ranked(settings, [])).trials.append(trial)
-    return sorted(groups.values(), key=lambda group: math.inf if math.isnan(group.mean) else -group.mean)
+    return sorted(groups.values(), key=_rank)
+
+
+def _rank(group: Ranked) -> tuple[int, float]:
+    failures = sum(trial.score is None or math.isnan(trial.score) for trial in group.trials)
+    return failures, math.inf if math.isnan(group.mean) else -group.mean
 
 
 def _folder_name(settings: Mapping[str, Any]) -> str:

@@ -12,12 +12,13 @@ from unittest import mock
 
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
+from basic_model.support.machine import usable_cpus
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0", "TF_CPP_MIN_LOG_LEVEL": "3"}
 
 
 @contextmanager
-def ray_session(address: str | None, cpus: int = 1) -> Iterator[Any]:
+def ray_session(address: str | None) -> Iterator[Any]:
     """Yields `ray`: joined to `address`, or as the program has started it, or else started here for this block."""
     if address and "://" in address:
         raise InputError(f"The address must be the head node's host:port, such as 10.0.0.1:6379, not {address}.")
@@ -31,7 +32,7 @@ def ray_session(address: str | None, cpus: int = 1) -> Iterator[Any]:
         if address is None or _is_loopback(address):
             stack.enter_context(on_loopback())
         stack.callback(ray.shutdown)
-        local = {"num_cpus": max(cpus, os.cpu_count() or 1), "include_dashboard": False, "resources": {"TPU": 0}}
+        local = {"num_cpus": usable_cpus(), "include_dashboard": False, "resources": {"TPU": 0}}
         try:
             ray.init(address or "local", logging_level=logging.ERROR, **({} if address else local))
         except ConnectionError as error:

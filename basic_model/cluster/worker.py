@@ -15,17 +15,18 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.cluster.code_bundle import CodeBundle
-from basic_model.envs.environments import Environments, Episode, NotReplayedWarning
+from basic_model.configuration.config import Config
+from basic_model.envs.environments import Statistics
+from basic_model.envs.kinds import open_environments
 from basic_model.execution.functions import Function
 from basic_model.graph.randomness import first_counters
-from basic_model.rl.agent import Agent
-from basic_model.rl.batch import Batch
+from basic_model.rl.agent import learner_of
 from basic_model.support.errors import InputError
 from basic_model.support.moments import RunningMeanStd
 from basic_model.support.seeds import Stream, derived_seed, seed_globally
 from basic_model.training import assembly
-from basic_model.training.collector import LocalCollector
-from basic_model.training.config import Config
+from basic_model.training.collector import LocalCollector, NotReplayedWarning, Rollout
+from basic_model.training.config import RunConfig
 
 
 @dataclass
@@ -34,25 +35,32 @@ class Report:
 
     state: dict[str, Any]
     seen: dict[str, RunningMeanStd]
+    statistics: Statistics
     warnings: list[str]
-    batch: Batch | None = None
-    episodes: list[Episode] | None = None
+    rollout: Rollout | None = None
     seconds: float = 0.0
 
 
 class Worker:
     """Its random draws start from the run's seed, its number and the step, so its environments are all its state."""
 
-    def prepare(self, code: CodeBundle, number: int, state: Any, step: int, failures: int) -> Report:
+    def __init__(self) -> None:
+        # Each would take a part of the learner's GPU memory. A simulator can still draw there.
+        tf.config.set_visible_devices([], "GPU")
+
+    def prepare(
+        self, code: CodeBundle, spaces: assembly.Descriptions, number: int, state: Any, step: int, failures: int
+    ) -> Report:
         """Put its environments in `state`, or else start new ones, on other seeds after each failure."""
         self._folder, self._number = tempfile.TemporaryDirectory(), number
-        config = Config(code.unpack(Path(self._folder.name))).overridden({"train.threads": 1})
-        self._seed, count = config.train.seed, config.env.n_envs
+        written = Config(code.unpack(Path(self._folder.name))).overridden({"train.threads": 1})
+        self._seed = written.data["train"]["seed"]
         seed_globally(self._round_seed(step))
         with warnings.catch_warnings(record=True) as caught:
             try:
-                environments = Environments(config.env, count, number * count)
-                self._agent = assembly.build_agent(assembly.agent_class(config), config, environments)
+                config = RunConfig.checked(written, is_stored=True)
+                self._environments = open_environments(config.env, config.env.n_envs)
+                agent = assembly.build_agent(config, assembly.spaces_to_build_on(self._environments, spaces))
             except (ImportError, OSError, InputError) as error:
                 if failures:  # it has worked before, so it may again
                     raise
@@ -60,8 +68,12 @@ class Worker:
                     f"A worker can't make the environment or the agent: {error}\nWorkers get the Python files that "
                     "the config names and those that they import. Install packages and data on every node."
                 ) from None
-            self._prepare_loading(self._agent)
-            self._collector = LocalCollector(environments, self._agent._policy_actor, self._seed)
+            self._learner = learner_of(agent)
+            self._prepare_loading()
+            first_index = number * config.env.n_envs
+            self._collector = LocalCollector(
+                self._environments, self._learner.actor, config.env.log_info, self._seed, first_index
+            )
             if state is not None:
                 self._collector.set_state(state)
                 self._collector.resume(step)
@@ -75,31 +87,32 @@ class Worker:
         self._load(
             *(counters.get(variable.name, value) for variable, value in zip(self._variables, weights, strict=True))
         )
-        if normalizer := self._agent._observation_normalizer:
+        if normalizer := self._learner.actor.normalizer:
             normalizer.set_state(statistics)
         seed_globally(seed)
-        collected = self._collector.collect(n_steps, lambda: False)
+        rollout = self._collector.collect(step, n_steps, lambda: False)
         report = self._report([])
-        assert collected
-        report.batch, report.episodes, report.seconds = *collected, time.perf_counter() - start
+        report.rollout, report.seconds = rollout, time.perf_counter() - start
         return report
 
     def close(self) -> None:
-        self._collector.environments.close()
+        self._environments.close()
         self._folder.cleanup()
 
-    def _prepare_loading(self, agent: Agent) -> None:
-        self._variables = agent._policy_variables()
-        with agent.graph.as_default():
+    def _prepare_loading(self) -> None:
+        session, self._variables = self._learner.session, self._learner.policy_variables()
+        with session.graph.as_default():
             values = [tf.placeholder(variable.dtype, variable.shape) for variable in self._variables]
             stores = tf.group([variable.assign(value) for variable, value in zip(self._variables, values, strict=True)])
-        self._load = Function(values, [], [stores], session=agent.sess)
-        if agent._observation_normalizer:
-            agent._observation_normalizer.take_seen()
+        self._load = Function(values, [], [stores], session=session)
+        if normalizer := self._learner.actor.normalizer:
+            normalizer.take_seen()
 
     def _report(self, messages: list[str]) -> Report:
-        normalizer = self._agent._observation_normalizer
-        return Report(self._collector.get_state(), normalizer.take_seen() if normalizer else {}, messages)
+        normalizer, collector = self._learner.actor.normalizer, self._collector
+        return Report(
+            collector.get_state(), normalizer.take_seen() if normalizer else {}, collector.statistics(), messages
+        )
 
     def _round_seed(self, step: int) -> int:
         return derived_seed(derived_seed(self._seed, Stream.WORKERS, self._number), Stream.WORKERS, step)

@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 from basic_model.configuration.settings import setting
 
+Channels = Literal["first", "last"]
+Compatibility = Literal["v0.1"]
+
 
 @dataclass
 class WrapperSettings:
@@ -23,6 +26,9 @@ class EnvSettings:
     wrappers: list[WrapperSettings] = setting([], "Applied in order. Each is a name, or `{name: …, kwargs: …}`.")
     subprocesses: bool = setting(False, "Step each copy in a process of its own; for slow ones.", adjustable=True)
     log_info: list[str] = setting([], "Keys of `info` to log at the end of each episode.", adjustable=True)
+    channels: Channels | None = setting(
+        None, "The axis of an image that holds its channels or frames. Unset: its shape must tell.", formerly=None
+    )
 
     def normalizes(self, what: Literal["observations", "rewards"]) -> bool:
         return self.normalize in (True, what)
@@ -49,6 +55,11 @@ class TrainSettings:
     )
     workers: int = setting(
         0, "Ray actors that each step `env.n_envs` copies; 0: this process does.", at_least=0, at_most=4096
+    )
+    compatibility: Compatibility | None = setting(
+        None,
+        "Read observations, explore and normalise replay as that release did. The runs that it stored have this.",
+        formerly="v0.1",
     )
 
     @property

@@ -6,7 +6,8 @@ import numbers
 import operator
 import types
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
 from basic_model.support.errors import InputError, suggest
@@ -19,11 +20,32 @@ _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", 
 
 
 class SettingError(InputError):
-    """A bad setting. `key` is its dotted name, by which a caller can tell where it was written."""
+    """Bad settings. Each of `problems` is a dotted key, which tells where it was written, and a message."""
 
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
+    def __init__(self, key: str, message: str, *others: tuple[str, str]) -> None:
+        self.key, self.problems = key, [(key, message), *others]
+        super().__init__("\n".join(text for _, text in self.problems))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), (*self.problems[0], *self.problems[1:])
+
+
+class Problems:
+    """Gathers bad settings, so that all are told at once."""
+
+    def __init__(self, found: Iterable[tuple[str, str]] = ()) -> None:
+        self.found = list(found)
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except SettingError as error:
+            self.found += [problem for problem in error.problems if problem not in self.found]
+
+    def refuse_any(self) -> None:
+        if self.found:
+            raise SettingError(*self.found[0], *self.found[1:])
 
 
 def setting(
@@ -35,13 +57,21 @@ def setting(
     at_most: float | None = None,
     below: float | None = None,
     adjustable: bool = False,
+    formerly: Any = dataclasses.MISSING,
 ) -> Any:
-    """A dataclass field with its meaning and bounds. An `adjustable` one may be changed when a run is resumed.
+    """Declare a field of a `Settings` dataclass. A subclass that only gives a new default inherits the rest.
 
-    A subclass that only gives a new default inherits the rest.
+    Args:
+        default: Its value where a config leaves it out. Without one it is required.
+        doc: What it means.
+        at_least, above, at_most, below: Bounds on the number, or on each number of a list.
+        adjustable: Whether it may be changed when a run is resumed.
+        formerly: For a setting that is added later: the value that keeps the behaviour of runs stored without it.
     """
     bounds = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
     metadata = {"doc": doc, "adjustable": adjustable, **bounds}
+    if formerly is not dataclasses.MISSING:
+        metadata["formerly"] = formerly
     if isinstance(default, list | dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
@@ -57,18 +87,46 @@ def declaration(cls: type, name: str) -> Mapping[str, Any]:
     return next((field.metadata for field in fields if field and "doc" in field.metadata), {})
 
 
+def former_values(cls: type) -> dict[str, Any]:
+    """What a stored config means by lacking a setting, for those that declare it."""
+    declared = {name: declaration(cls, name) for name in setting_names(cls)}
+    return {name: found["formerly"] for name, found in declared.items() if "formerly" in found}
+
+
 def parse_settings(cls: type[Settings], values: Mapping[str, Any], prefix: str = "") -> Settings:
-    """Build the dataclass `cls` from loose values, or raise a SettingError that names `prefix` + key."""
-    names = setting_names(cls)
-    for name in values:
-        if name not in names:
-            key = f"{prefix}{name}"
-            raise SettingError(key, f"Unknown setting {key!r}. {suggest(name, names)}")
-    for field in dataclasses.fields(typing.cast(Any, cls)):
-        required = field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
-        if field.init and required and field.name not in values:
-            raise SettingError(prefix + field.name, f"The setting {prefix}{field.name} is missing. Add it.")
-    return cls(**{name: parse_setting(cls, name, value, prefix + name) for name, value in values.items()})
+    """Build the dataclass `cls` from loose values, or raise a SettingError that names each bad `prefix` + key."""
+    problems = Problems()
+    settings = parse_good_settings(cls, values, prefix, problems)
+    problems.refuse_any()
+    return typing.cast(Settings, settings)
+
+
+def parse_good_settings(
+    cls: type[Settings],
+    values: Mapping[str, Any],
+    prefix: str,
+    problems: Problems,
+    advise: Callable[[str], str | None] = lambda name: None,
+) -> Settings | None:
+    """`cls` from those values that are good, if they are enough. `advise` may know better than a likeness of names."""
+    names, good = setting_names(cls), {}
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        with problems.gathering():
+            if name not in names:
+                raise SettingError(key, f"Unknown setting {key!r}. {advise(name) or suggest(name, names)}")
+            good[name] = parse_setting(cls, name, value, key)
+    fields = dataclasses.fields(typing.cast(Any, cls))
+    required = [item.name for item in fields if item.init and item.default is item.default_factory]  # both MISSING
+    problems.found += [
+        (prefix + n, f"The setting {prefix}{n} is missing. Add it.") for n in required if n not in values
+    ]
+    try:
+        return cls(**good) if good.keys() >= set(required) else None
+    except SettingError as error:  # of a `__post_init__`, which knows no prefix
+        bad = values.keys() - good.keys()
+        problems.found += [(prefix + name, text) for name, text in error.problems if name not in bad]
+        return None
 
 
 def parse_setting(cls: type, name: str, value: Any, key: str) -> Any:
@@ -118,6 +176,8 @@ def _hint(value: Any, kind: Any) -> str:
     if choices and isinstance(value, str):
         advice = suggest(value, map(str, choices))
         return f" {advice}" if advice.endswith("?") else ""
+    if isinstance(value, str) and value.startswith("lin_"):  # the RL Baselines3 Zoo's way to write a schedule
+        return f" Write {value[4:]:.20}, and set lr_decay (for clip_range, clip_decay) to linear."
     return " Put it in quotes." if str in _options(kind) and isinstance(value, numbers.Number) else ""
 
 

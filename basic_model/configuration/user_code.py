@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import importlib.util
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,10 @@ from typing import Any
 
 from basic_model.configuration.settings import SettingError
 from basic_model.support.errors import InputError, suggest
+from basic_model.support.files import user_path
+
+_ROOT = Path(__file__).resolve().parents[2]
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 _importing: list[str] = []
 _imported_hashes: dict[Path, str] = {}
@@ -46,6 +51,22 @@ def with_files_moved(sections: Mapping[str, Any], moved: Callable[[Path], Path])
         place, _, member = holder[name].rpartition(":")
         holder[name] = f"{moved(Path(place))}:{member}" if place.endswith(".py") else holder[name]
     return result
+
+
+def loaded_files() -> list[Path]:
+    """The Python files that have been imported, and are neither installed nor ours."""
+    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
+    paths = {
+        Path(file).resolve()
+        for file in files
+        if isinstance(file, str) and file.endswith(".py") and not is_installed(Path(file))
+    }
+    ours = [_ROOT / name for name in ("basic_model", "utility", "_basic_model.py")]
+    return sorted(path for path in paths if not is_installed(path) and not any(map(path.is_relative_to, ours)))
+
+
+def is_installed(path: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(path.parts)) or path.is_relative_to(_STANDARD_LIBRARY)
 
 
 def file_hash(path: Path) -> str:
@@ -129,7 +150,7 @@ def _anchored(reference: str, folder: Path) -> str:
     place, _, name = reference.rpartition(":")
     is_file = place.endswith(".py")
     as_path = place.replace(".", "/")
-    forms = [Path(place).expanduser()] if is_file else [Path(f"{as_path}.py"), Path(as_path, "__init__.py")]
+    forms = [user_path(place)] if is_file else [Path(f"{as_path}.py"), Path(as_path, "__init__.py")]
     candidates = [base / form for base in (folder, Path.cwd()) for form in forms]
     found = next((path for path in candidates if path.is_file()), candidates[0] if is_file else None)
     return f"{found.resolve()}:{name}" if found else reference

@@ -1,6 +1,6 @@
 """Reading YAML as people write it: forgiving about form, strict about meaning, and bounded."""
 
-import codecs
+import json
 import re
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -13,6 +13,7 @@ from basic_model.support.errors import InputError
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000  # with every alias counted at its full size
+LONG_FILE_MARK = "# Written by basic-model, which reads it back at any size.\n"
 
 _TAG = "tag:yaml.org,2002:"
 # PyYAML follows YAML 1.1, where 3e-4 is text, 010 is 8 and 1:30 is 90.
@@ -22,12 +23,11 @@ FLOAT = re.compile(
 )
 NUMBER_WITH_COMMA = re.compile(r"[-+]?[0-9]+(?:,[0-9]+)+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?$")
 _COMMA_ADVICE = "write a decimal point (0.99), no thousands separator (100000), or brackets for a list ([64, 64])"
-_BYTE_ORDER_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_STUMBLING_BLOCKS = {
+    "\t": "a tab; YAML takes only spaces for indenting and separating",
+    "`": "a backtick; if this was pasted from a page, remove the ``` lines around it",
+    ":": "a stray colon; check the indentation, and that each colon on this line and the last has a space after it",
+}
 _PASTED_SPACES = re.compile("[\u00a0\u2007\u202f\u200b\ufeff\u3000]")
 
 
@@ -36,10 +36,18 @@ def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
 
 
 class _Loader(yaml.SafeLoader):
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, max_values: int) -> None:
         super().__init__(text)
-        self._depth = 0
+        self._depth, self._max_values = 0, max_values
+        # PyYAML refuses a tab even at the end of a line, where it can't be seen and means nothing.
+        blanks = re.finditer(r"(?<![ \t])[ \t]++(?![^\r\n])", text)
+        self._trailing_blanks = {index for found in blanks for index in range(*found.span())}
         self._extents: dict[int, tuple[int, int]] = {}  # node id -> values and levels, aliases expanded
+
+    def peek(self, index: int = 0) -> str:
+        """The scanner decides by this, but takes block text as it stands."""
+        char = super().peek(index)
+        return " " if char == "\t" and self.index + index in self._trailing_blanks else char
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         tag = super().resolve(kind, value, implicit)
@@ -92,12 +100,13 @@ class _Loader(yaml.SafeLoader):
         except (ValueError, KeyError, IndexError, AttributeError):
             raise _fault(f"{node.value!r:.40} isn't a valid {node.tag.removeprefix(_TAG)}", node.start_mark) from None
 
-    @staticmethod
-    def _check_extent(values: int, levels: int, mark: Any) -> None:
+    def _check_extent(self, values: int, levels: int, mark: Any) -> None:
         if levels > MAX_DEPTH:
             raise _fault(f"nested more than {MAX_DEPTH} levels deep; flatten it", mark)
-        if values > MAX_VALUES:
-            raise _fault(f"more than {MAX_VALUES:,} values, aliases expanded; keep data in a file of its own", mark)
+        if values > self._max_values:
+            raise _fault(
+                f"more than {self._max_values:,} values, aliases expanded; keep data in a file of its own", mark
+            )
 
 
 def _check_scalar(node: yaml.ScalarNode) -> None:
@@ -123,10 +132,10 @@ def _check_keys(node: yaml.MappingNode) -> None:
         lines[key.tag, key.value] = key.start_mark.line + 1
 
 
-def parse_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
+def parse_yaml(text: str, source: str, max_values: int = MAX_VALUES) -> tuple[Any, dict[str, int]]:
     """The data in `text`, and the line of each dotted key. Errors start with `source` and a line."""
     try:
-        loader = _Loader(text)
+        loader = _Loader(text, max_values)
         node = loader.get_single_node()
         return (None, {}) if node is None else (loader.construct_document(node), dict(_key_lines(node, "")))
     except yaml.reader.ReaderError as error:
@@ -135,43 +144,34 @@ def parse_yaml(text: str, source: str) -> tuple[Any, dict[str, int]]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        if "'\\t'" in cause:
-            cause = "a tab; YAML takes only spaces for indenting and separating"
-        elif "'`'" in cause:
-            cause = "a backtick; if this was pasted from a page, remove the ``` lines around it"
-        elif "mapping values are not allowed" in cause:
-            cause += "; check the indentation, and that each colon on this line and the last has a space after it"
+        stumbled_on = text[error.problem_mark.index :][:1] if error.problem_mark else ""
+        if isinstance(error, yaml.scanner.ScannerError) and stumbled_on in _STUMBLING_BLOCKS:
+            cause = _STUMBLING_BLOCKS[stumbled_on]
         elif error.context_mark and error.context_mark.line != line:
             cause += f" (it starts on line {error.context_mark.line + 1})"
         raise InputError(f"{source}, line {line + 1}: {cause}.") from None
 
 
-def read_mapping(path: Path) -> tuple[dict[Any, Any], dict[str, int]]:
-    """The mapping in a YAML file, and the line of each dotted key."""
+def read_mapping(path: Path, is_ours: bool = False) -> tuple[dict[Any, Any], dict[str, int]]:
+    """The mapping in a YAML file, and the line of each dotted key. One that we wrote may have any size."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
+        if is_ours := is_ours or content.startswith(LONG_FILE_MARK.strip().encode()):
+            content += file.read()
+    if len(content) > MAX_BYTES and not is_ours:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 1024} KiB; keep data in a file of its own.")
-    data, lines = parse_yaml(_decode(content, path), str(path))
+    try:
+        text = content.decode(json.detect_encoding(content))  # YAML 1.2 tells its encodings apart as JSON does
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this isn't UTF-8 or UTF-16 text; save the file as UTF-8.") from None
+    data, lines = parse_yaml(text, str(path), max(MAX_VALUES, len(text) * is_ours))
     if data is None:
         raise InputError(f"{path}, line 1: the file is empty; it should hold `key: value` lines.")
     if not isinstance(data, dict):
         found = "a list" if isinstance(data, list) else "a single value"
         raise InputError(f"{path}, line 1: the top level is {found}; it should be `key: value` lines.")
     return data, lines
-
-
-def _decode(content: bytes, path: Path) -> str:
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and 0 in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this isn't UTF-8 or UTF-16 text; save the file as UTF-8.") from None
-    # PyYAML refuses a tab even at the end of a line, where it can't be seen and means nothing.
-    return re.sub(r"(?<![ \t])[ \t]+$", "", re.sub(r"\r\n?", "\n", text), flags=re.MULTILINE)
 
 
 def _key_lines(node: yaml.Node, prefix: str) -> Iterator[tuple[str, int]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from basic_model.configuration.yaml_reader import FLOAT, MAX_DEPTH, NUMBER_WITH_COMMA
+from basic_model.configuration.yaml_reader import FLOAT, LONG_FILE_MARK, MAX_DEPTH, MAX_VALUES, NUMBER_WITH_COMMA
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath, replace_text
 
@@ -17,7 +17,9 @@ def save_args(
     args: Mapping[str, Any], args_to_update: Mapping[str, Any] | None = None, filename: StrPath = "args.yaml"
 ) -> None:
     """Write `args` over `args_to_update` into the file. If that fails, the old file stays as it was."""
-    replace_text(Path(filename), to_yaml({**(args_to_update or {}), **args}))
+    text = to_yaml({**(args_to_update or {}), **args})
+    may_pass_a_limit = len(text) > MAX_VALUES  # each value takes a character, and no character over four bytes
+    replace_text(Path(filename), LONG_FILE_MARK * may_pass_a_limit + text)
 
 
 def to_yaml(args: Mapping[str, Any]) -> str:

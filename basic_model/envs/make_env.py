@@ -1,62 +1,96 @@
-"""Making one environment from a config's `env:` section."""
+"""Making one Gymnasium environment from a config's `env:` section."""
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from basic_model.configuration import user_code
 from basic_model.configuration.sections import EnvSettings, WrapperSettings
-from basic_model.configuration.settings import SettingError
+from basic_model.configuration.settings import Problems, SettingError
 from basic_model.support.errors import suggest
 from basic_model.support.extras import import_extra, install_advice
 
 _ATARI_ID = re.compile("^ALE/|NoFrameskip-v")
 _ARGUMENTS_OF_MAKE = ("max_episode_steps", "disable_env_checker")
+_EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
 def make_env(settings: EnvSettings) -> gym.Env:
-    env = _unwrapped(settings.name, settings.kwargs)
+    check_references(settings)
+    target, kwargs = _creation(settings)
+    with _naming_faults(settings.name, target):
+        env = gym.make(target, **kwargs)
     try:
-        for wrapper in settings.wrappers:
-            env = _wrapped(env, wrapper)
+        for wrapper, arguments in map(_wrapping, settings.wrappers):
+            env = wrapper(env, **arguments)
     except BaseException:
         env.close()
         raise
     return env
 
 
-def _unwrapped(name: str, kwargs: dict[str, Any]) -> gym.Env:
-    target: Any = name
-    module = None
+def check_references(settings: EnvSettings) -> None:
+    """Find the environment and its wrappers, and check their arguments' names, without making any."""
+    problems = Problems()
+    with problems.gathering():
+        _creation(settings)
+    for wrapper in settings.wrappers:
+        with problems.gathering():
+            _wrapping(wrapper)
+    problems.refuse_any()
+
+
+def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
+    """The arguments of `gymnasium.make`."""
+    target = _target(settings.name)
+    spec = gym.registry.get(target) if isinstance(target, str) else target
+    if spec is None or not spec.entry_point:
+        return target, settings.kwargs
+    with _naming_faults(settings.name, target):
+        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    own = {key: value for key, value in settings.kwargs.items() if key not in _ARGUMENTS_OF_MAKE}
+    checked = _checked_arguments(creator, 0, {**spec.kwargs, **own}, "env.kwargs")
+    return target, settings.kwargs | {key: checked[key] for key in own}
+
+
+def _target(name: str) -> EnvSpec | str:
     if name.endswith(".py"):
         raise SettingError("env.name", f"env.name must also name the class in that file, as in {name}:MyEnv.")
-    if ":" in name:
-        module, target = user_code.load_module(name, "env.name")
-        if callable(getattr(module, target, None)):
-            target = gym.envs.registration.EnvSpec(target, entry_point=getattr(module, target))
-    if isinstance(target, str) and target not in gym.registry and _ATARI_ID.search(target):
+    module, target = user_code.load_module(name, "env.name") if ":" in name else (None, name)
+    if callable(getattr(module, target, None)):
+        return EnvSpec(target, entry_point=getattr(module, target))
+    if target not in gym.registry and _ATARI_ID.search(target):
         import_extra("ale_py", "atari")  # which registers them
+    if target not in gym.registry and not any(key.rpartition("-v")[0] == target for key in gym.registry):
+        with _naming_faults(name, target, module):
+            gym.spec(target)  # which says why not
+    return target
+
+
+def _wrapping(settings: WrapperSettings) -> tuple[Callable[..., gym.Env], dict[str, Any]]:
+    reference = settings.name if ":" in settings.name else f"gymnasium.wrappers:{settings.name.rpartition('.')[2]}"
+    wrapper = user_code.load(reference, "env.wrappers")
+    return wrapper, _checked_arguments(wrapper, 1, settings.kwargs, "env.wrappers")
+
+
+@contextmanager
+def _naming_faults(name: str, target: EnvSpec | str, module: ModuleType | None = None) -> Iterator[None]:
     try:
-        spec = gym.spec(target) if isinstance(target, str) and target in gym.registry else target
-        if not isinstance(spec, str) and spec.entry_point:
-            creator = spec.entry_point
-            creator = gym.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
-            own = {key: value for key, value in kwargs.items() if key not in _ARGUMENTS_OF_MAKE}
-            _check_arguments(creator, (), {**spec.kwargs, **own}, "env.kwargs")
-        return gym.make(target, **kwargs)
+        yield
     except gym.error.NameNotFound:
-        raise SettingError(
-            "env.name", f"Unknown env.name {target!r}. {suggest(target, _likely_names(module))}"
-        ) from None
+        advice = suggest(target, _likely_names(module))
+        raise SettingError("env.name", f"Unknown env.name {target!r}. {advice}") from None
     except gym.error.DependencyNotInstalled as error:
-        extra = next((extra for extra in ("box2d", "mujoco") if extra in str(error).lower()), None)
-        raise SettingError(
-            "env.name", f"{name} lacks its simulator. {install_advice(extra) if extra else error}"
-        ) from None
+        home = str(getattr(gym.registry.get(str(target)), "entry_point", ""))
+        extra = next((extra for package, extra in _EXTRAS.items() if home.startswith(package)), None)
+        advice = install_advice(extra) if extra else str(error)
+        raise SettingError("env.name", f"{name} lacks its simulator. {advice}") from None
     except gym.error.Error as error:
         raise SettingError("env.name", f"env.name {name!r} can't be made: {error}") from None
 
@@ -67,19 +101,24 @@ def _likely_names(module: ModuleType | None) -> list[str]:
     return [key for key, item in members if isinstance(item, type) and issubclass(item, gym.Env)] or list(gym.registry)
 
 
-def _wrapped(env: gym.Env, settings: WrapperSettings) -> gym.Env:
-    reference = settings.name if ":" in settings.name else f"gymnasium.wrappers:{settings.name.rpartition('.')[2]}"
-    wrapper = user_code.load(reference, "env.wrappers")
-    _check_arguments(wrapper, (env,), settings.kwargs, "env.wrappers")
-    return wrapper(env, **settings.kwargs)
-
-
-def _check_arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], key: str) -> None:
+def _checked_arguments(function: Callable[..., Any], leading: int, kwargs: dict[str, Any], key: str) -> dict[str, Any]:
     """Before the call, to tell a misspelt setting from a TypeError inside the user's code."""
     signature = inspect.signature(function)
     try:
-        signature.bind(*args, **kwargs)
+        signature.bind(*[None] * leading, **kwargs)
     except TypeError as error:
-        names = list(signature.parameters)[len(args) :]
-        advice = next((suggest(name, names) for name in kwargs if name not in names), "Add it to the kwargs.")
-        raise SettingError(key, f"{key} for {getattr(function, '__name__', function)}: {error}. {advice}") from None
+        names = list(signature.parameters)[leading:]
+        unknown = next((name for name in kwargs if name not in names), None)
+        advice = "Add it to the kwargs." if unknown is None else suggest(unknown, names)
+        problem = f"{key} for {getattr(function, '__name__', function)}: {error}. {advice}"
+        raise SettingError(key if unknown is None else f"{key}.{unknown}", problem) from None
+    return {name: _as_declared(value, signature.parameters.get(name)) for name, value in kwargs.items()}
+
+
+def _as_declared(value: Any, parameter: inspect.Parameter | None) -> Any:
+    """YAML has no tuples, so a list stands for one where the function's signature asks for that."""
+    if not isinstance(value, list) or parameter is None:
+        return value
+    annotation = str(parameter.annotation).lower()
+    takes_tuple = isinstance(parameter.default, tuple) or "tuple" in annotation
+    return tuple(value) if takes_tuple and "list" not in annotation else value

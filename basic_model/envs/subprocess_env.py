@@ -1,135 +1,83 @@
-"""An environment in a process of its own. It is this file, run as a program."""
+"""The program that an environment's own process runs. It answers calls of a `Simulator` over a pipe."""
 
+import numbers
 import os
 import pickle
 import random
 import signal
-import subprocess
 import sys
+import threading
+import time
 import traceback
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from typing import IO, Any
 
-import gymnasium as gym
 import numpy as np
+import psutil
 
-from basic_model.configuration.sections import EnvSettings
-from basic_model.envs.make_env import make_env
-from basic_model.support.errors import InputError
+from basic_model.envs.simulator import Simulator
+from basic_model.support.errors import InputError, TrainingError
 
-_SECONDS_TO_CLOSE = 5
-
-
-class SubprocessEnv(gym.Env):
-    """`begin_step` starts a step, so that several environments can work at once, and `step` waits for it."""
-
-    def __init__(self, settings: EnvSettings) -> None:
-        # Not multiprocessing, which would run the user's main script again.
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        command = [sys.executable, "-P", "-m", __name__]
-        self._process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-        self._is_stepping = False
-        _send(self._process.stdin, settings)
-
-    def wait_until_made(self) -> None:
-        self.observation_space, self.action_space, self.spec = self._receive()
-
-    def begin_step(self, action: Any) -> None:
-        self._ask("step", action)
-        self._is_stepping = True
-
-    def step(self, action: Any) -> Any:
-        if not self._is_stepping:
-            self.begin_step(action)
-        self._is_stepping = False
-        return self._receive()
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        self._ask("reset", seed)
-        return self._receive()
-
-    def exchange_random_state(self, new: Any) -> dict[str, Any]:
-        self._ask("random_state", new)
-        return self._receive()
-
-    def close(self) -> None:
-        for pipe in self._process.stdin, self._process.stdout:
-            with suppress(OSError):
-                pipe.close()
-        try:
-            self._process.wait(_SECONDS_TO_CLOSE)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-
-    def _ask(self, command: str, argument: Any) -> None:
-        with suppress(BrokenPipeError):  # the answer that doesn't come will say so
-            _send(self._process.stdin, (command, argument))
-
-    def _receive(self) -> Any:
-        try:
-            error, result = pickle.load(self._process.stdout)
-        except EOFError:
-            raise RuntimeError(f"An environment's process ended with status {self._process.wait()}.") from None
-        if error:
-            raise error(result)
-        return result
+_SECONDS_TO_END_ALONE = 3
 
 
-def random_state(env: gym.Env, new: Any = None) -> dict[str, Any]:
-    """The state of the environment's own generator, after setting it to any `new` one."""
-    if isinstance(env, SubprocessEnv):
-        return env.exchange_random_state(new)
-    if new is not None:
-        env.unwrapped.np_random.bit_generator.state = new
-    return dict(env.unwrapped.np_random.bit_generator.state)
-
-
-def _send(pipe: Any, message: Any) -> None:
+def send(pipe: IO[bytes], message: Any) -> None:
     pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
     pipe.flush()
 
 
-def _serve(requests: IO[bytes], answers: IO[bytes]) -> None:
-    settings = pickle.load(requests)
-    with make_env(settings) as env:
-        _send(answers, (None, (env.observation_space, env.action_space, _limit_only(env))))
-        while True:
-            command, argument = pickle.load(requests)
-            _send(answers, (None, _answer(env, command, argument, settings.log_info)))
+def _serve(requests: Any, answers: IO[bytes]) -> None:
+    with closing(Simulator(pickle.load(requests))) as simulator:
+        send(answers, (None, None))
+        while requests.peek(1):
+            send(answers, (None, _answer(simulator, *pickle.load(requests))))
 
 
-def _answer(env: gym.Env, command: str, argument: Any, logged: list[str]) -> Any:
-    if command == "random_state":
-        return random_state(env, argument)
-    if command == "reset" and argument is not None:
-        for seed in random.seed, np.random.seed, env.action_space.seed:
-            seed(argument)
-    result = env.step(argument) if command == "step" else env.reset(seed=argument)
-    if not isinstance(result, tuple):  # the run says what it should have been
-        return result
-    *values, info = result
-    return *values, {key: info[key] for key in logged if key in info}  # the rest may not survive pickling
+def _answer(simulator: Simulator, method: str, arguments: Any) -> Any:
+    if method == "reset" and arguments[0] is not None:
+        random.seed(arguments[0])
+        np.random.seed(arguments[0])
+    result = getattr(simulator, method)(*arguments)
+    return (*result[:-1], _plain(result[-1] or {})) if method in ("reset", "step") else result
 
 
-def _limit_only(env: gym.Env) -> gym.envs.registration.EnvSpec:
-    """The rest of a spec may name classes that only this process has loaded."""
-    return gym.envs.registration.EnvSpec("Subprocess", max_episode_steps=getattr(env.spec, "max_episode_steps", None))
+def _plain(value: Any) -> Any:
+    """The numbers, text and arrays in it, and None for the rest, which may not survive pickling."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items() if isinstance(key, str | int)}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return None if value.dtype.hasobject else value
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return float(value) if isinstance(value, numbers.Real) else None
+
+
+def _end_after(run: int) -> None:
+    """The pipe's closing ends this process, but not while the environment hangs."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(run)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
+    time.sleep(_SECONDS_TO_END_ALONE)
+    os._exit(1)
 
 
 def _main() -> None:
     for number in signal.SIGINT, signal.SIGTERM:  # the run needs us while it saves, and then closes the pipe
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to a simulator that we start
+    threading.Thread(target=_end_after, args=[int(sys.argv.pop())], daemon=True).start()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the environment prints must not get among the answers
-    try:
-        _serve(sys.stdin.buffer, answers)
-    except (EOFError, BrokenPipeError):
-        pass
-    except InputError as error:
-        _send(answers, (InputError, str(error)))
-    except Exception:
-        _send(answers, (RuntimeError, f"An environment failed in its process:\n{traceback.format_exc()}"))
+    with suppress(BrokenPipeError):  # the run has gone
+        try:
+            _serve(sys.stdin.buffer, answers)
+        except (InputError, TrainingError) as error:
+            send(answers, (error, None))
+        except Exception:
+            send(answers, (TrainingError(f"An environment failed in its process:\n{traceback.format_exc()}"), None))
 
 
 if __name__ == "__main__":

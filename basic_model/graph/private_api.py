@@ -101,6 +101,12 @@ def create_slots(optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable]
     optimizer._create_slots(list(variables))
 
 
+def start_file_writer(writer: tf.summary.FileWriter, event_writer: Any) -> None:
+    """`FileWriter.__init__`, with an `event_writer` of our own."""
+    super(tf.summary.FileWriter, writer).__init__(event_writer)
+    writer._closed = False
+
+
 def saver_variables(saver: tf.train.Saver) -> dict[str, tf.Variable]:
     """The variables that `saver` writes, by their names in its files."""
     return variables_by_name(saver._var_list)

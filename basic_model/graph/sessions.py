@@ -23,6 +23,18 @@ def default_session_config() -> tf.ConfigProto:
     return tf.ConfigProto(allow_soft_placement=True, gpu_options=tf.GPUOptions(allow_growth=True))
 
 
+def agent_session_config(threads: int) -> tf.ConfigProto:
+    """For many calls of small graphs."""
+    config = default_session_config()
+    config.intra_op_parallelism_threads = threads
+    # On graphs this small Grappler takes a second, and with oneDNN its fused kernels are slower than their parts.
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    # This executor spends less on each op, but runs them in turn, and takes no second device or 1.x control flow.
+    if threads in (1, 2) and tf.control_flow_v2_enabled() and not tf.config.get_visible_devices("GPU"):
+        config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
+    return config
+
+
 def given_or_default(sess: tf.Session | None) -> tf.Session:
     session = sess or tf.get_default_session()
     if session is None:

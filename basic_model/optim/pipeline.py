@@ -96,5 +96,5 @@ class Pipeline:
 def pipeline_of(optimizer: tf.train.Optimizer, settings: OptimizerSettings) -> Pipeline:
     """Computing and applying are separate calls, which have only the optimizer in common."""
     if "_pipeline" not in vars(optimizer):
-        optimizer._pipeline = Pipeline(optimizer, settings)
-    return optimizer._pipeline
+        vars(optimizer)["_pipeline"] = Pipeline(optimizer, settings)
+    return vars(optimizer)["_pipeline"]

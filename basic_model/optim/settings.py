@@ -1,7 +1,7 @@
 """The settings of the optimizer pipeline."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -81,6 +81,31 @@ class OptimizerSettings:
             re.compile(self.wd_pattern)
         except re.error as error:
             raise SettingError("wd_pattern", f"wd_pattern isn't a regular expression: {error}. Try `kernel`.") from None
+
+
+def unread_settings(settings: OptimizerSettings) -> Iterator[tuple[str, str]]:
+    """Each setting that the others leave without effect, and why."""
+    for choice, dependants in _READ_ONLY_WITH.items():
+        chosen = getattr(settings, choice)
+        yield from (
+            (name, f"only {choice}: {' or '.join(needs)} reads it")
+            for name, needs in dependants.items()
+            if chosen not in needs
+        )
+    adams, falling = ("adam", "nadam", "adamax"), ("linear", "cosine", "halve")
+    needs = {
+        **dict.fromkeys(["beta1", "beta2"], (settings.optimizer in adams, f"optimizer: {' or '.join(adams)}")),
+        "epsilon": (settings.optimizer in (*adams, "rmsprop"), f"optimizer: {' or '.join(adams)} or rmsprop"),
+        "decay_rate": (settings.lr_decay == "exponential", "lr_decay: exponential"),
+        "decay_steps": (
+            settings.lr_decay in falling[:2] or (settings.lr_decay == "exponential" and settings.decay_rate != 1),
+            "lr_decay: linear or cosine, or a decay_rate other than 1,",
+        ),
+        "min_lr": (settings.lr_decay in falling, f"lr_decay: {' or '.join(falling)}"),
+        "learning_rate": (settings.lr_decay != "piecewise", "a schedule other than piecewise"),
+        "wd_pattern": (bool(settings.wd), "wd"),
+    }
+    yield from ((name, f"only {reader} reads it") for name, (is_read, reader) in needs.items() if not is_read)
 
 
 def read_setting(args: Mapping[str, Any], name: str, key: str | None = None) -> Any:

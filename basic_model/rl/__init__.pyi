@@ -1,7 +1,7 @@
 from .actor import Policy as Policy
 from .actor_critic import ActorCritic as ActorCritic
 from .agent import Agent as Agent
-from .agent import AgentSettings as AgentSettings
+from .agent_settings import AgentSettings as AgentSettings
 from .batch import Batch as Batch
 from .batch import minibatches as minibatches
 from .network import Network as Network

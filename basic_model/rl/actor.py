@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.functions import Function
 from basic_model.rl.normalizers import ObservationNormalizer
-from basic_model.spaces.formats import ActionFormat, ObservationFormat
+from basic_model.spaces import Actions, Observations
+from basic_model.spaces.observations import Tensors
 from basic_model.support.errors import InputError
 
 
@@ -21,7 +21,7 @@ class Policy:
     scaled and clipped. `extras` are recorded in the batch. A recurrent `state` is zero at the start of an episode.
     """
 
-    observation: Any
+    observation: Tensors
     action: tf.Tensor
     greedy_action: tf.Tensor
     extras: Mapping[str, tf.Tensor] = field(default_factory=dict)
@@ -30,12 +30,14 @@ class Policy:
 
 
 class Actor:
+    """Runs a policy on batches. Its normaliser changes only when it is told to `update`."""
+
     def __init__(
         self,
         policy: Policy,
         function: Callable[..., Function],
-        observations: ObservationFormat,
-        actions: ActionFormat,
+        observations: Observations,
+        actions: Actions,
         normalizer: ObservationNormalizer | None,
     ) -> None:
         _check(policy, actions)
@@ -54,7 +56,9 @@ class Actor:
         """A batch of the environment's observations as the policy takes them."""
         return self.normalizer(raw) if self.normalizer else raw.astype(self.observations.dtype, copy=False)
 
-    def decide(self, observation: np.ndarray, state: Any, greedy: bool) -> tuple[np.ndarray, list[np.ndarray], Any]:
+    def decide(
+        self, observation: np.ndarray, state: np.ndarray | None, greedy: bool
+    ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
         """The action, the extras (none if `greedy`) and the next state."""
         function = self._greedy if greedy else self._explore
         if state is None:
@@ -64,7 +68,7 @@ class Actor:
         return action, extras, state
 
 
-def _check(policy: Any, actions: ActionFormat) -> None:
+def _check(policy: object, actions: Actions) -> None:
     if not isinstance(policy, Policy):
         raise InputError("An agent's _build_graph must set self.policy = Policy(observation, action, greedy_action).")
     expected = tf.TensorShape([None, *actions.shape])

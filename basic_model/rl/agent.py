@@ -1,69 +1,72 @@
 """`Agent`: a Model that acts in an environment and learns from batches of experience."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Generic
 
 import gymnasium as gym
 import numpy as np
-import numpy.typing as npt
 import tensorflow.compat.v1 as tf
+from typing_extensions import TypeVar
 
-from basic_model.configuration import user_code
-from basic_model.configuration.settings import parse_settings, setting, setting_names
+from basic_model.configuration.sections import Channels, Compatibility
+from basic_model.configuration.settings import parse_settings, setting_names
 from basic_model.execution.subgraph import Subgraph
+from basic_model.graph import compatibility
 from basic_model.graph.distributions import Distribution
 from basic_model.graph.ownership import STATE
-from basic_model.graph.sessions import default_session_config
-from basic_model.graph.tensors import flattenallbut0
+from basic_model.graph.randomness import reseed
+from basic_model.graph.sessions import agent_session_config
+from basic_model.graph.variables import preserved
 from basic_model.layers.base import derived
 from basic_model.model import Model
-from basic_model.optim.settings import OptimizerSettings
-from basic_model.rl import default_layers
+from basic_model.optim.averages import AVERAGES, adopt_averages, swapped
+from basic_model.optim.monitor import UpdateMonitor
+from basic_model.rl import bodies, weights_extras
 from basic_model.rl.actor import Actor, Policy
+from basic_model.rl.agent_settings import AgentSettings
 from basic_model.rl.batch import Batch
+from basic_model.rl.by_hand import HandDriver
 from basic_model.rl.clock import Clock
+from basic_model.rl.learner import Learner, Metrics
 from basic_model.rl.network import COPIES, start_copies
 from basic_model.rl.normalizers import ObservationNormalizer
-from basic_model.spaces.formats import ActionFormat, ObservationFormat
+from basic_model.spaces import Reading, actions_of, observations_of
+from basic_model.spaces.observations import Tensors, warn_of_outside
+from basic_model.storage.checkpoint import Snapshot
 from basic_model.storage.contents import Contents
-from basic_model.support.errors import InputError, suggest
+from basic_model.storage.logger import Logger
+from basic_model.storage.weights import Extras
+from basic_model.support.errors import InputError
 from basic_model.support.seeds import Stream, derived_seed
-from basic_model.support.stateful import Stateful, warn_of_unsaved_fields
+from basic_model.support.stateful import Stateful, stored, warn_of_unsaved_fields
+
+SettingsType = TypeVar("SettingsType", default=Any)
 
 _MODEL_ARGS = ("algorithm", "model_name", "model_root_dir", "log_root_dir", "env_stats", "seed", "keep", "threads")
+_NORMALIZER = "_observation_normalizer"  # our keys start with an underscore, to stay apart from a subclass's fields
 
 
-@dataclass(kw_only=True)
-class AgentSettings(OptimizerSettings):
-    """What most agents have. Where an agent's own `Settings` lack one of these, this default holds."""
-
-    learning_rate: float = 3e-4
-    n_steps: int = setting(128, "Steps of each environment in one batch.", at_least=1)
-    gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1, adjustable=True)
-    hidden: tuple[int, ...] = setting((64, 64), "The widths of the body's dense layers.", at_least=1)
-    activation: default_layers.ActivationName = setting("tanh", "What follows each of them.")
-    initializer: Literal["orthogonal", "uniform"] = setting("orthogonal", "How their kernels start.")
-    network: str | None = setting(
-        None,
-        "For images, `nature`, `impala` or `mlp` before those layers; unset: `nature` from 36×36 up. "
-        "Or `file.py:function`, where `function(agent, x)` builds the whole body.",
-    )
-
-
-@Stateful.infer_class_state
-class Agent(Model, Stateful):
+@stored(rng="rng", **{_NORMALIZER: "_observation_normalizer"})
+class Agent(Model, Stateful, Generic[SettingsType]):
     """A subclass gives `Settings`, sets `self.policy` in `_build_graph`, and defines `learn`.
 
-    `args` are the keys of `Settings`, and those of `Model`. To have more than variables saved with the run, decorate
-    the subclass with `Stateful.infer_class_state` and annotate the fields. `rng` is saved already.
+    To have more than variables saved with the run, decorate the subclass with `Stateful.infer_class_state` and
+    annotate the fields. `rng` is saved already. `Agent[MySettings]` tells a type checker what `self.settings` is.
+
+    Args:
+        name: Its variable scope.
+        args: The keys of `Settings`, and those of `Model`.
+        observation_space, action_space: The environment's.
+        normalize_observations: Whether `act` scales observations by running statistics, which a run gathers.
+        channels, compatibility: As the settings `env.channels` and `train.compatibility`.
+        model_options: As for `Model`.
     """
 
     Settings: ClassVar[Any] = AgentSettings
-
-    rng: np.random.Generator
-    _observation_normalizer: ObservationNormalizer | None
 
     _must_resume_exactly = True
 
@@ -75,52 +78,70 @@ class Agent(Model, Stateful):
         action_space: gym.Space,
         *,
         normalize_observations: bool = False,
+        channels: Channels | None = None,
+        compatibility: Compatibility | None = None,
         **model_options: Any,
     ) -> None:
-        self.observation_space, self.action_space = observation_space, action_space
-        self.__observations, self.__actions = ObservationFormat(observation_space), ActionFormat(action_space)
+        check_settings_class(type(self))
         model_args = {key: value for key, value in args.items() if key in _MODEL_ARGS}
         own_args = {key: value for key, value in args.items() if key not in _MODEL_ARGS}
-        self.settings: Any = parse_settings(self._settings_class(), own_args, "agent.")
+        self.settings: SettingsType = parse_settings(self.Settings, own_args, "agent.")
+        self.observation_space, self.action_space = observation_space, action_space
+        self.__reading = Reading(channels, self._setting("network"), compatibility)
+        self._observation_format = observations_of(observation_space, self.__reading)
+        self._action_format = actions_of(action_space)
         self.policy: Policy = None  # type: ignore[assignment]
         self.progress, self.steps_done = 0.0, 0
-        self.hidden_initializer = default_layers.hidden_initializer(self._setting("initializer"))
+        self.hidden_initializer = bodies.hidden_initializer(self._setting("initializer"))
         seed = model_args.get("seed")
         self.rng = np.random.default_rng(None if seed is None else derived_seed(int(seed), Stream.AGENT))
-        normalizer = ObservationNormalizer(self.__observations)
-        self._observation_normalizer = normalizer if normalize_observations and normalizer.statistics else None
+        self._observation_normalizer = self.__new_normalizer() if normalize_observations else None
+        self._settings_read: set[str] = set()
         self._request_save: Callable[[], None] | None = None
+        self._is_restored = False
         self.__episode_state: np.ndarray | None = None
         args = {**dataclasses.asdict(self.settings), **model_args}
-        config = _session_config(int(model_args.get("threads") or 0))
+        config = agent_session_config(int(model_args.get("threads") or 0))
         super().__init__(name, args, **{"verbose": False, "sess_config": config, **model_options})
         start_copies(self.sess, self._ownership.owned(COPIES))
         warn_of_unsaved_fields(self)
         self._run_clock.start()
+        self._hand_driver = HandDriver(self, self._run_clock, is_normalized=self._observation_normalizer is not None)
+        vars(self).setdefault("learn", self._hand_driver.learn)
+        self.__follow_compatibility()
 
     @derived
     def progress_tensor(self) -> tf.Variable:
+        """`progress`, from 0 to 1 over the run, as a float32 scalar."""
         return self._run_clock.progress()
 
     @derived
     def steps_tensor(self) -> tf.Variable:
+        """`steps_done`, the environment steps before this batch, as an int64 scalar."""
         return self._run_clock.steps()
 
-    def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike] | None:
-        """Learn from the next stretch of experience. The mean of each metric that it returns is logged."""
+    def learn(self, batch: Batch) -> Metrics | None:
+        """Learn from the next rollout, whose arrays are [time, env, ...]. The mean of each returned metric is logged.
+
+        Outside a run, the calls are counted in `steps_done`. Set `progress` yourself if a schedule follows it.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define learn(self, batch).")
 
     def act(self, observation: Any, deterministic: bool = True) -> Any:
         """The environment's action for one of its observations, or a batch of them for a batch.
 
-        A recurrent policy carries its state from call to call, until `start_episode`.
+        It is the greedy action, or without `deterministic` one that explores. A recurrent policy carries its state
+        from call to call, until `start_episode`. An observation of another shape raises an InputError.
         """
-        raw, is_single = self.__observations.as_batch(observation)
-        batch = self._policy_actor.perceive(raw)
+        actor = self._policy_actor
+        raw, is_single = actor.observations.as_batch(observation)
+        warn_of_outside(actor.observations, raw, "act was given")
+        self._hand_driver.keep_time()
+        batch = actor.perceive(raw)
         if self.__episode_state is None or len(self.__episode_state) != len(batch):
-            self.__episode_state = self._policy_actor.initial_state(len(batch))
-        action, _, self.__episode_state = self._policy_actor.decide(batch, self.__episode_state, deterministic)
-        actions = self.__actions.to_env(action)
+            self.__episode_state = actor.initial_state(len(batch))
+        action, _, self.__episode_state = actor.decide(batch, self.__episode_state, deterministic)
+        actions = actor.actions.to_env(action)
         return actions[0] if is_single else actions
 
     def start_episode(self) -> None:
@@ -129,39 +150,29 @@ class Agent(Model, Stateful):
 
     def observation_input(self, name: str = "observation") -> Any:
         """A placeholder for a batch of observations. For a Dict it is a dict of them, which counts as one input."""
-        return default_layers.observation_input(self.__observations, name)
+        return self._observation_format.placeholder(name)
 
     def action_input(self, name: str = "action") -> tf.Tensor:
         """A placeholder for a batch of the policy's actions."""
-        return tf.placeholder(self.__actions.dtype, [None, *self.__actions.shape], name)
+        return self._action_format.placeholder(name)
 
-    def body(self, observation: Any, action: tf.Tensor | None = None) -> tf.Tensor:
+    def body(self, observation: Tensors, action: tf.Tensor | None = None) -> tf.Tensor:
         """Features of shape [batch, n], as the settings say. A critic's `action` joins in before the dense layers."""
-        x, network = default_layers.as_floats(observation, self.__observations), self._setting("network")
-        if network is None or network in default_layers.BUILT_IN:
-            x = default_layers.encoded(self, x, self.__observations, network)
-        elif action is not None and tf.is_tensor(x) and x.shape.rank == 2:
-            return self.__users_body(network, tf.concat([x, action], 1))
-        elif action is None:
-            return self.__users_body(network, x)
-        else:
-            x = self.__users_body(network, x)
-        x = x if action is None else tf.concat([x, action], 1)
-        return default_layers.mlp(
-            self, x, self._setting("hidden"), self._setting("activation"), self.hidden_initializer
-        )
+        with self._noticing_new_layers("body"):
+            return bodies.body(self, self._observation_format, self._layer_setting, observation, action)
 
     def action_distribution(self, features: tf.Tensor, log_std: float = 0.0) -> Distribution:
         """A Categorical or MultiCategorical over choices, or a DiagGaussian whose `log_std` is learned over a Box."""
-        return default_layers.action_distribution(self, features, self.__actions, log_std)
+        with self._noticing_new_layers("action_distribution"):
+            return self._action_format.head(self, features, log_std)
 
     def build_graph(self) -> None:
         super().build_graph()
         function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
-        self._policy_actor = Actor(
-            self.policy, function, self.__observations, self.__actions, self._observation_normalizer
-        )
+        formats = self._observation_format, self._action_format
+        self._policy_actor = Actor(self.policy, function, *formats, self._observation_normalizer)
         self._run_clock.finish_building(function)
+        self.__is_compatible = compatibility.is_compatible()
 
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
         """As `Model.save`. Inside a run it asks the loop to save when the batch is done, and returns None."""
@@ -174,54 +185,133 @@ class Agent(Model, Stateful):
         # A subclass may annotate these two for its type checker.
         return tuple(name for name in super().stateful_fields_names if name not in ("settings", "policy"))
 
-    @classmethod
-    def _settings_class(cls) -> Any:
-        if "__dataclass_fields__" not in vars(cls.Settings):
-            raise InputError(f"{cls.__name__}.Settings must be a dataclass. Put @dataclass above it.")
-        if taken := [name for name in setting_names(cls.Settings) if name in _MODEL_ARGS]:
-            raise InputError(f"{cls.__name__}.Settings can't have {taken[0]!r}: the run sets that itself. Rename it.")
-        return cls.Settings
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """As `Stateful.set_state`. Weights that were trained on normalised observations bring their normaliser."""
+        if self._observation_normalizer is None and state.get(_NORMALIZER) is not None:
+            self._observation_normalizer = self._policy_actor.normalizer = self.__new_normalizer()
+        super().set_state(state)
 
     def _setting(self, name: str) -> Any:
         return getattr(self.settings, name, getattr(AgentSettings, name))
 
-    def _policy_variables(self, greedy: bool = False) -> list[tf.Variable]:
-        """Those that acting uses."""
-        policy = self._policy_actor.policy
-        outputs = [policy.greedy_action] if greedy else [policy.action, *policy.extras.values()]
-        used = {tensor.name for tensor in Subgraph(outputs + [policy.next_state] * (policy.state is not None)).inputs}
-        return [item for item in [*self.global_variables, *self._ownership.owned(STATE)] if item.handle.name in used]
+    def _layer_setting(self, name: str) -> Any:
+        self._settings_read.add(name)
+        return self._setting(name)
 
-    def _set_progress(self, progress: float, steps_done: int) -> None:
-        self.progress, self.steps_done = progress, steps_done
-        self._run_clock.set(progress, steps_done)
-
-    def _save_contents(self, contents: Contents, score: float | None) -> str:
-        self._run_clock.catch_up()
-        return super()._save_contents(contents, score)
+    @contextmanager
+    def _noticing_new_layers(self, method: str) -> Iterator[None]:
+        count = len(self.graph.get_collection_ref(tf.GraphKeys.TRAINABLE_VARIABLES)) if self._is_restored else None
+        yield
+        if count is not None and len(self.graph.get_collection_ref(tf.GraphKeys.TRAINABLE_VARIABLES)) > count:
+            warnings.warn(
+                f"{method} has built new, untrained layers in a restored agent. For the trained ones, keep their "
+                "tensors in _build_graph, or call it in their variable scope with reuse=True.",
+                stacklevel=4,
+            )
 
     def _before_building(self) -> None:
         super()._before_building()
         with self._owning(), tf.variable_scope("clock"):
+            if self.__reading.compatibility:
+                compatibility.build_compatible()
             self._run_clock = Clock()
             self._training = tf.placeholder_with_default(False, (), "training")
 
-    def __users_body(self, reference: str, x: Any) -> tf.Tensor:
-        if ":" not in reference:
-            advice = suggest(reference, default_layers.BUILT_IN)
-            raise InputError(f"Unknown agent.network {reference!r}. {advice} For your own: file.py:function.")
-        features = user_code.load(reference, "agent.network")(self, x)
-        if not tf.is_tensor(features):
-            raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
-        return flattenallbut0(features)
+    def _checkpoint_contents(self) -> Contents:
+        self._run_clock.catch_up()
+        return super()._checkpoint_contents()
+
+    def _load(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
+        super()._load(snapshot, contents, partial)
+        self._hand_driver.start_at(*self._run_clock.restored(self.sess))
+        self._is_restored = True
+        self.__follow_compatibility()
+
+    def _weights_extras(self) -> Extras:
+        return weights_extras.gathered(self.sess, self._policy_actor, self.__is_compatible)
+
+    def _take_weights_extras(self, extras: Extras) -> None:
+        weights_extras.take(extras, self.sess, self._policy_actor, self.__is_compatible)
+        self._observation_normalizer, self._is_restored = self._policy_actor.normalizer, True
+        self.__follow_compatibility()
+
+    def __new_normalizer(self) -> ObservationNormalizer | None:
+        normalizer = ObservationNormalizer(self._observation_format)
+        return normalizer if normalizer.statistics else None
+
+    def __follow_compatibility(self) -> None:
+        if self._observation_normalizer:
+            self._observation_normalizer.scales_flags = bool(self.sess.run(self.__is_compatible))
 
 
-def _session_config(threads: int) -> tf.ConfigProto:
-    config = default_session_config()
-    config.intra_op_parallelism_threads = threads
-    # On graphs this small Grappler takes a second, and with oneDNN its fused kernels are slower than their parts.
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    # This executor spends less on each op, but runs them in turn, and takes no second device or 1.x control flow.
-    if threads in (1, 2) and tf.control_flow_v2_enabled() and not tf.config.get_visible_devices("GPU"):
-        config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
-    return config
+def check_settings_class(cls: type[Agent]) -> None:
+    if "__dataclass_fields__" not in vars(cls.Settings):
+        raise InputError(f"{cls.__name__}.Settings must be a dataclass. Put @dataclass above it.")
+    if taken := [name for name in setting_names(cls.Settings) if name in _MODEL_ARGS]:
+        raise InputError(f"{cls.__name__}.Settings can't have {taken[0]!r}: the run sets that itself. Rename it.")
+
+
+def options_in_a_run(has_workers: bool) -> dict[str, bool]:
+    """For the constructor. The agent then builds what a run logs, but opens no file itself."""
+    return {"save": True, "log": True, "log_tensorboard": True, "_defer_logs": True} | (
+        {"log_stats": True} if has_workers else {}
+    )
+
+
+def learner_of(agent: Agent) -> Learner:
+    return _AgentAsLearner(agent)
+
+
+class _AgentAsLearner:
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self.session, self.actor = agent, agent.sess, agent._policy_actor
+        self.n_steps, self.gamma = agent._setting("n_steps"), agent._setting("gamma")
+
+    def join_run(self, request_save: Callable[[], None]) -> None:
+        self._agent._request_save, self._agent._hand_driver.is_needed = request_save, False
+
+    def set_progress(self, progress: float, steps_done: int) -> None:
+        self._agent.progress, self._agent.steps_done = progress, steps_done
+        self._agent._run_clock.set(progress, steps_done)
+
+    def learn(self, batch: Batch) -> Metrics | None:
+        return self._agent.learn(batch)
+
+    @contextmanager
+    def evaluating(self, seed: int) -> Iterator[None]:
+        owned = self._agent._ownership.owned
+        changed_by_acting = [*owned(STATE), *(variable for variable in self.variables() if not variable.trainable)]
+        with swapped(self.session, owned(AVERAGES)), preserved(self.session, changed_by_acting):
+            reseed(self.session, owned(STATE), seed)
+            yield
+
+    def adopt_averages(self) -> None:
+        adopt_averages(self.session, self._agent._ownership.owned(AVERAGES))
+
+    def monitor(self) -> UpdateMonitor:
+        return UpdateMonitor(self.session, self._agent._ownership, self._agent.name)
+
+    def variables(self) -> list[tf.Variable]:
+        return self._agent.global_variables
+
+    def policy_variables(self, greedy: bool = False) -> list[tf.Variable]:
+        policy = self.actor.policy
+        outputs = [policy.greedy_action] if greedy else [policy.action, *policy.extras.values()]
+        used = {tensor.name for tensor in Subgraph(outputs + [policy.next_state] * (policy.state is not None)).inputs}
+        return [item for item in [*self.variables(), *self._agent._ownership.owned(STATE)] if item.handle.name in used]
+
+    def has_read(self, setting: str) -> bool:
+        return setting in self._agent._settings_read
+
+    def contents(self) -> Contents:
+        return self._agent._checkpoint_contents()
+
+    def load(self, snapshot: Snapshot, contents: Contents) -> None:
+        self._agent._load(snapshot, contents)
+
+    def open_logs(self, folder: Path) -> tuple[Logger, tf.summary.FileWriter]:
+        self._agent._open_logs(folder)
+        return self._agent.logger, self._agent.writer
+
+    def record_stats(self, **values: float) -> None:
+        self._agent.record_stats(**values)

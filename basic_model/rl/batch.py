@@ -1,8 +1,12 @@
 """A stretch of experience, and cutting it into minibatches."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from basic_model.rl.scaling import Scaling
 
 
 @dataclass
@@ -22,6 +26,7 @@ class Batch:
     extras: dict[str, np.ndarray] = field(default_factory=dict)
     state: np.ndarray | None = None  # of a recurrent policy, before each step
     starts: np.ndarray | None = None  # whether a step is the first of its episode, as also after a restart
+    scaling: "Scaling | None" = field(default=None, repr=False)  # what a ReplayBuffer needs under `env.normalize`
 
     @property
     def size(self) -> int:

@@ -24,10 +24,12 @@ class Clock:
         self._refreshes: list[tf.Operation] = []
         self._matters_before: float = 0
         self._stored_steps = -1  # the first time is always stored, as a restore may bring back stale values
+        self.is_progress_read = False
         self._unstored: tuple[float, int] | None = None
         follow_progress(self.progress)
 
     def progress(self) -> tf.Variable:
+        self.is_progress_read = True
         return self._kept_current(self._progress)
 
     def steps(self) -> tf.Variable:
@@ -58,6 +60,12 @@ class Clock:
         self._unstored = progress, steps
         if min(steps, self._stored_steps) < self._matters_before:
             self.catch_up()
+
+    def restored(self, session: tf.Session) -> tuple[float, int]:
+        """The progress and the steps that a checkpoint has brought back."""
+        self._stored_steps, self._unstored = -1, None
+        progress, steps = session.run([self._progress, self._steps])
+        return float(progress), int(steps)
 
     def catch_up(self) -> None:
         if self._unstored:

@@ -1,32 +1,43 @@
 """`Network`: layers that are used more than once, and their target copies."""
 
+import warnings
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.compatibility import is_built_compatible
+from basic_model.graph.getters import chained
 from basic_model.graph.ownership import TRAINABLE, VARIABLES, Owner, own
 from basic_model.graph.scopes import default_names_repeated
+from basic_model.graph.sharing import VariableSharing
 from basic_model.graph.variables import assign_values, read_values
+from basic_model.support.errors import InputError
 
 COPIES = ("basic_model", "network_copies")  # the key under which a Module owns (copy, source) pairs
 
 
 class Network:
-    """Calls `build` in the variable scope `name`, with the same variables each time."""
+    """Layers that are used more than once. Call it as you would `build`, which runs in the variable scope `name`.
+
+    Each call gets the first one's variables. Those of `tf.get_variable` go by their names, and any others, such as a
+    Keras layer's, by the order in which they are made. If they don't match, it raises an InputError.
+    """
 
     def __init__(self, name: str, build: Callable[..., Any], trainable: bool = True) -> None:
         self._name, self._build, self._trainable = name, build, trainable
         self._parent, self._owner, self._is_built = tf.get_variable_scope(), Owner(), False
+        self._sharing = VariableSharing(name, trainable)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        getter = chained(None if self._trainable else _frozen, self._sharing.getter)
         with (
             self._owner.recording(),
             default_names_repeated(),
             tf.variable_scope(self._parent, auxiliary_name_scope=False),
-            tf.variable_scope(
-                self._name, reuse=self._is_built or None, custom_getter=None if self._trainable else _frozen
-            ),
+            tf.variable_scope(self._name, reuse=self._is_built or None, custom_getter=getter),
+            nullcontext() if is_built_compatible() else self._sharing.call(),
         ):
             self._is_built = True
             return self._build(*args, **kwargs)
@@ -36,22 +47,43 @@ class Network:
         return self._owner.owned(TRAINABLE)
 
     def copy(self, name: str) -> "Network":
-        """The same layers with variables of their own, which aren't trainable. In an Agent they start as ours."""
+        """A target network: the same layers, on variables that aren't trained. In an Agent they start as ours."""
         twin = Network(name, self._build, trainable=False)
         own(COPIES, [(twin, self)])
         return twin
 
     def follow(self, source: "Network", rate: float = 1.0) -> tf.Operation:
-        """An op that moves each variable this share of the way to the source's. Call both networks first."""
-        pairs = zip(self._owner.owned(VARIABLES), source._owner.owned(VARIABLES), strict=True)
-        return tf.group([mine.assign(other if rate == 1 else mine + rate * (other - mine)) for mine, other in pairs])
+        """An op that moves each variable this share of the way to the source's: a copy, or Polyak averaging.
+
+        Call both networks first.
+        """
+        if idle := [network._name for network in (self, source) if not network._is_built]:
+            raise InputError(f"follow needs the variables of {idle[0]!r}, which has none yet. Call it before follow.")
+        return tf.group(
+            [
+                mine.assign(mine + rate * (other - mine) if rate != 1 and mine.dtype.is_floating else other)
+                for mine, other in _pairs(self, source)
+            ]
+        )
 
 
-def start_copies(session: tf.Session, pairs: Iterable[tuple[Network, Network]]) -> None:
-    for twin, source in pairs:
+def start_copies(session: tf.Session, copies: Iterable[tuple[Network, Network]]) -> None:
+    for twin, source in copies:
         if twin._is_built and source._is_built:
-            values = read_values(session, source._owner.owned(VARIABLES))
-            assign_values(session, zip(twin._owner.owned(VARIABLES), values, strict=True))
+            pairs = _pairs(twin, source)
+            values = read_values(session, [other for _, other in pairs])
+            assign_values(session, zip([mine for mine, _ in pairs], values, strict=True))
+
+
+def _pairs(twin: Network, source: Network) -> list[tuple[tf.Variable, tf.Variable]]:
+    mine, others = twin._owner.owned(VARIABLES), source._owner.owned(VARIABLES)
+    advice = "Make its layers inside the function that the Network is given, so that a copy makes its own."
+    if [variable.shape for variable in mine] != [variable.shape for variable in others]:
+        counts = f"{len(mine)} variables, which aren't like the {len(others)} of {source._name!r}"
+        raise InputError(f"The Network {twin._name!r} has {counts}. {advice}")
+    if not mine:
+        warnings.warn(f"The Network {twin._name!r} has no variables, so it is {source._name!r}. {advice}", stacklevel=3)
+    return list(zip(mine, others, strict=True))
 
 
 def _frozen(getter: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

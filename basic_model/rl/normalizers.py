@@ -4,24 +4,28 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from basic_model.spaces.formats import ObservationFormat, fields
+from basic_model.rl.scaling import Moments, scaled_observations, scaled_rewards
+from basic_model.spaces import Observations, fields
 from basic_model.support.moments import RunningMeanStd
-from basic_model.support.stateful import Stateful
-
-CLIP = 10.0
+from basic_model.support.stateful import Stateful, stored
 
 
-@Stateful.infer_class_state
+@stored(statistics="statistics")
 class ObservationNormalizer(Stateful):
-    """For each part of an observation that is a Box and no image."""
+    """For each leaf of an observation that `has_statistics`."""
 
-    statistics: dict[str, RunningMeanStd]
-
-    def __init__(self, format: ObservationFormat) -> None:
-        parts = {key: part for key, part in format.parts.items() if part.dtype == np.float32}
-        self.statistics = {key: RunningMeanStd(shape=part.shape) for key, part in parts.items()}
-        self._dtype = format.dtype
+    def __init__(self, observations: Observations) -> None:
+        leaves = {key: leaf for key, leaf in observations.leaves.items() if leaf.has_statistics}
+        self.statistics = {key: RunningMeanStd(shape=leaf.shape) for key, leaf in leaves.items()}
+        self.scales_flags = False  # as release 0.1 did
+        self._flags = {key for key, leaf in leaves.items() if leaf.is_flags}
+        self._dtype = observations.dtype
         self._seen: dict[str, RunningMeanStd] = {}
+
+    def moments(self) -> Moments:
+        """Of the leaves that it scales."""
+        skipped = () if self.scales_flags else self._flags
+        return {key: (item.mean, item.std) for key, item in self.statistics.items() if key not in skipped}
 
     def update(self, observations: np.ndarray) -> None:
         parts = fields(observations)
@@ -39,31 +43,23 @@ class ObservationNormalizer(Stateful):
             self.statistics[key].update_from_moments(part.mean, part.var, part.count)
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
-        result = observations.astype(self._dtype)
-        raw, scaled = fields(observations), fields(result)
-        for key, statistics in self.statistics.items():
-            scaled[key][...] = np.minimum(np.maximum(statistics.normalize(raw[key]), -CLIP), CLIP)
-        return result
+        return scaled_observations(observations, self.moments(), self._dtype)
 
 
-@Stateful.infer_class_state
+@stored(statistics="statistics", discounted="_discounted")
 class RewardNormalizer(Stateful):
     """Divides rewards by the running deviation of the discounted return."""
 
-    statistics: RunningMeanStd
-    discounted: np.ndarray
-
     def __init__(self, n_envs: int, gamma: float) -> None:
         self.statistics = RunningMeanStd()
-        self.discounted = np.zeros(n_envs)
+        self._discounted = np.zeros(n_envs)
         self._gamma = gamma
 
     def __call__(self, reward: np.ndarray, ended: np.ndarray) -> np.ndarray:
         """Count these rewards, of shape [time, env], and scale them."""
-        finite = np.isfinite(reward)
-        returns = np.where(finite, reward, 0.0)  # one bad reward must not spoil the statistics for good
+        returns = np.where(np.isfinite(reward), reward, 0.0)  # one bad reward must not spoil the statistics for good
         for time in range(len(returns)):
-            returns[time] += self._gamma * self.discounted
-            self.discounted = returns[time] * ~ended[time]
+            returns[time] += self._gamma * self._discounted
+            self._discounted = returns[time] * ~ended[time]
         self.statistics.update(returns.ravel())
-        return np.where(finite, np.clip(reward / self.statistics.std, -CLIP, CLIP), reward)
+        return scaled_rewards(reward, float(self.statistics.std))

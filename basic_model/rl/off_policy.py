@@ -1,30 +1,37 @@
 """What agents that learn from replay have in common."""
 
-from collections.abc import Mapping
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
-import numpy.typing as npt
+import numpy as np
 import tensorflow.compat.v1 as tf
+from typing_extensions import TypeVar
 
 from basic_model.configuration.settings import setting
+from basic_model.graph.compatibility import is_built_compatible
 from basic_model.layers.dense import stacked_dense
-from basic_model.rl import default_layers
-from basic_model.rl.agent import Agent, AgentSettings
+from basic_model.rl.agent import Agent
+from basic_model.rl.agent_settings import ActivationName, AgentSettings
 from basic_model.rl.batch import Batch
+from basic_model.rl.learner import Metrics
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
-from basic_model.spaces.formats import ActionFormat, ObservationFormat
-from basic_model.support.errors import InputError
-from basic_model.support.stateful import Stateful
+from basic_model.spaces.dictionary import feeds
+from basic_model.spaces.observations import Tensors
+from basic_model.support.errors import InputError, suggest
+from basic_model.support.stateful import stored
 
 
 @dataclass(kw_only=True)
 class OffPolicySettings(AgentSettings):
     n_steps: int = 1
     hidden: tuple[int, ...] = (256, 256)
-    activation: default_layers.ActivationName = "relu"
+    activation: ActivationName = "relu"
     initializer: Literal["orthogonal", "uniform"] = "uniform"
     clip_norm: float | None = None
     buffer_size: int = setting(1_000_000, "Transitions kept for replay.", at_least=2)
@@ -38,8 +45,11 @@ class OffPolicySettings(AgentSettings):
     )
 
 
-@Stateful.infer_class_state
-class OffPolicyAgent(Agent):
+SettingsType = TypeVar("SettingsType", bound=OffPolicySettings, default=Any)
+
+
+@stored(replay="replay", updates_done="updates_done", _updates_due="_updates_due")
+class OffPolicyAgent(Agent[SettingsType]):
     """A subclass sets `self.policy` in `_build_graph`, and defines `update` instead of `learn`."""
 
     Settings: ClassVar[Any] = OffPolicySettings
@@ -48,11 +58,11 @@ class OffPolicyAgent(Agent):
     updates_done: int = 0
     _updates_due: float = 0.0
 
-    def update(self, transitions: Transitions) -> Mapping[str, npt.ArrayLike] | None:
+    def update(self, transitions: Transitions) -> Metrics | None:
         """Make one update for each row, and return metrics. `error`, one for each transition, sets the priorities."""
         raise NotImplementedError(f"{type(self).__name__} must define update(self, transitions).")
 
-    def learn(self, batch: Batch) -> Mapping[str, npt.ArrayLike]:
+    def learn(self, batch: Batch) -> Metrics:
         settings = self.settings
         self.replay.add(batch)
         if self.steps_done + batch.size > settings.learning_starts:
@@ -77,35 +87,41 @@ class OffPolicyAgent(Agent):
         return TransitionInput(self.observation_input(), self.action_input(), self.observation_input("next"), *numbers)
 
     def exploring(self, action: tf.Tensor, chance: Any = 0.0) -> tf.Tensor:
-        """`action`, or with this chance a uniformly random one; always so for the first `learning_starts` steps."""
-        chance = self._run_clock.switched(self.settings.learning_starts, 1.0, chance)
-        draw = self.random.uniform(tf.shape(action))
-        fraction = draw / chance  # where it is below 1 it is uniform again, which saves a second draw
-        if isinstance(self.action_space, gym.spaces.Discrete):
-            return tf.where_v2(fraction < 1, tf.cast(fraction * float(self.action_space.n), action.dtype), action)
-        return tf.where_v2(fraction < 1, 2 * fraction - 1, action)
+        """Epsilon-greedy: each row of `action`, or with this chance a uniformly random action in its place.
 
-    def q_value(self, observation: Any, action: tf.Tensor, name: str = "critic") -> tf.Tensor:
-        """A critic of Box actions in the scope `name`, of shape [batch]."""
-        with tf.variable_scope(name):
+        For the first `learning_starts` steps it is always a random one.
+        """
+        is_certain = not tf.is_tensor(chance) and np.all(np.isin(chance, (0, 1)))
+        chance = self._run_clock.switched(self.settings.learning_starts, 1.0, chance)
+        actions = self._action_format
+        if is_certain or math.prod(actions.shape) == 1 or is_built_compatible():
+            fractions = self.random.uniform(tf.shape(action)) / chance  # where below 1 it is uniform again
+            return tf.where_v2(fractions < 1, tf.cast(actions.uniform(fractions), action.dtype), action)
+        draws = self.random.uniform(tf.add(tf.shape(action), [0, 1]))  # one more, to decide for the whole action
+        return tf.where_v2(draws[:, :1] < chance, tf.cast(actions.uniform(draws[:, 1:]), action.dtype), action)
+
+    def q_value(self, observation: Tensors, action: tf.Tensor, name: str = "critic") -> tf.Tensor:
+        """A critic of Box actions in the scope `name`, of shape [batch]. A restored agent gives its trained one."""
+        with self.__critic_scope(name):
             return tf.squeeze(self.dense(self.body(observation, action), 1, True, self.hidden_initializer, "q"), 1)
 
-    def q_values(self, observation: Any, action: tf.Tensor, count: int = 2, name: str = "critic") -> list[tf.Tensor]:
-        """Several such critics. Plain dense ones keep their weights stacked, so that each layer is one product."""
-        format = ObservationFormat(self.observation_space)
-        if not self.__has_plain_critics(format):
+    def q_values(
+        self, observation: Tensors, action: tf.Tensor, count: int = 2, name: str = "critic"
+    ) -> list[tf.Tensor]:
+        """`count` such critics. Plain dense ones keep their weights stacked, so that each layer is one product."""
+        if not self.__has_plain_critics():
             return [self.q_value(observation, action, f"{name}_{index}") for index in range(count)]
-        x = default_layers.encoded(self, default_layers.as_floats(observation, format), format, None)
+        x = self._observation_format.features(self, self._observation_format.as_floats(observation))
         x = tf.stack([tf.concat([x, action], 1)] * count)
         layer = partial(stacked_dense, initializer=self.hidden_initializer, regularizer=self.l2_regularizer)
-        with self._owning(), tf.variable_scope(name):
-            for index, units in enumerate(self._setting("hidden")):
-                x = getattr(tf.nn, self._setting("activation"))(layer(x, units, name=f"dense_{index}"))
+        with self._owning(), self.__critic_scope(name):
+            for index, units in enumerate(self._layer_setting("hidden")):
+                x = getattr(tf.nn, self._layer_setting("activation"))(layer(x, units, name=f"dense_{index}"))
             return tf.unstack(tf.squeeze(layer(x, 1, name="q"), 2))
 
     def require_bounded_box(self) -> int:
         """Refuse any other action space, and return the number of its entries."""
-        actions = ActionFormat(self.action_space)
+        actions = self._action_format
         if not isinstance(self.action_space, gym.spaces.Box) or not actions.is_bounded:
             advice: dict[type, str] = {
                 gym.spaces.Box: "Bound it in a wrapper, or use ppo",
@@ -119,15 +135,28 @@ class OffPolicyAgent(Agent):
 
     def _before_building(self) -> None:
         super()._before_building()
+        self.__critic_homes: dict[str, tf.VariableScope] = {}
         spaces = self.observation_space, self.action_space
         self.replay = ReplayBuffer(*spaces, self.settings.buffer_size, self.settings.priority_exponent)
 
-    def __has_plain_critics(self, format: ObservationFormat) -> bool:
+    @contextmanager
+    def __critic_scope(self, name: str) -> Iterator[None]:
+        """Outside any scope, a restored agent's critic is the one that was first built under this name."""
+        is_outside = self._is_restored and not tf.get_variable_scope().name
+        if is_outside and name not in self.__critic_homes:
+            advice = suggest(name, self.__critic_homes)
+            warnings.warn(f"This agent has no trained critic {name!r}, so a new one is built. {advice}", stacklevel=4)
+        home = self.__critic_homes.get(name) if is_outside else None
+        with tf.variable_scope(name) if home is None else tf.variable_scope(home, reuse=True) as scope:
+            self.__critic_homes.setdefault(name, scope)
+            yield
+
+    def __has_plain_critics(self) -> bool:
         """A stack goes around these methods and settings, so none may have been changed."""
         methods = {name: getattr(getattr(self, name), "__func__", None) for name in ("q_value", "body", "dense")}
         return (
             all(method is getattr(OffPolicyAgent, name) for name, method in methods.items())
-            and not any(part.is_image for part in format.parts.values())
+            and not any(leaf.is_picture for leaf in self._observation_format.leaves.values())
             and self._setting("network") in (None, "mlp")
             and not self._setting("weight_norm")
             and self._setting("optimizer") != "kfac"
@@ -144,8 +173,5 @@ class TransitionInput:
     weight: tf.Tensor
 
     def make_feed_dict(self, transitions: Transitions) -> dict[tf.Tensor, Any]:
-        feeds = {}
-        for name, part in vars(self).items():
-            value = getattr(transitions, name)
-            feeds.update(part.make_feed_dict(value) if isinstance(part, default_layers.DictInput) else {part: value})
-        return feeds
+        parts = (feeds(part, getattr(transitions, name)) for name, part in vars(self).items())
+        return {tensor: value for part in parts for tensor, value in part.items()}

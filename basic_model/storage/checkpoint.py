@@ -1,12 +1,11 @@
 """One checkpoint's files: writing, finding and verifying them. `docs/checkpoints.md` describes the format."""
 
-import glob
 import hashlib
 import json
 import re
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,9 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.storage import state_codec
+from basic_model.storage.migrations import FORMAT_VERSION, State, migrated
+from basic_model.storage.paths import plain_folder, plain_prefix
 from basic_model.support.errors import InputError
-
-FORMAT_VERSION = 1
 
 INDEX = ".index"  # TensorFlow's; a checkpoint exists from the moment that this file does
 MANIFEST = ".manifest.json"
@@ -76,7 +75,8 @@ class Checkpoint:
         for suffix, members in [(BULK, bulk), (_ARRAYS, {n: a for n, a in arrays.items() if n not in bulk})]:
             if members:
                 np.savez(self.file(suffix), allow_pickle=False, **members)
-        save_variables(str(self.prefix))
+        with plain_folder(self.prefix.parent) as folder:
+            save_variables(str(folder / self.prefix.name))
         files = {path.name.removeprefix(self.prefix.name): _file_hash(path) for path in self.files()}
         manifest = {"format": FORMAT_VERSION, "score": score, "files": files}
         self.file(MANIFEST).write_text(json.dumps({**manifest, "sha256": _json_hash(manifest)}, indent=1) + "\n")
@@ -99,11 +99,10 @@ class Checkpoint:
             )
         return manifest
 
-    def read(self, names: Iterable[str] | None, with_bulk: bool = True) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        """Its variables, or those of `names`, and its other state. Without `with_bulk`, bulk arrays are None."""
-        listed = {
-            name: digest for name, digest in self.manifest().get("files", {}).items() if with_bulk or name != BULK
-        }
+    def read(self, is_wanted: Callable[[str], bool] | None = None, with_bulk: bool = True) -> "Snapshot":
+        """Its variables, or those whose names are wanted, and its state. Without `with_bulk`, bulk arrays are None."""
+        manifest = self.manifest()
+        listed = {name: digest for name, digest in manifest.get("files", {}).items() if with_bulk or name != BULK}
         if BULK in listed and not self.file(BULK).exists():
             raise DamagedCheckpointError(f"{self.file(BULK)} is gone; only the newest two checkpoints keep bulk state")
         for suffix, digest in listed.items():
@@ -114,13 +113,14 @@ class Checkpoint:
             if not is_whole:
                 raise DamagedCheckpointError(f"{self.file(suffix)} doesn't match its checksum")
         try:
-            with self._literal_prefix() as prefix:
-                reader = tf.train.NewCheckpointReader(prefix)
-                names = sorted(reader.get_variable_to_shape_map()) if names is None else names
-                variables = {name: np.asarray(reader.get_tensor(name)) for name in names if reader.has_tensor(name)}
-            return variables, self._read_state(listed)
+            with plain_prefix(self.prefix, self.files) as prefix:
+                reader = tf.train.NewCheckpointReader(str(prefix))
+                names = filter(is_wanted, sorted(reader.get_variable_to_shape_map()))
+                variables = {name: np.asarray(reader.get_tensor(name)) for name in names}
+            state = self._read_state(listed)
         except (tf.errors.OpError, RuntimeError, IndexError, ValueError, FileNotFoundError) as error:
             raise DamagedCheckpointError(f"{self.prefix} can't be read: {error}") from None
+        return Snapshot(self.prefix, variables, migrated(state, manifest["format"]) if state else {})
 
     def _read_state(self, listed: Mapping[str, str]) -> dict[str, Any]:
         if _STATE not in listed:
@@ -132,16 +132,38 @@ class Checkpoint:
             data = json.loads(self.file(_STATE).read_bytes())
             return state_codec.decode(data, lambda name: homes[name][name] if name in homes else None)
 
-    @contextmanager
-    def _literal_prefix(self) -> Iterator[str]:
-        """TensorFlow's reader takes its path for a pattern, and so misses one such as `hidden=[64]/ckpt`."""
-        if glob.escape(str(self.prefix)) == str(self.prefix):
-            yield str(self.prefix)
-            return
-        with tempfile.TemporaryDirectory() as folder:
-            for path in self.files():
-                Path(folder, "ckpt" + path.name.removeprefix(self.prefix.name)).symlink_to(path.absolute())
-            yield str(Path(folder, "ckpt"))
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A checkpoint in memory, in the newest format. A plain Saver checkpoint has no `state`."""
+
+    prefix: Path
+    variables: dict[str, np.ndarray]
+    state: State
+
+
+def read_first_whole(
+    find: Callable[[], list[Checkpoint]], is_wanted: Callable[[str], bool] | None = None, with_bulk: bool = True
+) -> Snapshot:
+    """The first that `find` lists and that isn't damaged. It is asked again if a training run clears one meanwhile."""
+    checkpoints = find()
+    damage: list[str] = []
+    while checkpoints:
+        try:
+            snapshot = checkpoints[len(damage)].read(is_wanted, with_bulk)
+        except DamagedCheckpointError as error:
+            current = find()
+            damage = [*damage, str(error)] if current == checkpoints else []
+            checkpoints = current if len(damage) < len(current) else []
+            continue
+        if damage:
+            warnings.warn(f"{'; '.join(damage)}. Loading {snapshot.prefix} instead.", stacklevel=3)
+        return snapshot
+    raise CheckpointError("No checkpoint is whole, so nothing was loaded. Restore a backup of one:" + as_list(damage))
+
+
+def as_list(lines: Iterable[str]) -> str:
+    return "".join(f"\n  {line}" for line in lines)
 
 
 def find_checkpoints(path: Path) -> list[Checkpoint]:
@@ -161,7 +183,8 @@ def find_checkpoints(path: Path) -> list[Checkpoint]:
 def _listed_names(folder: Path) -> list[str]:
     """What the file `checkpoint` lists, the latest first. The folder that it names may have moved."""
     try:
-        state = tf.train.get_checkpoint_state(str(folder))
+        with plain_folder(folder) as plain:
+            state = tf.train.get_checkpoint_state(str(plain))
     except ValueError:
         return []
     paths = [state.model_checkpoint_path, *state.all_model_checkpoint_paths] if state else []

@@ -3,14 +3,13 @@
 import math
 import shutil
 import threading
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import filelock
 import tensorflow.compat.v1 as tf
 
 from basic_model.storage.checkpoint import BULK, INDEX, MANIFEST, Checkpoint, find_checkpoints
+from basic_model.storage.contents import Contents
 from basic_model.support import files
 from basic_model.support.errors import SaveError
 from basic_model.support.folder_lock import lock_folder
@@ -35,7 +34,8 @@ class CheckpointFolder:
         self._keep = keep
         self._lock: filelock.BaseFileLock | None = None
 
-    def save(self, save_variables: Callable[[str], object], state: Any, score: float | None = None) -> Checkpoint:
+    def save(self, contents: Contents, score: float | None = None) -> Checkpoint:
+        state = contents.state()
         with _one_save_at_a_time:
             self._lock = self._lock or lock_folder(self._folder)
             try:
@@ -43,11 +43,13 @@ class CheckpointFolder:
                 number = max([0, *(item.number for item in find_checkpoints(self._prefix))]) + 1
                 self._drafts.mkdir(parents=True)
                 draft = Checkpoint(self._drafts / f"{self._prefix.name}-{number}")
-                draft.write(save_variables, state, score if score is not None and math.isfinite(score) else None)
+                draft.write(
+                    contents.save_variables, state, score if score is not None and math.isfinite(score) else None
+                )
                 self._publish(draft)
                 self._retire_old()
             except (OSError, tf.errors.OpError) as error:
-                cause = getattr(error, "strerror", None) or _last_cause(error)
+                cause = getattr(error, "strerror", None) or last_cause(error)
                 raise SaveError(
                     f"Saving to {self._folder} failed: {cause}. The checkpoint before is kept; make room, or mend "
                     "the folder, and go on from there."
@@ -97,7 +99,7 @@ class CheckpointFolder:
                     _remove(item)
 
 
-def _last_cause(error: Exception) -> str:
+def last_cause(error: Exception) -> str:
     """TensorFlow puts the Python stack of the op before the cause, and the node's name after it."""
     lines = [line.strip() for line in str(error).splitlines()]
     return next((line for line in reversed(lines) if line and not line.startswith(("[[", "File "))), repr(error))

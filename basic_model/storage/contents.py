@@ -1,7 +1,7 @@
 """What of a live model goes into a checkpoint, and how it comes back: all of it, or nothing."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,10 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.graph.private_api import saver_variables
 from basic_model.graph.variables import assign_values, read_values
-from basic_model.storage.checkpoint import Checkpoint, CheckpointError, DamagedCheckpointError
+from basic_model.storage.checkpoint import CheckpointError, Snapshot, as_list
+from basic_model.storage.migrations import FRAMEWORK_VARIABLES
+from basic_model.storage.stacks import may_be_restacked, restacked
 from basic_model.support.stateful import Stateful, state_misfits
-
-_FRAMEWORK = "framework_variables"
 
 
 @dataclass
@@ -33,39 +33,19 @@ class Contents:
     def state(self) -> dict[str, Any]:
         names = [variable.op.name for variable in self.framework]
         framework = dict(zip(names, read_values(self.session, self.framework), strict=True))
-        return {_FRAMEWORK: framework, **{name: item.get_state() for name, item in self.objects.items()}}
+        return {FRAMEWORK_VARIABLES: framework, **{name: item.get_state() for name, item in self.objects.items()}}
 
-    def load_first_whole(
-        self, checkpoints: Sequence[Checkpoint], partial: bool = False, with_bulk: bool = True
-    ) -> tuple[Checkpoint, dict[str, Any]]:
-        """Load the first of `checkpoints` that isn't damaged. Returns it, and the state that it holds."""
-        variables = saver_variables(self.saver)
-        damage: list[str] = []
-        for checkpoint in checkpoints:
-            try:
-                values, state = checkpoint.read(variables, with_bulk)
-            except DamagedCheckpointError as error:
-                damage.append(str(error))
-                continue
-            if damage:
-                warnings.warn(f"{'; '.join(damage)}. Loading {checkpoint.prefix} instead.", stacklevel=3)
-            self._load(checkpoint, variables, values, state, partial)
-            return checkpoint, state
-        raise CheckpointError(
-            "No checkpoint is whole, so nothing was loaded. Restore a backup of one:" + _listed(damage)
-        )
+    def wanted_names(self) -> Callable[[str], bool]:
+        """Another program's checkpoint may hold much else, some of which isn't even an array."""
+        names = saver_variables(self.saver)
+        return lambda name: name in names or may_be_restacked(name)
 
-    def _load(
-        self,
-        checkpoint: Checkpoint,
-        variables: Mapping[str, tf.Variable],
-        values: Mapping[str, np.ndarray],
-        state: Mapping[str, Any],
-        partial: bool,
-    ) -> None:
+    def load(self, snapshot: Snapshot, partial: bool = False) -> None:
+        variables, state = saver_variables(self.saver), snapshot.state
+        values = restacked(snapshot.variables, variables)
         optional = {id(variable) for variable in [*self.optional, *self.framework]}
         saved = [(name, variable, values.get(name)) for name, variable in variables.items()]
-        saved += [(v.op.name, v, state.get(_FRAMEWORK, {}).get(v.op.name)) for v in self.framework]
+        saved += [(v.op.name, v, state.get(FRAMEWORK_VARIABLES, {}).get(v.op.name)) for v in self.framework]
         saved = [entry for entry in saved if entry[2] is not None or id(entry[1]) not in optional]
         misfits = {name: found for name, variable, value in saved if (found := misfit(variable, value))}
         problems = [f"{name} {found}" for name, found in misfits.items()]
@@ -74,14 +54,14 @@ class Contents:
         problems += [problem for found in objects.values() for problem in found]
         if problems and not partial:
             raise CheckpointError(
-                f"{checkpoint.prefix} doesn't fit this model, so nothing was loaded. Build the model as it was "
-                "when saved, or restore with partial=True to load what fits:" + _listed(problems)
+                f"{snapshot.prefix} doesn't fit this model, so nothing was loaded. Build the model as it was "
+                "when saved, or restore with partial=True to load what fits:" + as_list(problems)
             )
         assign_values(self.session, [(variable, value) for name, variable, value in saved if name not in misfits])
         for name in [name for name, found in objects.items() if not found]:
             self.objects[name].set_state(state[name])
         if problems:
-            warnings.warn(f"Restored {checkpoint.prefix}, except that:" + _listed(problems), stacklevel=4)
+            warnings.warn(f"Restored {snapshot.prefix}, except that:" + as_list(problems), stacklevel=4)
 
 
 def misfit(variable: tf.Variable, value: np.ndarray | None) -> str | None:
@@ -92,7 +72,3 @@ def misfit(variable: tf.Variable, value: np.ndarray | None) -> str | None:
     if tf.as_dtype(value.dtype) != variable.dtype.base_dtype:
         return f"is {variable.dtype.base_dtype.name} here, but {value.dtype} in the checkpoint"
     return None
-
-
-def _listed(lines: Sequence[str]) -> str:
-    return "".join(f"\n  {line}" for line in lines)

@@ -1,13 +1,11 @@
-"""A tab-separated table of results that stays valid whatever is logged."""
+"""`Logger`: rows of results, for a table on disk and for the terminal."""
 
-import csv
-import io
-from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from basic_model.support.files import StrPath, replace_text
+from basic_model.storage.table import append_row
+from basic_model.support.files import StrPath, writing
 from basic_model.support.text import printable, pwc
 
 
@@ -22,8 +20,9 @@ class Logger:
         self.exp_name = exp_name
         self._path = Path(log_dir, log_file).absolute()
         self._row: dict[str, object] = {}
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._path.touch()
+        with writing(self._path):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.touch()
 
     def log(self, msg: object, color: str = "green") -> None:
         """Print a message. It doesn't enter the table."""
@@ -38,40 +37,10 @@ class Logger:
         if not self._row:
             return
         cells = {key: "" if value is None else printable(value) for key, value in self._row.items()}
-        header = self._header_if_appendable()
-        if header is not None and cells.keys() <= set(header):
-            with self._path.open("a", encoding="utf-8", newline="") as file:
-                file.write(_as_text([[cells.get(key, "") for key in header]]))
-        else:
-            header, rows = self._read()
-            self._rewrite(list(dict.fromkeys([*header, *cells])), [*rows, cells])
+        append_row(self._path, cells)
         if print_terminal_info:
             self._print(cells)
         self._row = {}
-
-    def _keep_rows(self, wanted: Callable[[dict[str, str]], bool]) -> None:
-        header, rows = self._read()
-        if header:
-            self._rewrite(header, filter(wanted, rows))
-
-    def _header_if_appendable(self) -> list[str] | None:
-        """The columns, unless the file is empty or ends inside a line."""
-        with self._path.open("ab+") as file:
-            file.seek(max(file.tell() - 1, 0))
-            if file.read() != b"\n":
-                return None
-            file.seek(0)
-            return next(csv.reader([file.readline().decode("utf-8-sig", "replace")], csv.excel_tab))
-
-    def _read(self) -> tuple[list[str], list[dict[str, str]]]:
-        text = self._path.read_text("utf-8-sig", "replace")
-        header, *rows = [row for row in csv.reader(io.StringIO(text), csv.excel_tab) if row] or [[]]
-        if rows and not text.endswith("\n") and len(rows[-1]) < len(header):
-            rows.pop()  # a crash cut it short
-        return header, [dict(zip(header, row, strict=False)) for row in rows]
-
-    def _rewrite(self, header: list[str], rows: Iterable[dict[str, str]]) -> None:
-        replace_text(self._path, _as_text([header, *([row.get(key, "") for key in header] for row in rows)]))
 
     def _print(self, cells: dict[str, str]) -> None:
         shown = {
@@ -82,9 +51,3 @@ class Logger:
         lines = [f"| {key:<{width}} | {value:>12} |" for key, value in shown.items()]
         rule = "-" * max(map(len, lines))
         print(rule, *lines, rule, sep="\n", flush=True)
-
-
-def _as_text(rows: Iterable[Sequence[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, csv.excel_tab, lineterminator="\n").writerows(rows)
-    return text.getvalue()

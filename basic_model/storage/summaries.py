@@ -11,14 +11,15 @@ import tensorflow.compat.v1 as tf
 from tensorboard.plugins.hparams.summary_v2 import HParam, Metric, hparams_config_pb, hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 
+from basic_model.storage.event_file import EventWriter
+from basic_model.support.text import printable
+
 _BUCKETS = 30
 
 
 def open_writer(folder: Path, graph: tf.Graph | None = None) -> tf.summary.FileWriter:
     """A writer on a new event file, which starts with the graph."""
-    with (graph or tf.Graph()).as_default():  # FileWriter refuses to be made in eager code
-        # TensorFlow names the file by the second, and would overwrite one opened in the same second.
-        writer = tf.summary.FileWriter(str(folder), flush_secs=10, filename_suffix=f".{time.time_ns()}")
+    writer = EventWriter(folder)
     if graph:
         writer.add_event(
             tf.Event(wall_time=time.time(), graph_def=graph.as_graph_def(add_shapes=True).SerializeToString())
@@ -32,7 +33,7 @@ def merged(summaries: Sequence[tf.Tensor]) -> tf.Tensor:
 
 
 def write_scalars(writer: tf.summary.FileWriter, values: Mapping[str, float], step: int) -> None:
-    scalars = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
+    scalars = [tf.Summary.Value(tag=printable(tag), simple_value=value) for tag, value in values.items()]
     writer.add_summary(tf.Summary(value=scalars), step)
 
 
@@ -52,8 +53,8 @@ def write_text(writer: tf.summary.FileWriter, tag: str, text: str, step: int) ->
 
 def write_hyperparameters(writer: tf.summary.FileWriter, values: Mapping[str, Any]) -> None:
     folder = Path(writer.get_logdir())
-    plain = {name: value if isinstance(value, int | float) else str(value) for name, value in values.items()}
-    writer.add_summary(hparams_pb(plain, f"{folder.parent.name}/{folder.name}").SerializeToString())
+    plain = {name: value if isinstance(value, int | float) else printable(value) for name, value in values.items()}
+    writer.add_summary(hparams_pb(plain, printable(f"{folder.parent.name}/{folder.name}")).SerializeToString())
 
 
 def write_experiment(writer: tf.summary.FileWriter, hyperparameters: Sequence[str], metrics: Sequence[str]) -> None:

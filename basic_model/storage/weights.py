@@ -9,32 +9,43 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.storage.contents import misfit
+from basic_model.storage.stacks import restacked
 from basic_model.support.errors import InputError
 from basic_model.support.files import replacing
 
+EXTRAS = "@/"  # the start of the names of what isn't a variable; no variable's name can have it
+NORMALIZER = "normalizer"  # and within those, of an agent's statistics
 
-def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable]) -> None:
+Extras = dict[str, np.ndarray]
+
+
+def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable], extras: Extras) -> None:
     names = [_relative_name(variable, scope) for variable in variables]
+    arrays = dict(zip(names, read_values(session, variables), strict=True))
+    arrays |= {EXTRAS + name: value for name, value in extras.items()}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:  # np.savez takes no array called `file`
-        for name, value in zip(names, read_values(session, variables), strict=True):
+        for name, value in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, value, allow_pickle=False)
 
 
-def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable]) -> None:
-    """All or nothing, but either side may lack the state of training."""
+def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable]) -> Extras:
+    """All or nothing, but either side may lack the state of training. Returns the extras that were saved."""
     try:
         with np.load(path, allow_pickle=False) as archive:
             saved = dict(archive)
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} can't be read as a file from save_weights: {error}") from None
+    extras = {name.removeprefix(EXTRAS): saved.pop(name) for name in list(saved) if name.startswith(EXTRAS)}
     ours = {_relative_name(variable, scope): variable for variable in variables}
+    saved = restacked(saved, ours)
     needed = {name: variable for name, variable in ours.items() if name in saved or not _is_training_state(name)}
     problems = [f"{name} {found}" for name, item in needed.items() if (found := misfit(item, saved.get(name)))]
     problems += [f"{name} is only in the file" for name in saved if name not in ours and not _is_training_state(name)]
     if problems:
         raise InputError(f"{path} doesn't fit {scope}, so nothing was loaded:\n  " + "\n  ".join(problems))
     assign_values(session, [(variable, saved[name]) for name, variable in needed.items()])
+    return extras
 
 
 def _relative_name(variable: tf.Variable, scope: str) -> str:

@@ -9,7 +9,14 @@ class InputError(ValueError):
 
 
 class SaveError(OSError):
-    """A checkpoint couldn't be written. Those from before are as they were."""
+    """A checkpoint, a log or another result couldn't be written. What was there before is as it was."""
+
+    def __str__(self) -> str:
+        return self.strerror or super().__str__()
+
+
+class TrainingError(RuntimeError):
+    """Numbers have stopped being finite, or an environment or a worker fails. The checkpoints from before are kept."""
 
 
 def suggest(word: object, valid: Iterable[str]) -> str:

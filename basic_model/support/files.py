@@ -1,12 +1,38 @@
 """Writing files so that a crash leaves either the old content or the new."""
 
+import errno
 import os
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from basic_model.support.errors import SaveError
+
 StrPath = str | os.PathLike[str]
+
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS)
+_CANNOT_SYNC = (
+    errno.EINVAL,
+    errno.ENOTSUP,
+    errno.ENOSYS,
+    errno.EBADF,
+    errno.ENOTTY,
+)  # as network shares say of folders
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Says which file a full disk, or any other fault of the system, has stopped."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, SaveError) or error.errno not in DISK_FAULTS:
+            raise
+        raise SaveError(
+            error.errno, f"{path} can't be written: {error.strerror}. Make room, or mend the disk."
+        ) from error
 
 
 def sync(path: Path) -> None:
@@ -16,8 +42,20 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if sys.platform == "darwin":  # where fsync leaves it in the drive's cache
+            import fcntl
+
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
     finally:
         os.close(descriptor)
+
+
+def user_path(path: StrPath) -> Path:
+    """With a leading `~` expanded. A name such as `~old`, which is nobody's home, stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def replace_text(path: Path, text: str) -> None:
@@ -30,12 +68,13 @@ def replace_text(path: Path, text: str) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a file to write, which takes the place of `path` if the block ends well."""
     path = path.resolve()  # keep a symbolic link, and write what it points to
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
-    try:
-        yield draft
-        sync(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    sync(path.parent)
+    draft = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.tmp")  # its own name may be the longest allowed
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            sync(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        sync(path.parent)

@@ -5,6 +5,7 @@ from pathlib import Path
 import filelock
 
 from basic_model.support.errors import InputError
+from basic_model.support.files import writing
 
 LOCK_FILE = ".lock"
 
@@ -12,9 +13,10 @@ LOCK_FILE = ".lock"
 def lock_folder(folder: Path) -> filelock.BaseFileLock:
     """Become the folder's only writing process, until `release()` or until the process ends, however it ends."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder.resolve() / LOCK_FILE, thread_local=False, is_singleton=True)
-        lock.acquire(blocking=False)
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(folder.resolve() / LOCK_FILE, thread_local=False, is_singleton=True)
+            lock.acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"Another process is writing to {folder}. Stop it, or use another folder.") from None
     except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:

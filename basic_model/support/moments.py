@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from basic_model.support.stateful import Stateful
+from basic_model.support.stateful import Stateful, stored
 
 
-@Stateful.infer_class_state
+@stored(mean="mean", var="var", count="count")
 class RunningMeanStd(Stateful):
     """The mean and variance of all batches so far, by the parallel rule of Chan, Golub and LeVeque.
 

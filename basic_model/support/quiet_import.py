@@ -37,11 +37,11 @@ def _without_keras() -> Iterator[None]:
 def _without_chatter() -> Iterator[None]:
     """It comes from C++, so only the descriptor can catch it. Everything else is passed on."""
     try:
-        standard_error = os.dup(2)
-    except OSError:  # closed, as under some service managers
+        captured, standard_error = tempfile.TemporaryFile(), os.dup(2)  # noqa: SIM115
+    except OSError:  # the disk is full, or the stream is closed, as under some service managers
         yield
         return
-    with tempfile.TemporaryFile() as captured:
+    with captured:
         os.dup2(captured.fileno(), 2)
         try:
             yield

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from basic_model.support.stateful import Stateful
+from basic_model.support.stateful import Stateful, stored
 
 
 class Stream(enum.IntEnum):
@@ -25,12 +25,9 @@ def derived_seed(seed: int, stream: Stream, index: int = 0) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=(int(stream), index)).generate_state(1)[0])
 
 
-@Stateful.infer_class_state
+@stored(python="python", numpy="numpy")
 class GlobalRandomState(Stateful):
     """The state of `random` and `np.random`, which users' agents and environments often draw from."""
-
-    python: Any
-    numpy: Any
 
     def get_state(self) -> dict[str, Any]:
         return {"python": random.getstate(), "numpy": np.random.get_state(legacy=False)}

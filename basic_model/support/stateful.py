@@ -3,8 +3,6 @@
 import copy as copying
 import inspect
 import numbers
-import random
-import typing
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -13,9 +11,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from basic_model.support.errors import InputError
+from basic_model.support.generators import RandomGenerator, generator_state, set_generator_state
 
 Class = TypeVar("Class", bound=type)
 _SEQUENCES = (list, tuple, deque)
+_KEYS = "_stored_keys"
 
 
 class Stateful:
@@ -33,17 +33,15 @@ class Stateful:
         """Class decorator: the annotated attributes, ClassVars aside, are state, as are those of its bases."""
         if not issubclass(class_, Stateful):
             raise TypeError(f"{class_.__name__} must be a subclass of Stateful to have its state inferred.")
-        typing.cast(Any, class_)._class_state_fields = _annotated(class_)
-        return class_
+        return stored(**{name: name for name in _annotated(class_)})(class_)
 
     @property
     def stateful_fields_names(self) -> tuple[str, ...]:
-        declared = [name for base in reversed(type(self).__mro__) for name in vars(base).get("_class_state_fields", ())]
-        return tuple(dict.fromkeys([*declared, *vars(self).get("_instance_state_fields", ())]))
+        return tuple(dict.fromkeys([*_declared_keys(type(self)), *vars(self).get("_instance_state_fields", ())]))
 
     def get_state(self) -> dict[str, Any]:
         """A snapshot that later changes don't reach. A field that was never set counts as None."""
-        return {name: _snapshot(getattr(self, name, None)) for name in self.stateful_fields_names}
+        return {key: _snapshot(getattr(self, name, None)) for key, name in _attributes_by_key(self).items()}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Take a snapshot back. Stateful children and generators are restored in place.
@@ -53,8 +51,8 @@ class Stateful:
         """
         if problems := state_misfits(self, state):
             raise InputError("The state doesn't fit, so nothing was changed:\n  " + "\n  ".join(problems))
-        for name in self.stateful_fields_names:
-            setattr(self, name, _restored(getattr(self, name, None), state[name]))
+        for key, name in _attributes_by_key(self).items():
+            setattr(self, name, _restored(getattr(self, name, None), state[key]))
 
     def clear_state(self) -> None:
         """Set every value to None. Children and their containers stay, so that `set_state` can fill them again."""
@@ -66,6 +64,19 @@ class Stateful:
         state = self.get_state()
         self.clear_state()
         return state
+
+
+def stored(**attributes: str) -> Callable[[Class], Class]:
+    """Class decorator for our own Stateful classes: `key="attribute"` for each field.
+
+    The keys are the checkpoint format, and change only with a migration. The attributes are free to be renamed.
+    """
+
+    def declare(class_: Class) -> Class:
+        setattr(class_, _KEYS, {name: key for key, name in attributes.items()})
+        return class_
+
+    return declare
 
 
 def state_misfits(target: Stateful, state: Any) -> list[str]:
@@ -85,6 +96,19 @@ def warn_of_unsaved_fields(target: Stateful) -> None:
                     "class, or annotate it as a ClassVar if it is no state.",
                     stacklevel=3,
                 )
+
+
+def _declared_keys(class_: type) -> dict[str, str]:
+    """By attribute. The class that declared one first names its key."""
+    keys: dict[str, str] = {}
+    for base in reversed(class_.__mro__):
+        keys |= {name: key for name, key in vars(base).get(_KEYS, {}).items() if name not in keys}
+    return keys
+
+
+def _attributes_by_key(target: Stateful) -> dict[str, str]:
+    keys = _declared_keys(type(target))
+    return {keys.get(name, name): name for name in target.stateful_fields_names}
 
 
 def _annotated(class_: type) -> tuple[str, ...]:
@@ -115,19 +139,15 @@ def _snapshot(value: Any) -> Any:
         return value.get_state()
     if isinstance(value, (dict, *_SEQUENCES)):
         return _map_children(_snapshot, value)
-    if isinstance(value, np.random.Generator):
-        return value.bit_generator.state
-    if isinstance(value, np.random.RandomState):
-        return value.get_state(legacy=False)
-    if isinstance(value, random.Random):
-        return value.getstate()
+    if isinstance(value, RandomGenerator):
+        return generator_state(value)
     return value.copy() if isinstance(value, np.ndarray | set) else value
 
 
 def _restores_in_place(value: Any) -> bool:
     if isinstance(value, (dict, *_SEQUENCES)):
         return any(map(_restores_in_place, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, Stateful | np.random.Generator | np.random.RandomState | random.Random)
+    return isinstance(value, Stateful | RandomGenerator)
 
 
 def _cleared(value: Any) -> Any:
@@ -142,9 +162,8 @@ def _cleared(value: Any) -> Any:
 
 def _misfits(current: Any, state: Any, path: str) -> Iterable[str]:
     if isinstance(current, Stateful):
-        yield from _key_misfits(
-            {name: getattr(current, name, None) for name in current.stateful_fields_names}, state, path
-        )
+        fields = {key: getattr(current, name, None) for key, name in _attributes_by_key(current).items()}
+        yield from _key_misfits(fields, state, path)
     elif isinstance(current, dict):
         if _restores_in_place(current):
             yield from _key_misfits(current, state, path)
@@ -185,12 +204,8 @@ def _restored(current: Any, state: Any) -> Any:
     """`current` holding `state` where it is restored in place, else a copy of `state` in the types of `current`."""
     if isinstance(current, Stateful):
         current.set_state(state)
-    elif isinstance(current, np.random.Generator):
-        current.bit_generator.state = state
-    elif isinstance(current, np.random.RandomState):
-        current.set_state(state)
-    elif isinstance(current, random.Random):
-        current.setstate(state)
+    elif isinstance(current, RandomGenerator):
+        set_generator_state(current, state)
     elif isinstance(current, dict) and isinstance(state, Mapping):
         return _like(current, [(key, _restored(current.get(key), item)) for key, item in state.items()])
     elif isinstance(current, _SEQUENCES) and isinstance(state, _SEQUENCES):

@@ -1,6 +1,5 @@
 """Learning curves as a picture."""
 
-import csv
 import json
 import math
 import warnings
@@ -11,12 +10,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from basic_model.configuration.config import dotted
+from basic_model.storage.table import Table, read_table
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.extras import import_extra
-from basic_model.support.files import StrPath, replacing
+from basic_model.support.files import StrPath, replacing, user_path
 from basic_model.support.text import printable
 from basic_model.training import run_folder
-from basic_model.training.config import dotted
 
 _POINTS = 100
 _AXES = {"steps": ("step", "Environment steps"), "time": ("time/seconds", "Seconds")}
@@ -29,12 +29,12 @@ def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps"
     Seeds of one config give one line, their mean, in a band from the lowest to the highest. Each environment
     gets a panel.
     """
-    path = Path(out).expanduser()
+    path = user_path(out)
     if path.suffix.lower() not in (".png", ".svg") or x not in _AXES or not run_dirs:
         raise InputError(f"A plot takes runs, an x of steps or time, and a .png or .svg file; not {x} and {path}.")
     panels: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
     problems = []
-    for run in dict.fromkeys(run for folder in run_dirs for run in _runs_in(Path(folder).expanduser())):
+    for run in dict.fromkeys(run for folder in run_dirs for run in _runs_in(user_path(folder))):
         settings = dotted(run_folder.stored_config(run).data)
         kept = {key: value for key, value in settings.items() if key.removeprefix("train.") not in _OF_NO_EFFECT}
         try:
@@ -70,15 +70,18 @@ def _runs_in(folder: Path) -> list[Path]:
 
 def _curve(run: Path, x: str, y: str) -> np.ndarray:
     """Of shape [2, points]. A row without a time, as that of an evaluation may be, has that of the row before."""
-    table = run / "log.txt"
-    lines = table.read_text("utf-8-sig", "replace").splitlines() if table.exists() else []
-    reader, points, position = csv.DictReader(lines, dialect=csv.excel_tab), [], "0"
-    for row in reader:
+    file, points, position = run / run_folder.LOG, [], "0"
+    table = read_table(file) if file.exists() else Table([], [], False)
+    for row in table.rows:
         position = row.get(x) or position
-        if row.get(y):
-            points.append((float(position), float(row[y])))
+        try:
+            points += [(float(position), float(row[y]))] if row.get(y) else []
+        except ValueError:
+            table.is_damaged = True
     if not points:
-        raise InputError(f"{table} has no values of {y!r} yet. {suggest(y, set(reader.fieldnames or ()) - {y})}")
+        raise InputError(f"{file} has no values of {y!r} yet. {suggest(y, set(table.header) - {y})}")
+    if table.is_damaged:
+        warnings.warn(f"{file} has rows that are damaged, or aren't numbers. They are left out.", stacklevel=3)
     return np.transpose(points)
 
 

@@ -1,12 +1,13 @@
 """What a checkpoint holds, and how two differ. It reads TensorFlow 1.x checkpoints too."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from basic_model.support.errors import InputError
-from basic_model.support.files import StrPath
+from basic_model.support.files import StrPath, user_path
 from basic_model.support.quiet_import import import_tensorflow
 
 
@@ -42,16 +43,19 @@ class CheckpointContents:
 
 def inspect_checkpoint(path: StrPath) -> CheckpointContents:
     """The newest checkpoint in a folder, or the one with this prefix."""
-    location = Path(path).expanduser()
+    location = user_path(path)
     if not location.parent.is_dir():
         raise InputError(f"There is no checkpoint at {location}: no such folder.")
     import_tensorflow()
-    from basic_model.storage.checkpoint import find_checkpoints
+    from basic_model.storage.checkpoint import Checkpoint, find_checkpoints, read_first_whole
 
-    if not (checkpoints := find_checkpoints(location)):
+    if not find_checkpoints(location):
         raise InputError(f"There is no checkpoint at {location}. Give its folder, or its path without `.index`.")
-    variables, state = checkpoints[0].read(None, with_bulk=False)
+    found = read_first_whole(lambda: find_checkpoints(location)[:1], with_bulk=False)
+    variables, state, size = found.variables, found.state, 0
     counters = [value for name, value in variables.items() if name.rpartition("/")[2] in ("global_step", "opt_step")]
     step = state["run"]["step"] if "run" in state else int(np.max(counters[0])) if counters else None
-    size = sum(file.stat().st_size for file in checkpoints[0].files())
-    return CheckpointContents(checkpoints[0].prefix, step, size, variables)
+    for file in Checkpoint(found.prefix).files():
+        with suppress(FileNotFoundError):  # a run that is training has cleared it since
+            size += file.stat().st_size
+    return CheckpointContents(found.prefix, step, size, variables)

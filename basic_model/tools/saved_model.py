@@ -5,36 +5,37 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.variables import assign_values, read_values
-from basic_model.rl.actor import Actor
-from basic_model.rl.agent import Agent
-from basic_model.rl.normalizers import CLIP
-from basic_model.spaces.formats import ActionFormat
-from basic_model.support.errors import InputError
+from basic_model.rl.learner import Learner
+from basic_model.rl.scaling import CLIP, Moments
+from basic_model.spaces import fields
+from basic_model.storage.checkpoint_folder import last_cause
+from basic_model.storage.paths import plain_folder
+from basic_model.support.errors import InputError, SaveError
+from basic_model.support.files import writing
 
 
-def write_saved_model(agent: Agent, path: Path) -> None:
-    actor, policy = agent._policy_actor, agent._policy_actor.policy
-    fed = dict(policy.observation) if isinstance(policy.observation, dict) else {"": policy.observation}
+def write_saved_model(learner: Learner, path: Path) -> None:
+    actor, policy = learner.actor, learner.actor.policy
+    fed, moments = fields(policy.observation), actor.normalizer.moments() if actor.normalizer else {}
     memory = [] if policy.state is None else [policy.state]
     acting = Subgraph([policy.greedy_action, *([policy.next_state] if memory else [])], [*fed.values(), *memory])
     if python := next((node for node in acting.nodes if "PyFunc" in node.op), None):
         raise InputError(f"The policy calls Python at {python.name}, which can't be exported. Use TensorFlow's ops.")
-    variables = agent._policy_variables(greedy=True)
-    values = read_values(agent.sess, variables)
+    variables = learner.policy_variables(greedy=True)
+    values = read_values(learner.session, variables)
 
     with tf.Graph().as_default(), tf.Session() as session:
         inputs, replacements = {}, {}
-        for key, part in actor.observations.parts.items():
+        for key, leaf in actor.observations.leaves.items():
             name = re.sub(r"\W", "_", key) or "observation"
             while name in inputs or (memory and name == "state"):
                 name += "_"
-            inputs[name] = tf.placeholder(part.space.dtype, [None, *part.shape], "observation")
-            replacements[fed[key].name] = tf.cast(_normalized(actor, key, inputs[name]), part.dtype)
+            inputs[name] = tf.placeholder(leaf.space.dtype, [None, *leaf.shape], "observation")
+            replacements[fed[key].name] = tf.cast(_normalized(moments, key, inputs[name]), leaf.dtype)
         for state in memory:
             inputs["state"] = replacements[state.name] = tf.placeholder(state.dtype, state.shape, "state")
         copies = [
@@ -42,24 +43,22 @@ def write_saved_model(agent: Agent, path: Path) -> None:
         ]
         replacements |= {variable.handle.name: copy.handle for variable, copy in zip(variables, copies, strict=True)}
         action, *next_state = acting.copy(replacements)
-        outputs = dict(zip(["action", "next_state"], [_in_space(actor.actions, action), *next_state], strict=False))
+        outputs = dict(
+            zip(["action", "next_state"], [actor.actions.to_env_in_graph(action), *next_state], strict=False)
+        )
         assign_values(session, zip(copies, values, strict=True))
-        _save(session, inputs, outputs, path)
+        try:
+            with writing(path):
+                _save(session, inputs, outputs, path)
+        except tf.errors.OpError as error:
+            raise SaveError(f"{path} can't be written: {last_cause(error)}. Make room, or mend the disk.") from error
 
 
-def _normalized(actor: Actor, key: str, observation: tf.Tensor) -> tf.Tensor:
-    statistics = actor.normalizer.statistics.get(key) if actor.normalizer else None
-    if statistics is None:
+def _normalized(moments: Moments, key: str, observation: tf.Tensor) -> tf.Tensor:
+    if key not in moments:
         return observation
-    return tf.clip_by_value((tf.cast(observation, tf.float64) - statistics.mean) / statistics.std, -CLIP, CLIP)
-
-
-def _in_space(actions: ActionFormat, action: tf.Tensor) -> tf.Tensor:
-    space = actions.space
-    if actions.dtype == np.int32:
-        return tf.cast(tf.cast(tf.reshape(action, [-1, *space.shape]), tf.int64) + np.int64(actions.start), space.dtype)
-    scaled = tf.clip_by_value(tf.cast(action, tf.float64) * actions.radius + actions.centre, actions.low, actions.high)
-    return tf.reshape(tf.cast(scaled if space.dtype.kind == "f" else tf.rint(scaled), space.dtype), [-1, *space.shape])
+    mean, std = moments[key]
+    return tf.clip_by_value((tf.cast(observation, tf.float64) - mean) / std, -CLIP, CLIP)
 
 
 def _save(session: tf.Session, inputs: dict[str, Any], outputs: dict[str, Any], path: Path) -> None:
@@ -73,8 +72,9 @@ def _save(session: tf.Session, inputs: dict[str, Any], outputs: dict[str, Any], 
         described(inputs), described(outputs), tf.saved_model.PREDICT_METHOD_NAME
     )
     path.absolute().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.absolute().parent) as scratch:  # so that it is whole or absent
-        builder = tf.saved_model.Builder(str(Path(scratch, "model")))
+    # In a folder beside it, so that it is whole or absent.
+    with tempfile.TemporaryDirectory(dir=path.absolute().parent) as scratch, plain_folder(Path(scratch)) as plain:
+        builder = tf.saved_model.Builder(str(plain / "model"))
         builder.add_meta_graph_and_variables(
             session, [tf.saved_model.SERVING], {"serving_default": signature}, clear_devices=True
         )

@@ -1,5 +1,6 @@
 """TensorBoard on some runs, for this machine only."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -10,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from basic_model.support.errors import InputError
-from basic_model.support.files import StrPath
+from basic_model.support.files import StrPath, user_path
+from basic_model.support.text import printable
 
 HOST = "127.0.0.1"
 USUAL_PORT = 6006
@@ -19,17 +21,15 @@ USUAL_PORT = 6006
 @contextmanager
 def board(*run_dirs: StrPath, port: int | None = None) -> Iterator[str]:
     """Serve the runs, or folders of runs, for the length of the block. Yields the address."""
-    folders = [Path(item).expanduser() for item in run_dirs]
+    folders = [user_path(item) for item in run_dirs]
     for folder in folders:
         if not folder.is_dir() or not any(folder.rglob("*tfevents*")):
             raise InputError(f"{folder} holds no TensorBoard events. Give the folder of a run, or one above it.")
     port = _free_port(port)
     with tempfile.TemporaryDirectory() as links, tempfile.TemporaryFile("w+") as output:
-        for number, folder in enumerate(dict.fromkeys(folder.resolve() for folder in folders), 1):
-            link = Path(links, folder.name)  # links, as its own list of folders can't hold a comma or a colon
-            (link.with_name(f"{link.name} ({number})") if link.exists() else link).symlink_to(folder)
+        served = _served(list(dict.fromkeys(folder.resolve() for folder in folders)), Path(links))
         # Its fast loader would show the steps that a resumed run has taken back.
-        options = [f"--logdir={links}", f"--host={HOST}", f"--port={port}", "--load_fast=false"]
+        options = [served, f"--host={HOST}", f"--port={port}", "--load_fast=false"]
         with subprocess.Popen(
             [sys.executable, "-m", "tensorboard.main", *options], stdout=output, stderr=output
         ) as server:
@@ -42,6 +42,17 @@ def board(*run_dirs: StrPath, port: int | None = None) -> Iterator[str]:
                 yield f"http://{HOST}:{port}/"
             finally:
                 server.terminate()
+
+
+def _served(folders: list[Path], links: Path) -> str:
+    """Links, as TensorBoard's own list of folders can't hold a comma or a colon. Windows lets few users make links."""
+    names = [printable(folder.name).replace("\\", "_") or "root" for folder in folders]
+    names = [f"{name} ({number})" if name in names[: number - 1] else name for number, name in enumerate(names, 1)]
+    if os.name == "nt":
+        return "--logdir_spec=" + ",".join(f"{name}:{folder}" for name, folder in zip(names, folders, strict=True))
+    for name, folder in zip(names, folders, strict=True):
+        (links / name).symlink_to(folder)
+    return f"--logdir={links}"
 
 
 def _free_port(wanted: int | None) -> int:

@@ -13,14 +13,14 @@ import numpy as np
 
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
-from basic_model.support.files import StrPath, replacing
+from basic_model.support.files import StrPath, replacing, user_path
 
 MAX_GIF_FRAMES = 1000  # they are all held in memory
 
 
 def checked_path(file: StrPath) -> Path:
     """Refuses what can't be written, before any work is done."""
-    path = Path(file).expanduser()
+    path = user_path(file)
     if path.suffix.lower() not in (".gif", ".mp4") or path.is_dir():
         raise InputError(f"A video is a .gif or .mp4 file, not {path}.")
     import_extra("imageio_ffmpeg" if path.suffix.lower() == ".mp4" else "imageio", "video")

@@ -1,88 +1,137 @@
 """Putting environments, agent and loop together from a config."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from basic_model.agents import AGENTS
-from basic_model.configuration import user_code
-from basic_model.configuration.settings import SettingError
+import gymnasium as gym
+
+from basic_model.configuration.settings import former_values
 from basic_model.envs.environments import Environments
-from basic_model.optim.averages import AVERAGES, adopt_averages
-from basic_model.rl.agent import Agent
-from basic_model.storage.checkpoint import Checkpoint, CheckpointError, find_checkpoints
+from basic_model.envs.kinds import open_environments
+from basic_model.rl.agent import Agent, learner_of, options_in_a_run
+from basic_model.rl.learner import Learner
+from basic_model.spaces.description import notice_change, space_from
+from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, find_checkpoints, read_first_whole
 from basic_model.storage.checkpoint_folder import best_first
-from basic_model.support.errors import InputError
+from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.garbage import existing_objects_frozen
 from basic_model.support.seeds import global_random_state
-from basic_model.training import overrides, run_folder
+from basic_model.training import changes, run_folder, sizes
 from basic_model.training.collector import Collector, LocalCollector
-from basic_model.training.config import Config
+from basic_model.training.config import RunConfig
+from basic_model.training.evaluation import Evaluator
+from basic_model.training.idle_settings import warn_of_idle_settings
 from basic_model.training.loop import Loop
-from basic_model.training.outcomes import Hook, Interrupted, RunResult, TrainingError
+from basic_model.training.outcomes import Hook, Interrupted, RunResult
 from basic_model.training.stop_signals import StopRequest
 
-OpenCollector = Callable[[Agent, Environments, Config], AbstractContextManager[Collector]]
+OpenCollector = Callable[[Learner, Environments, RunConfig], AbstractContextManager[Collector]]
+Spaces = tuple[gym.Space, gym.Space]  # of observations and of actions
+Descriptions = Sequence[Mapping[str, Any]] | None  # the same as a checkpoint has them, unless it is of format 1
 
 _log = logging.getLogger(__name__)
 
 
-def train(config: Config, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool) -> RunResult:
-    cls = agent_class(config)
-    sections = overrides.resolved(config, cls.Settings)
-    with _open_loop(cls, config, sections, folder, collector) as loop, StopRequest() as stop:
+@dataclass(frozen=True)
+class LoadedRun:
+    agent: Agent
+    evaluator: Evaluator
+    step: int
+
+
+def train(config: RunConfig, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool) -> RunResult:
+    with _open_loop(config, folder, collector, None) as loop, StopRequest() as stop:
         loop.start()
-        run_folder.store(folder, sections)
-        _log.info("Training %s on %s in %s", cls.__name__, config.env.name.rpartition(":")[2], folder)
+        run_folder.store(folder, config.sections)
+        _log.info("Training %s on %s in %s", config.agent_class.__name__, config.env.name.rpartition(":")[2], folder)
         return _run(loop, folder, stop, hook, progress)
 
 
 def resume(
-    stored: Config, wanted: Config, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool
+    stored: RunConfig, wanted: RunConfig, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool
 ) -> RunResult:
-    overrides.refuse_other_agent(stored, wanted)
-    cls = agent_class(wanted)
-    overrides.refuse_fixed_changes(stored, wanted, cls.Settings)
-    config, checkpoints = overrides.keeping_horizon(stored, wanted), _checkpoints(folder / "ckpt")
-    sections = overrides.resolved(config, cls.Settings)
-    with _open_loop(cls, config, sections, folder, collector) as loop:
-        loop.restore(checkpoints)
+    changes.refuse_fixed_changes(stored, wanted)
+    config = changes.keeping_horizon(stored, wanted)
+    snapshots = [_read(stored, folder / run_folder.CHECKPOINTS, best=False, with_bulk=True)]
+    with _open_loop(config, folder, collector, snapshots[0].state["run"]["spaces"]) as loop:
+        loop.restore(snapshots.pop())  # which frees it, as it may hold most of the memory
         if config.train.steps != stored.train.steps and config.train.steps < min(loop.step, stored.train.steps):
             raise InputError(
                 f"train.steps can't be {config.train.steps:,}: the run is at step {loop.step:,}. Raise it."
             )
-        if loop.result(folder).finished:
+        if loop.result().finished:
             _log.info("This run has finished. To train it further, resume with train.steps above %d.", loop.step)
-            return loop.result(folder)
+            return loop.result()
         run_folder.warn_of_other_versions(folder)
         with StopRequest() as stop:
-            run_folder.store(folder, sections)
+            run_folder.store(folder, config.sections)
             _log.info("Resuming %s from step %s", folder, f"{loop.step:,}")
             return _run(loop, folder, stop, hook, progress)
 
 
-def load_agent(stored: Config, wanted: Config, prefix: Path, best: bool) -> tuple[Agent, int]:
-    """A run's agent, on its averaged weights if it keeps them, and the checkpoint's step. It writes nothing."""
-    overrides.refuse_other_agent(stored, wanted)
-    cls = agent_class(wanted)
-    overrides.refuse_fixed_changes(stored, wanted, cls.Settings, overrides.FREE_IN_EVALUATION)
-    checkpoints = _checkpoints(prefix)
-    if best and not (checkpoints := best_first(checkpoints)):
-        raise CheckpointError(
-            f"{prefix.parent} has no best checkpoint, as it hasn't been evaluated. Use the newest one."
-        )
-    with closing(Environments(wanted.env, 1)) as environments, ExitStack() as on_failure:
-        agent = on_failure.enter_context(build_agent(cls, wanted, environments))
-        _, state = agent._checkpoint_contents().load_first_whole(checkpoints, with_bulk=False)
-        adopt_averages(agent.sess, agent._ownership.owned(AVERAGES))
+def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_env: Callable[[], None]) -> LoadedRun:
+    """A run's agent, on its averaged weights if it keeps them. It writes nothing.
+
+    Only if the checkpoint can't give the spaces does it make an environment, after calling `admit_env`.
+    """
+    changes.refuse_fixed_changes(stored, wanted, changes.FREE_IN_EVALUATION)
+    snapshot = _read(stored, prefix, best, with_bulk=False)
+    run = snapshot.state["run"]
+    if _are_exact(run["spaces"]):
+        spaces = space_from(run["spaces"][0]), space_from(run["spaces"][1])
+    else:
+        admit_env()
+        with open_environments(wanted.env, 1) as environments:
+            spaces = spaces_to_build_on(environments, run["spaces"])
+    with ExitStack() as on_failure:
+        agent = on_failure.enter_context(build_agent(wanted, spaces))
+        learner = learner_of(agent)
+        learner.load(snapshot, learner.contents())
+        learner.adopt_averages()
         on_failure.pop_all()
-    return agent, state["run"]["step"]
+    return LoadedRun(agent, Evaluator(learner, wanted.env, run["environment_statistics"]), run["step"])
 
 
-def local_collector(agent: Agent, environments: Environments, config: Config) -> AbstractContextManager[Collector]:
-    return nullcontext(LocalCollector(environments, agent._policy_actor, config.train.seed))
+def local_collector(
+    learner: Learner, environments: Environments, config: RunConfig
+) -> AbstractContextManager[Collector]:
+    return nullcontext(LocalCollector(environments, learner.actor, config.env.log_info, config.train.seed))
+
+
+def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None) -> Agent:
+    """With a `folder`, for a run that trains there."""
+    env, train, written = config.env, config.train, config.written.data["agent"]
+    former = {name: getattr(config.agent, name) for name in former_values(type(config.agent)) if name not in written}
+    args = {**written, **former, "seed": train.seed, "keep": train.keep, "threads": train.threads}
+    options: dict[str, Any] = options_in_a_run(bool(train.workers)) if folder else {}
+    if folder:
+        args |= {"model_name": folder.name, "model_root_dir": str(folder.parent), "log_root_dir": str(folder.parent)}
+    if folder and train.workers:
+        args["env_stats"] = {"times": train.workers, "stats": ["return", "steps_per_second"]}
+    # Only where they are set, for a subclass whose constructor names the options that it knows.
+    options |= {
+        name: value for name, value in [("channels", env.channels), ("compatibility", train.compatibility)] if value
+    }
+    return config.agent_class("agent", args, *spaces, normalize_observations=env.normalizes("observations"), **options)
+
+
+def spaces_to_build_on(environments: Environments, trained: Descriptions) -> Spaces:
+    """Those that the run was trained with, where it has them."""
+    current = environments.observation_space, environments.action_space
+    if trained is None:
+        return current
+    recorded = space_from(trained[0]), space_from(trained[1])
+    for what, then, now in zip(("observation", "action"), recorded, current, strict=True):
+        notice_change(what, then, now)
+    return recorded if _are_exact(trained) else current
+
+
+def _are_exact(spaces: Descriptions) -> bool:
+    return spaces is not None and all(space["is_exact"] for space in spaces)
 
 
 def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progress: bool) -> RunResult:
@@ -90,51 +139,45 @@ def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progres
         with existing_objects_frozen():
             loop.run(stop, hook, progress)
     except TrainingError as error:
-        raise TrainingError(f"{error} The last good checkpoint is kept in {folder}.") from None
+        error.args = (f"{error} The last good checkpoint is kept in {folder}.",)
+        raise
     if stop.signal_number is not None:
-        raise Interrupted(loop.result(folder), stop.signal_number)
-    return loop.result(folder)
+        raise Interrupted(loop.result(), stop.signal_number)
+    return loop.result()
 
 
 @contextmanager
-def _open_loop(
-    cls: type[Agent], config: Config, sections: dict[str, Any], folder: Path, open_collector: OpenCollector
-) -> Iterator[Loop]:
-    env, settings = config.env, config.train
+def _open_loop(config: RunConfig, folder: Path, open_collector: OpenCollector, trained: Descriptions) -> Iterator[Loop]:
+    sizes.check_processes(config)
     with (
-        global_random_state(settings.seed),
-        closing(Environments(env, 1 if settings.workers else env.n_envs)) as environments,
-        build_agent(cls, config, environments, folder.resolve()) as agent,
-        open_collector(agent, environments, config) as collector,
+        global_random_state(config.train.seed),
+        open_environments(config.env, 1 if config.train.workers else config.env.n_envs) as environments,
     ):
-        yield Loop(agent, collector, config, sections)
+        spaces = spaces_to_build_on(environments, trained)
+        sizes.check_arrays(config, *spaces)
+        with build_agent(config, spaces, folder.resolve()) as agent:
+            warn_of_idle_settings(config, learner := learner_of(agent))
+            with (
+                open_collector(learner, environments, config) as collector,
+                closing(Loop(learner, collector, config, folder)) as loop,
+            ):
+                yield loop
 
 
-def build_agent(cls: type[Agent], config: Config, environments: Environments, folder: Path | None = None) -> Agent:
-    """Without a `folder` it writes nothing."""
-    args = {**config.data["agent"], **{name: getattr(config.train, name) for name in ("seed", "keep", "threads")}}
-    if folder:
-        args |= {"model_name": folder.name, "model_root_dir": str(folder.parent), "log_root_dir": str(folder.parent)}
-    options: dict[str, Any] = dict.fromkeys(["save", "log", "log_tensorboard", "_defer_logs"], folder is not None)
-    if folder and config.train.workers:
-        args["env_stats"] = {"times": config.train.workers, "stats": ["return", "steps_per_second"]}
-        options["log_stats"] = True
-    spaces = environments.observation_space, environments.action_space
-    return cls("agent", args, *spaces, normalize_observations=config.env.normalizes("observations"), **options)
+def _read(stored: RunConfig, prefix: Path, best: bool, with_bulk: bool) -> Snapshot:
+    snapshot = read_first_whole(lambda: _checkpoints(prefix, best), with_bulk=with_bulk)
+    if "run" not in snapshot.state:
+        raise CheckpointError(f"{snapshot.prefix} is a model's checkpoint, and not a run's. Move it out of the folder.")
+    changes.notice_edits(snapshot.state["run"]["settings"] or {}, stored)
+    return snapshot
 
 
-def agent_class(config: Config) -> type[Agent]:
-    found = user_code.load(AGENTS.get(config.algorithm, config.algorithm), "agent.algorithm")
-    if not (isinstance(found, type) and issubclass(found, Agent)):
-        raise SettingError("agent.algorithm", f"{config.algorithm} must be a subclass of basic_model.rl.Agent.")
-    found._settings_class()
-    return found
-
-
-def _checkpoints(prefix: Path) -> list[Checkpoint]:
+def _checkpoints(prefix: Path, best: bool) -> list[Checkpoint]:
     folder, checkpoints = prefix.parent, [item for item in find_checkpoints(prefix) if item.is_ours]
     if not checkpoints and (others := [item.prefix.name for item in find_checkpoints(folder) if item.is_ours]):
         raise CheckpointError(f"{folder} has no {prefix.name}. Choose from: {', '.join(others)}.")
     if not checkpoints:
         raise CheckpointError(f"{folder} has no checkpoint. Put its `ckpt-*` files back, or train a new run.")
+    if best and not (checkpoints := best_first(checkpoints)):
+        raise CheckpointError(f"{folder} has no best checkpoint, as it hasn't been evaluated. Use the newest one.")
     return checkpoints

@@ -1,15 +1,32 @@
 """Collectors: where the training loop gets its experience."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from basic_model.envs.environments import Environments, Episode
+from basic_model.envs.environments import Environments, Statistics
 from basic_model.rl.actor import Actor
 from basic_model.rl.batch import Batch
-from basic_model.support.stateful import Stateful
+from basic_model.support.seeds import Stream, derived_seed
+from basic_model.support.stateful import Stateful, stored
+from basic_model.training.episodes import Episode, EpisodeCounter
+
+
+class NotReplayedWarning(UserWarning):
+    """The environments couldn't be put back, and have started new episodes."""
+
+
+@dataclass
+class Rollout:
+    """`raw` holds the batch's `observation` and `next_observation` from before the normaliser, if there is one."""
+
+    batch: Batch
+    episodes: list[Episode]
+    raw: dict[str, np.ndarray]
 
 
 class Collector(Stateful, ABC):
@@ -24,78 +41,104 @@ class Collector(Stateful, ABC):
         """Go on from the state that was just restored."""
 
     @abstractmethod
-    def collect(self, n_steps: int, should_stop: Callable[[], bool]) -> tuple[Batch, list[Episode]] | None:
-        """The next `n_steps` of every environment, and the episodes that ended in them.
+    def collect(self, step: int, n_steps: int, should_stop: Callable[[], bool]) -> Rollout | None:
+        """The next `n_steps` of every environment, in a run that has taken `step` steps.
 
         None if it stopped early. The steps taken so far are then part of its state, or are taken again.
         """
 
-    def log(self) -> None:
+    @abstractmethod
+    def statistics(self) -> Statistics:
+        """What the environments of an evaluation must be given."""
+
+    def log(self, step: int) -> None:
         """Write its own statistics, as a row of the logs is due."""
 
 
-@Stateful.infer_class_state
+@stored(
+    environments="_environments",
+    episodes="_episodes",
+    policy_state="_policy_state",
+    steps_taken="_steps_taken",
+    first_starts="_first_starts",
+)
 class LocalCollector(Collector):
-    """Steps the environments in this process."""
+    """Steps the environments from this process. `first_index` is that of its first among all of the run."""
 
-    environments: Environments
-    policy_state: np.ndarray | None
-    steps_taken: list[list[Any]]
-    first_starts: list[bool]  # whether each environment began an episode with the first of those
-
-    def __init__(self, environments: Environments, actor: Actor, seed: int) -> None:
-        self.environments, self.n_envs = environments, len(environments.members)
-        self.policy_state = actor.initial_state(len(environments.members))
-        self.steps_taken, self.first_starts = [], []
-        self._actor, self._seed = actor, seed
+    def __init__(
+        self, environments: Environments, actor: Actor, log_info: list[str], seed: int, first_index: int = 0
+    ) -> None:
+        self.n_envs = environments.count
+        self._environments, self._actor, self._seed, self._first_index = environments, actor, seed, first_index
+        self._episodes = EpisodeCounter(self.n_envs, log_info)
+        self._policy_state = actor.initial_state(self.n_envs)
+        self._steps_taken: list[list[Any]] = []  # each in the order that `_take_rollout` names
+        self._first_starts: list[bool] = []  # whether each environment began an episode with the first of those
 
     def start(self, restart_at: int | None = None) -> None:
         """In place of failed ones, environments start on seeds of that step."""
-        self.environments.start(self._seed, restart_at)
+        self._reset(restart_at)
         if self._actor.normalizer:
-            self._actor.normalizer.update(self.environments.observations())
+            self._actor.normalizer.update(self._environments.observation)
 
     def resume(self, step: int) -> None:
-        if not self.environments.replay(self._seed, step):
-            self.policy_state = self._actor.initial_state(len(self.environments.members))
-            self.steps_taken = []
+        if reason := self._environments.restore():
+            warnings.warn(
+                f"The environments can't be put back where they were: {reason}. All start new episodes on fresh seeds, "
+                "so this run will differ from an uninterrupted one.",
+                NotReplayedWarning,
+                stacklevel=1,
+            )
+            self._reset(step)
+            self._episodes.abandon_unfinished()
+            self._policy_state, self._steps_taken = self._actor.initial_state(self.n_envs), []
 
-    def collect(self, n_steps: int, should_stop: Callable[[], bool]) -> tuple[Batch, list[Episode]] | None:
-        actor, environments = self._actor, self.environments
-        observation = actor.perceive(environments.observations())
-        if not self.steps_taken:
-            self.first_starts = [not member.length for member in environments.members]
-        while len(self.steps_taken) < n_steps:
+    def collect(self, step: int, n_steps: int, should_stop: Callable[[], bool]) -> Rollout | None:
+        actor, environments, normalizer = self._actor, self._environments, self._actor.normalizer
+        observation = actor.perceive(environments.observation)
+        if not self._steps_taken:
+            self._first_starts = [not length for length in self._episodes.lengths]
+        while len(self._steps_taken) < n_steps:
             if should_stop():
                 return None
-            state = self.policy_state
-            action, extras, self.policy_state = actor.decide(observation, state, greedy=False)
-            reached, current, outcomes = environments.step(actor.actions.to_env(action))
-            if actor.normalizer:
-                actor.normalizer.update(current)
-            next_observation = actor.perceive(reached)
-            self.steps_taken.append([observation, action, next_observation, outcomes, state, *extras])
-            observation = next_observation if current is reached else actor.perceive(current)
-            if self.policy_state is not None and current is not reached:
-                self.policy_state = self.policy_state.copy()  # TensorFlow may share the array with an input
-                self.policy_state[np.reshape(outcomes, (-1, 3))[:, 1:].any(1)] = 0
-        episodes, environments.finished = environments.finished, []
-        return self._take_batch(), episodes
+            state, raw = self._policy_state, environments.observation
+            action, extras, self._policy_state = actor.decide(observation, state, greedy=False)
+            taken = environments.step(actor.actions.to_env(action))
+            ended = self._episodes.add(taken)
+            if normalizer:
+                normalizer.update(environments.observation)
+            reached = actor.perceive(taken.observation)
+            raws = (raw, taken.observation) if normalizer else (None, None)
+            outcome = taken.reward, taken.terminated, taken.truncated
+            self._steps_taken.append([observation, action, reached, *outcome, state, *raws, *extras])
+            observation = actor.perceive(environments.observation) if ended else reached
+            if ended and self._policy_state is not None:
+                self._policy_state = self._policy_state.copy()  # TensorFlow may share the array with an input
+                self._policy_state[ended] = 0
+        return self._take_rollout()
 
-    def _take_batch(self) -> Batch:
-        columns, self.steps_taken = zip(*self.steps_taken, strict=True), []
-        observation, action, next_observation, outcomes, state, *extras = map(np.array, columns)
-        flags, starts = outcomes.astype(bool), np.empty((len(outcomes), self.n_envs), bool)
-        terminated, truncated = flags[:, 1::3].copy(), flags[:, 2::3].copy()
-        starts[0], starts[1:] = self.first_starts, (terminated | truncated)[:-1]
-        return Batch(
-            observation,
-            action,
-            outcomes[:, ::3].copy(),
-            next_observation,
-            terminated,
-            truncated,
-            dict(zip(self._actor.policy.extras, extras, strict=True)),
-            None if self.policy_state is None else state,
-            starts,
+    def statistics(self) -> Statistics:
+        return self._environments.statistics()
+
+    def _reset(self, restart_at: int | None) -> None:
+        seed = self._seed if restart_at is None else derived_seed(self._seed, Stream.RESTARTS, restart_at)
+        indices = range(self._first_index, self._first_index + self.n_envs)
+        self._environments.reset([derived_seed(seed, Stream.ENVIRONMENTS, index) for index in indices])
+
+    def _take_rollout(self) -> Rollout:
+        columns, self._steps_taken = zip(*self._steps_taken, strict=True), []
+        observation, action, reached, reward, terminated, truncated, state, raw, raw_reached, *extras = columns
+        batch = Batch(
+            np.array(observation),
+            np.array(action),
+            np.array(reward, float),
+            np.array(reached),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+            dict(zip(self._actor.policy.extras, map(np.array, extras), strict=True)),
+            None if self._policy_state is None else np.array(state),
         )
+        batch.starts = np.concatenate([[self._first_starts], batch.ended[:-1]])
+        episodes, self._episodes.finished = self._episodes.finished, []
+        raws = {} if raw[0] is None else {"observation": np.array(raw), "next_observation": np.array(raw_reached)}
+        return Rollout(batch, episodes, raws)

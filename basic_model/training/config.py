@@ -1,202 +1,153 @@
-"""Configs: a YAML file, those that it extends and the overrides, merged and checked. Imports no TensorFlow."""
+"""`RunConfig`: a config that has been checked, once, with the typed settings of each part of a run."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from importlib import resources
-from pathlib import Path
-from typing import Any
+import dataclasses
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from basic_model.agents import AGENTS
+from basic_model.configuration import user_code
+from basic_model.configuration.config import SECTIONS, Config, ConfigSource, Overrides, read_config
+from basic_model.configuration.foreign_names import translation
 from basic_model.configuration.sections import EnvSettings, TrainSettings
-from basic_model.configuration.settings import SettingError, parse_settings
-from basic_model.configuration.user_code import anchor_references
-from basic_model.configuration.yaml_reader import MAX_DEPTH, parse_yaml, read_mapping
+from basic_model.configuration.settings import Problems, SettingError, former_values, parse_good_settings, setting_names
 from basic_model.configuration.yaml_writer import plain_data
-from basic_model.support.errors import InputError, suggest
-from basic_model.support.files import StrPath
+from basic_model.support.errors import suggest
+from basic_model.support.quiet_import import import_tensorflow
 
-ConfigSource = StrPath | Mapping[str, Any]
-Overrides = Iterable[str] | Mapping[str, Any]
+if TYPE_CHECKING:
+    from basic_model.rl.agent import Agent
 
-MAX_EXTENDS = 16
-_OVERRIDE = "The override"
-_SECTIONS = ("env", "agent", "train")
+Settings = TypeVar("Settings")
 
 
-@dataclass
-class Config:
-    """Merged sections. `agent` is checked against its class only when that is imported."""
+@dataclass(frozen=True)
+class RunConfig:
+    written: Config
+    env: EnvSettings
+    train: TrainSettings
+    algorithm: str
+    agent_class: "type[Agent]"
+    agent: object  # an instance of that class's `Settings`
 
-    data: dict[str, Any] = field(default_factory=lambda: {section: {} for section in _SECTIONS})
-    origins: dict[str, str] = field(default_factory=dict)  # dotted key -> where it was written
+    @classmethod
+    def checked(
+        cls, written: Config, *, is_stored: bool = False, agent_class: "type[Agent] | None" = None
+    ) -> "RunConfig":
+        """Raises one InputError with all the mistakes. It imports TensorFlow and the agent's code.
+
+        A stored config's environment isn't looked for, and a setting that it lacks takes its former value.
+        """
+        check = _Check(written, is_stored)
+        with check.problems.gathering():
+            algorithm = algorithm_of(written)
+            agent_class = agent_class or _agent_class(algorithm)
+            check.classes["agent"] = agent_class.Settings
+        env, train = check.env_and_train()
+        agent = check.section("agent", agent_class.Settings) if agent_class else None
+        if env and check.problems.found and not is_stored:  # else making it will tell, perhaps in another process
+            from basic_model.envs.make_env import check_references
+
+            with check.problems.gathering():
+                check_references(env)
+        check.refuse_any()
+        return cls(
+            written,
+            cast(EnvSettings, env),
+            cast(TrainSettings, train),
+            algorithm,
+            agent_class,
+            agent,
+        )
 
     @property
-    def env(self) -> EnvSettings:
-        return self.parse(EnvSettings, "env")
+    def settings(self) -> dict[str, Any]:
+        """The dataclass of each section."""
+        return {"env": self.env, "agent": self.agent, "train": self.train}
 
     @property
-    def train(self) -> TrainSettings:
-        return self.parse(TrainSettings, "train")
-
-    @property
-    def algorithm(self) -> str:
-        with self.locating_errors():
-            name = self.data["agent"].get("algorithm")
-            if isinstance(name, str) and (":" in name or name.lower() in AGENTS):
-                return name if ":" in name else name.lower()
-            problem = "agent.algorithm is missing" if name is None else f"Unknown agent.algorithm {name!r:.80}"
-            raise SettingError("agent.algorithm", f"{problem}. {suggest(name, AGENTS)} For your own: file.py:Class.")
-
-    def parse(self, cls: Any, section: str) -> Any:
-        values = {key: value for key, value in self.data[section].items() if (section, key) != ("agent", "algorithm")}
-        with self.locating_errors():
-            return parse_settings(cls, values, f"{section}.")
-
-    @contextmanager
-    def locating_errors(self) -> Iterator[None]:
-        """Start the message of a bad setting with the file and line, or the override, that gave it."""
-        try:
-            yield
-        except SettingError as error:
-            parts = error.key.split(".")
-            keys = (".".join(parts[:length]) for length in range(len(parts), -1, -1))
-            origin = next((self.origins[key] for key in keys if key in self.origins), None)
-            raise InputError(f"{origin}: {error}" if origin else str(error)) from None
-
-    def merged(self, data: Mapping[str, Any], origins: Mapping[str, str], folder: Path) -> "Config":
-        """This config under `data`, whose references to code are relative to `folder`."""
-        result = Config(dict(self.data), {**self.origins, **origins})
-        with result.locating_errors():
-            for name, values in data.items():
-                if name not in _SECTIONS:
-                    raise SettingError(str(name), _unknown_section(name))
-                if not isinstance(values, dict | None):
-                    raise SettingError(name, f"{name} must hold indented `key: value` lines, but is {values!r:.60}.")
-            sections = anchor_references(_with_long_wrappers({key: data.get(key) or {} for key in _SECTIONS}), folder)
-        result.data = _merge(self.data, sections)
-        return result
-
-    def overridden(self, overrides: Overrides) -> "Config":
-        config = self
-        for key, value in _override_items(overrides):
-            parts = key.split(".")
-            if not all(parts) or len(parts) > MAX_DEPTH:
-                raise InputError(f"{key!r:.80} isn't the name of a setting. Write one as agent.gamma=0.99.")
-            for part in reversed(parts):
-                value = {part: value}
-            keys = [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
-            replaced = [old for old in config.origins if old.startswith(f"{key}.")]
-            fresh = [new for new in keys if new not in config.origins]
-            config = config.merged(value, dict.fromkeys([key, *replaced, *fresh], f"{_OVERRIDE} {key}"), Path.cwd())
-        return config
-
-    def is_overridden(self, key: str) -> bool:
-        return self.origins.get(key, "").startswith(f"{_OVERRIDE} ")
-
-    def checked(self) -> "Config":
-        _ = self.env, self.train, self.algorithm
-        return self
-
-
-def dotted(sections: Mapping[str, Any]) -> dict[str, Any]:
-    """Each setting under a key such as `agent.gamma`."""
-    return {f"{section}.{name}": value for section, values in sections.items() for name, value in values.items()}
-
-
-def shipped_configs() -> dict[str, Path]:
-    """The file of each shipped config, by name."""
-    return {path.stem: path for path in sorted(Path(str(resources.files("basic_model.configs"))).glob("*.yaml"))}
-
-
-def config_path(name: StrPath) -> Path:
-    """The file that `name` means: a path, or the name of a shipped config."""
-    return _find(name, Path())
+    def sections(self) -> dict[str, Any]:
+        """Plain data with every default written out, so that a later change of a default doesn't reach the run."""
+        sections = {name: plain_data(_values(settings)) for name, settings in self.settings.items()}
+        return {**sections, "agent": {"algorithm": self.algorithm, **sections["agent"]}}
 
 
 def load_config(config: ConfigSource, overrides: Overrides = ()) -> dict[str, Any]:
-    """The sections of a config, with what it extends and with the overrides, such as `['agent.gamma=0.9']`."""
-    return read_config(config, overrides).data
+    """Read a config without training it, or loading TensorFlow.
+
+    Args:
+        config: A YAML file, the name of a shipped config, or a mapping of sections.
+        overrides: Such as `['agent.gamma=0.9']` or `{'agent.gamma': 0.9}`.
+
+    Returns:
+        The sections `env`, `agent` and `train`, merged with what the config extends and with the overrides.
+
+    Raises:
+        InputError: It lists the mistakes. The agent's own settings are checked only when it is trained.
+    """
+    check = _Check(written := read_config(config, overrides), is_stored=False)
+    with check.problems.gathering():
+        algorithm_of(written)
+    check.env_and_train()
+    check.refuse_any()
+    return written.data
 
 
-def read_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
-    if isinstance(source, Mapping):
-        config = _extended(plain_data(source), {}, Path.cwd(), [])
-    else:
-        config = read_file(config_path(source))
-    return config.overridden(overrides).checked()
+def algorithm_of(written: Config) -> str:
+    name = written.data["agent"].get("algorithm")
+    if isinstance(name, str) and (":" in name or name.lower() in AGENTS):
+        return name if ":" in name else name.lower()
+    problem = "agent.algorithm is missing" if name is None else f"Unknown agent.algorithm {name!r:.80}"
+    raise SettingError("agent.algorithm", f"{problem}. {suggest(name, AGENTS)} For your own: file.py:Class.")
 
 
-def read_file(path: Path, extenders: Iterable[Path] = ()) -> Config:
-    try:
-        data, lines = read_mapping(path)
-    except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}.") from None
-    origins = {"": str(path), **{key: f"{path}, line {line}" for key, line in lines.items()}}
-    return _extended(data, origins, path.absolute().parent, [*extenders, path.resolve()])
+class _Check:
+    def __init__(self, written: Config, is_stored: bool) -> None:
+        self.problems = Problems()
+        self.classes: dict[str, type] = {"env": EnvSettings, "train": TrainSettings}
+        self._written, self._is_stored = written, is_stored
+
+    def env_and_train(self) -> tuple[EnvSettings | None, TrainSettings | None]:
+        self.problems.found += [(str(name), self._stray(name, value)) for name, value in self._written.strays.items()]
+        return self.section("env", EnvSettings), self.section("train", TrainSettings)
+
+    def section(self, name: str, cls: type[Settings]) -> Settings | None:
+        if name in self._written.strays:
+            return None
+        values = {key: value for key, value in self._written.data[name].items() if f"{name}.{key}" != "agent.algorithm"}
+        values = (former_values(cls) if self._is_stored else {}) | values
+        return parse_good_settings(cls, values, f"{name}.", self.problems, self._advice)
+
+    def refuse_any(self) -> None:
+        with self._written.locating_errors():
+            self.problems.refuse_any()
+
+    def _advice(self, name: object) -> str | None:
+        """For a setting of another section, or of another library."""
+        keys = [f"{section}.{item}" for section, cls in self.classes.items() for item in setting_names(cls)]
+        keys.append("agent.algorithm")
+        home = next((key for key in keys if key.partition(".")[2] == name), None)
+        return f"Did you mean {home!r}?" if home else translation(name, keys)
+
+    def _stray(self, name: object, value: object) -> str:
+        if name in SECTIONS:
+            return f"{name} must hold indented `key: value` lines, but is {value!r:.60}."
+        if advice := self._advice(name):
+            return f"Unknown section {name!r}. {advice}"
+        advice = suggest(name, [*SECTIONS, "extends"])
+        is_guess = advice.endswith("?") or "agent" in self.classes
+        return f"Unknown section {name!r}. {advice}" + ("" if is_guess else f" Or did you mean 'agent.{name}'?")
 
 
-def _extended(data: dict[str, Any], origins: Mapping[str, str], folder: Path, chain: list[Path]) -> Config:
-    base = Config()
-    if (name := data.pop("extends", None)) is not None:
-        try:
-            if not isinstance(name, str):
-                raise InputError(f"extends must name one file or shipped config, but is {name!r:.60}.")
-            path = _find(name, folder, unless=chain[-1:])
-            if path.resolve() in chain:
-                circle = " -> ".join(item.name for item in [*chain, path])
-                raise InputError(f"extends goes in a circle ({circle}). Remove one link.")
-            if len(chain) > MAX_EXTENDS:
-                raise InputError(f"extends goes through more than {MAX_EXTENDS} files. Merge some.")
-        except InputError as error:
-            raise InputError(f"{origins.get('extends', 'The config')}: {error}") from None
-        base = read_file(path, chain)
-    return base.merged(data, origins, folder)
+def _agent_class(algorithm: str) -> "type[Agent]":
+    import_tensorflow()
+    from basic_model.rl.agent import Agent, check_settings_class
+
+    found = user_code.load(AGENTS.get(algorithm, algorithm), "agent.algorithm")
+    if not (isinstance(found, type) and issubclass(found, Agent)):
+        raise SettingError("agent.algorithm", f"{algorithm} must be a subclass of basic_model.rl.Agent.")
+    check_settings_class(found)
+    return found
 
 
-def _find(name: StrPath, folder: Path, unless: Iterable[Path] = ()) -> Path:
-    """A file wins over a shipped config of its name, unless it is the very file that extends that name."""
-    path = folder / Path(name).expanduser()
-    local = next((item for item in (path, Path(f"{path}.yaml")) if item.exists() and not item.is_dir()), None)
-    shipped = shipped_configs().get(str(name).removesuffix(".yaml"))
-    if shipped and (local is None or local.resolve() in unless):
-        return shipped
-    if local is None:
-        neighbours = [str(Path(name).with_name(item.name)) for item in path.parent.glob("*.y*ml") if Path(name).name]
-        advice = suggest(name, [*shipped_configs(), *neighbours[:20]])
-        raise InputError(f"{str(name)!r} is neither a config file nor a shipped config. {advice}")
-    return local
-
-
-def _override_items(overrides: Overrides) -> Iterator[tuple[str, Any]]:
-    if isinstance(overrides, Mapping):
-        yield from plain_data(overrides).items()
-        return
-    for override in [overrides] if isinstance(overrides, str) else overrides:
-        key, equals, text = override.partition("=")
-        if not equals or not text.strip():
-            raise InputError(f"The override {override!r:.80} has no value. Write it with no spaces: agent.gamma=0.99.")
-        yield key.strip(), parse_yaml(text, f"{_OVERRIDE} {key.strip()}")[0]
-
-
-def _unknown_section(name: object) -> str:
-    homes = {"env": EnvSettings, "train": TrainSettings}
-    home = next((section for section, cls in homes.items() if name in cls.__annotations__), None)
-    advice = f"Did you mean '{home}.{name}'?" if home else suggest(name, [*_SECTIONS, "extends"])
-    return f"Unknown section {name!r}. {advice}" + ("" if advice.endswith("?") else f" Or did you mean 'agent.{name}'?")
-
-
-def _with_long_wrappers(sections: dict[str, Any]) -> dict[str, Any]:
-    wrappers = sections["env"].get("wrappers")
-    if not isinstance(wrappers, list):
-        return sections
-    spelt_out = [{"name": item} if isinstance(item, str) else item for item in wrappers]
-    return _merge(sections, {"env": {"wrappers": spelt_out}})
-
-
-def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        both_nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if both_nested else value
-    return merged
+def _values(settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in dataclasses.asdict(settings).items() if name in setting_names(settings)}

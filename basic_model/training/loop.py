@@ -2,91 +2,114 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from basic_model.rl.agent import Agent
+import numpy as np
+
+from basic_model.envs.environments import Statistics
+from basic_model.rl.batch import Batch
+from basic_model.rl.learner import Learner
 from basic_model.rl.normalizers import RewardNormalizer
-from basic_model.storage import summaries
-from basic_model.storage.checkpoint import Checkpoint
+from basic_model.rl.scaling import Scaling
+from basic_model.spaces.description import described
+from basic_model.storage.checkpoint import Snapshot
+from basic_model.storage.checkpoint_folder import CheckpointFolder
 from basic_model.storage.contents import Contents
 from basic_model.support.seeds import GlobalRandomState
-from basic_model.support.stateful import Stateful
-from basic_model.training import reports
-from basic_model.training.collector import Collector
-from basic_model.training.config import Config
-from basic_model.training.evaluation import play_episodes
+from basic_model.support.stateful import Stateful, stored
+from basic_model.training.changes import comparable
+from basic_model.training.collector import Collector, Rollout
+from basic_model.training.config import RunConfig
+from basic_model.training.evaluation import Evaluator
 from basic_model.training.health import Health
+from basic_model.training.logs import RunLogs, progress_bar
 from basic_model.training.outcomes import Hook, RunResult
+from basic_model.training.run_folder import CHECKPOINTS
 from basic_model.training.tally import Row, Tally, episode_means, mean_metrics
 
 
-@Stateful.infer_class_state
+@stored(
+    step="step",
+    reported_step="_reported_step",
+    collector="_collector",
+    reward_normalizer="_reward_normalizer",
+    health="_health",
+    tally="_tally",
+    global_random="_global_random",
+    mean_return="_mean_return",
+    eval_return="_eval_return",
+    best_eval_return="_best_eval_return",
+    settings="_trained_settings",
+    spaces="_trained_spaces",
+    environment_statistics="_environment_statistics",
+)
 class Loop(Stateful):
-    """With the agent's variables and fields, these fields are the whole state of a run."""
+    """With the agent's variables and fields, these fields are the whole state of a run. It owns the run's folder."""
 
-    step: int
-    reported_step: int  # behind `step` only if an evaluation was interrupted
-    collector: Collector
-    reward_normalizer: RewardNormalizer | None
-    health: Health
-    tally: Tally
-    global_random: GlobalRandomState
-    mean_return: float | None
-    eval_return: float | None
-    best_eval_return: float | None
-
-    def __init__(self, agent: Agent, collector: Collector, config: Config, sections: Mapping[str, Any]) -> None:
-        """`sections` are the config's, with every default written out."""
-        self.step = self.reported_step = 0
-        self._agent, self._env, self._settings, self._sections = agent, config.env, config.train, sections
-        self.collector = collector
-        normalizes = self._env.normalizes("rewards")
-        self.reward_normalizer = RewardNormalizer(collector.n_envs, agent._setting("gamma")) if normalizes else None
-        self.health, self.tally, self.global_random = Health(agent), Tally(), GlobalRandomState()
-        self.mean_return = self.eval_return = self.best_eval_return = None
+    def __init__(self, learner: Learner, collector: Collector, config: RunConfig, folder: Path) -> None:
+        self.step = 0
+        self._reported_step = 0  # behind `step` only if an evaluation was interrupted
+        self._learner, self._collector, self._config, self._settings = learner, collector, config, config.train
+        self._folder, self._checkpoints = folder, CheckpointFolder(folder / CHECKPOINTS, config.train.keep)
+        self._logs: RunLogs | None = None
+        normalizes = config.env.normalizes("rewards")
+        self._reward_normalizer = RewardNormalizer(collector.n_envs, learner.gamma) if normalizes else None
+        self._health, self._tally, self._global_random = Health(learner), Tally(), GlobalRandomState()
+        self._mean_return: float | None = None
+        self._eval_return: float | None = None
+        self._best_eval_return: float | None = None
+        self._trained_settings: dict[str, Any] | None = None
+        self._trained_spaces: list[dict[str, Any]] | None = None
+        self._environment_statistics: Statistics = []
+        self._progress = 0.0
         self._is_saved = self._save_requested = self._hook_said_stop = False
-        agent._request_save = lambda: setattr(self, "_save_requested", True)
+        learner.join_run(request_save=lambda: setattr(self, "_save_requested", True))
 
     def start(self) -> None:
-        self.collector.start()
+        self._collector.start()
         self._save()
 
-    def restore(self, checkpoints: list[Checkpoint]) -> None:
-        _, state = self._contents().load_first_whole(checkpoints)
-        self.collector.resume(self.step)
-        self.global_random.set_state(state["run"]["global_random"])  # replaying may have drawn from it
+    def restore(self, snapshot: Snapshot) -> None:
+        self._learner.load(snapshot, self._contents())
+        self._collector.resume(self.step)
+        self._global_random.set_state(snapshot.state["run"]["global_random"])  # replaying may have drawn from it
         self._is_saved = True
 
     def run(self, should_stop: Callable[[], bool], hook: Hook | None, show_progress: bool) -> None:
         """Train until the last step, or until told to stop, and save."""
-        self._agent._open_logs()
-        reports.forget_rows_after(self._agent, self.step if self.reported_step == self.step else self.step - 1)
-        reports.write_config(self._agent, self._sections, self.step)
-        self.tally.start_clock(self.step)
-        batch_size = self._agent._setting("n_steps") * self.collector.n_envs
+        last_logged = self.step if self._reported_step == self.step else self.step - 1
+        batch_size = self._learner.n_steps * self._collector.n_envs
         last_step = self.step + max(0, math.ceil((self._settings.steps - self.step) / batch_size)) * batch_size
-        with reports.progress_bar(self.step, last_step, show_progress and self.step < last_step) as bar:
-            while self._report(should_stop, hook) and not self._is_finished() and not self._hook_said_stop:
-                if not self._train_on_batch(should_stop):
-                    break
-                if self.mean_return is not None:
-                    bar.set_postfix_str(f"return {self.mean_return:.4g}", refresh=False)
-                bar.update(batch_size)
-        if not self._is_saved:
-            self._save()
+        self._logs = logs = RunLogs(self._learner, self._folder.resolve(), last_logged)
+        with closing(logs):
+            logs.write_config(self._config.sections, self.step)
+            self._tally.start_clock(self.step)
+            with progress_bar(self.step, last_step, show_progress and self.step < last_step) as bar:
+                while self._report(logs, should_stop, hook) and not self._is_finished() and not self._hook_said_stop:
+                    if not self._train_on_batch(should_stop):
+                        break
+                    if self._mean_return is not None:
+                        bar.set_postfix_str(f"return {self._mean_return:.4g}", refresh=False)
+                    bar.update(batch_size)
+            if not self._is_saved:
+                self._save()
 
-    def result(self, run_dir: Path) -> RunResult:
+    def result(self) -> RunResult:
         return RunResult(
-            run_dir=run_dir,
+            run_dir=self._folder,
             step=self.step,
-            finished=self._is_finished() and self.reported_step == self.step,
-            seconds=self.tally.seconds,
-            mean_return=self.mean_return,
-            eval_return=self.eval_return,
-            best_eval_return=self.best_eval_return,
+            finished=self._is_finished() and self._reported_step == self.step,
+            seconds=self._tally.seconds,
+            mean_return=self._mean_return,
+            eval_return=self._eval_return,
+            best_eval_return=self._best_eval_return,
         )
+
+    def close(self) -> None:
+        self._checkpoints.release()
 
     def _is_finished(self) -> bool:
         return self.step >= self._settings.steps
@@ -94,70 +117,98 @@ class Loop(Stateful):
     def _train_on_batch(self, should_stop: Callable[[], bool]) -> bool:
         if should_stop():
             return False
-        self._is_saved = False
-        self._agent._set_progress(min(self.step / self._settings.horizon, 1.0), self.step)
-        if (collected := self.collector.collect(self._agent._setting("n_steps"), should_stop)) is None:
+        self._is_saved, self._progress = False, min(self.step / self._settings.horizon, 1.0)
+        self._learner.set_progress(self._progress, self.step)
+        if (rollout := self._collector.collect(self.step, self._learner.n_steps, should_stop)) is None:
             return False
-        batch, episodes = collected
-        self.health.check_experience(batch, self.step)
-        if self.reward_normalizer:
-            batch.reward = self.reward_normalizer(batch.reward, batch.ended)
+        self._health.check_experience(rollout, self.step)
+        batch = self._normalized(rollout)
         self.step += batch.size
-        metrics = mean_metrics(self._agent.learn(batch))
-        self.health.check_updates(batch, metrics, self.step)
-        self.tally.add(episodes, metrics)
+        metrics = mean_metrics(self._learner.learn(batch))
+        self._health.check_updates(batch, metrics, self.step)
+        self._tally.add(rollout.episodes, metrics)
         return True
 
-    def _report(self, should_stop: Callable[[], bool], hook: Hook | None) -> bool:
+    def _normalized(self, rollout: Rollout) -> Batch:
+        """The collector has seen to the observations."""
+        batch, raw, rewards, observations = (
+            rollout.batch,
+            rollout.raw,
+            self._reward_normalizer,
+            self._learner.actor.normalizer,
+        )
+        if rewards:
+            raw, batch.reward = raw | {"reward": batch.reward}, rewards(batch.reward, batch.ended)
+        if raw and not self._settings.compatibility:
+            batch.scaling = Scaling(
+                observations.moments() if observations else {},
+                float(rewards.statistics.std) if rewards else None,
+                {name: (getattr(batch, name).copy(), values) for name, values in raw.items()},
+            )
+        return batch
+
+    def _report(self, logs: RunLogs, should_stop: Callable[[], bool], hook: Hook | None) -> bool:
         """Evaluate, log and save as due. False if it was interrupted, with all of that left for the resumed run."""
         settings, row, score = self._settings, Row(), None
         if self._is_due(settings.eval_every):
-            episodes = play_episodes(
-                self._agent, self._env, settings.eval_episodes, settings.seed, lambda _: should_stop()
-            )
-            if episodes is None:
+            if (scores := self._evaluate(should_stop)) is None:
                 return False
-            row = {f"eval/{name}": value for name, value in episode_means(episodes).items()}
-            score = self._note_score(row["eval/return"])
+            row, score = scores, self._note_score(scores["eval/return"])
         if self._is_due(settings.log_every):
             row = self._training_row() | row
         self._save_requested |= self._is_due(settings.save_every)  # it stands until the updates are healthy
-        self.reported_step = self.step
+        self._reported_step = self.step
         if row:
             self._is_saved = False
-            reports.write_row(self._agent, row, self.step)
-        if score is not None or (self._save_requested and not self.health.bad_batches):
+            logs.write_row(row, self.step)
+        if score is not None or (self._save_requested and not self._health.bad_batches):
             self._save(score)
         if row and hook:
-            try:
-                self._hook_said_stop = bool(hook({"step": self.step, **row}))
-            except Exception:
-                if not self._is_saved and not self.health.bad_batches:  # the run is whole, and the fault is the hook's
-                    self._save()
-                raise
+            self._call(hook, {"step": self.step, **row})
         return True
 
+    def _evaluate(self, should_stop: Callable[[], bool]) -> Row | None:
+        evaluator = Evaluator(self._learner, self._config.env, self._collector.statistics())
+        try:
+            episodes = evaluator.play(self._settings.eval_episodes, self._settings.seed, lambda _: should_stop())
+        except Exception as error:
+            error.add_note("Evaluation opens environments of its own. To do without, resume with train.eval_every=0.")
+            self._save_if_whole()
+            raise
+        return None if episodes is None else {f"eval/{name}": value for name, value in episode_means(episodes).items()}
+
+    def _call(self, hook: Hook, row: Row) -> None:
+        try:
+            answer = hook(row)
+            self._hook_said_stop = bool(answer)
+        except (Exception, SystemExit):
+            self._save_if_whole()
+            raise
+        if self._hook_said_stop and not isinstance(answer, bool | np.bool_):
+            advice = "Return True to stop it, and None to go on."
+            warnings.warn(f"The hook returned {answer!r:.60}, which stops the run. {advice}", stacklevel=1)
+
     def _is_due(self, interval: int) -> bool:
-        if not interval or self.step == self.reported_step:
+        if not interval or self.step == self._reported_step:
             return False
-        return self.step // interval > self.reported_step // interval or self._is_finished()
+        return self.step // interval > self._reported_step // interval or self._is_finished()
 
     def _note_score(self, score: float) -> float | None:
         """The score if it is the best so far. Of equal ones the later wins, having trained longer."""
-        self.eval_return = score
-        if not math.isfinite(score) or (self.best_eval_return is not None and score < self.best_eval_return):
+        self._eval_return = score
+        if not math.isfinite(score) or (self._best_eval_return is not None and score < self._best_eval_return):
             return None
-        self.best_eval_return = score
+        self._best_eval_return = score
         return score
 
     def _training_row(self) -> Row:
-        self.collector.log()
-        readings = self.health.readings()
-        row = self.tally.take_row(self.step)
+        self._collector.log(self.step)
+        readings = self._health.updates.readings()
+        row = self._tally.take_row(self.step)
         row |= {f"train/{name}": value for name, value in readings.items() if f"train/{name}" not in row}
-        self.mean_return = row.get("episode/return", self.mean_return)
+        self._mean_return = row.get("episode/return", self._mean_return)
         rates = [value for name, value in readings.items() if name == "learning_rate" or name.endswith("_lr")]
-        if self._agent.progress == 1 and 0 in rates:
+        if self._progress == 1 and 0 in rates:
             warnings.warn(
                 f"The learning rate fell to 0 at step {self._settings.horizon:,}, so later steps learn nothing. "
                 f"To stretch its schedule, resume with train.schedule_steps={self._settings.steps}.",
@@ -166,15 +217,22 @@ class Loop(Stateful):
         return row
 
     def _contents(self) -> Contents:
-        contents = self._agent._checkpoint_contents()
+        contents = self._learner.contents()
         contents.objects["run"] = self
         return contents
 
+    def _save_if_whole(self) -> None:
+        """After a fault that isn't the run's own."""
+        if not self._is_saved and not self._health.bad_batches:
+            self._save()
+
     def _save(self, score: float | None = None) -> None:
-        weights = self.health.checked_weights(self.step)
-        self.tally.tick()
-        if self._agent.writer:
-            summaries.write_histograms(self._agent.writer, weights, self.step)
-            self._agent.writer.flush()  # a checkpoint must not be ahead of the curves
-        self._agent._save_contents(self._contents(), score)
+        weights, actor = self._health.checked_weights(self.step), self._learner.actor
+        self._tally.tick()
+        if self._logs:
+            self._logs.write_weights(weights, self.step)
+        self._trained_settings = comparable(self._config)
+        self._trained_spaces = [described(actor.observations.space), described(actor.actions.space)]
+        self._environment_statistics = self._collector.statistics()
+        self._checkpoints.save(self._contents(), score)
         self._is_saved, self._save_requested = True, False

@@ -33,10 +33,6 @@ class Evaluation:
     info: dict[str, float]
 
 
-class TrainingError(RuntimeError):
-    """Numbers have stopped being finite, or a worker keeps failing. The checkpoints from before are kept."""
-
-
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM stopped a run, which has been saved."""
 
@@ -44,3 +40,6 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(f"The run in {result.run_dir} was saved at step {result.step}.")
         self.result = result
         self.signal_number = signal_number
+
+    def __reduce__(self) -> tuple[type, tuple[RunResult, int]]:
+        return type(self), (self.result, self.signal_number)

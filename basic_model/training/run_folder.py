@@ -14,14 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from basic_model.configuration import user_code
+from basic_model.configuration.config import Config, read_stored_config
 from basic_model.configuration.yaml_writer import save_args
 from basic_model.support.errors import InputError
-from basic_model.support.files import StrPath, replace_text
+from basic_model.support.files import StrPath, replace_text, user_path
 from basic_model.support.folder_lock import LOCK_FILE, lock_folder
-from basic_model.training.config import Config, read_file
 
 CONFIG = "config.yaml"
 RECORD = "run.json"
+LOG = "log.txt"
+CHECKPOINTS = "ckpt"  # their prefix
 _RUNS = Path("runs")
 _OUR_FILES = re.compile(r"config\.yaml|run\.json|args\.yaml|log\.txt|checkpoint|ckpt[-.].*|events\.out\.tfevents\..*")
 _LIBRARIES = ("basic-model", "tensorflow", "gymnasium", "numpy")
@@ -32,30 +34,32 @@ _log = logging.getLogger(__name__)
 @contextmanager
 def new_run_folder(run_dir: StrPath | None, name: str) -> Iterator[Path]:
     """Hold a folder with no run yet: `run_dir`, or `runs/<name>-<number>`. A run that fails to start leaves none."""
-    wanted = _RUNS if run_dir is None else Path(run_dir).expanduser()
+    wanted = _RUNS if run_dir is None else user_path(run_dir)
     made = [path for path in (wanted, *wanted.parents) if not path.exists()]
     folder = wanted
     if run_dir is None:
         made.insert(0, folder := next_free(name))
     _refuse_if_taken(folder)
-    lock = lock_folder(folder)
+    lock, is_unstarted = lock_folder(folder), False
     try:
         _refuse_if_taken(folder)
         try:
             yield folder
         finally:
-            if not (folder / CONFIG).exists():
+            if is_unstarted := not (folder / CONFIG).exists():
                 clear_unstarted(folder)
-                with suppress(OSError):
-                    for path in made:
-                        path.rmdir()
     finally:
         lock.release()
+        with suppress(OSError):
+            if is_unstarted:
+                (folder / LOCK_FILE).unlink(missing_ok=True)  # only now, as Windows can't remove an open file
+                for path in made:
+                    path.rmdir()
 
 
 def clear_unstarted(folder: Path) -> None:
     """Remove what a run left that ended before it had a config, and so before its first step."""
-    for path in [*_our_files(folder), folder / LOCK_FILE]:
+    for path in _our_files(folder):
         path.unlink(missing_ok=True)
 
 
@@ -76,7 +80,7 @@ def stored_config(folder: Path) -> Config:
         raise InputError(
             f"{folder} isn't a run: {f'it has no {CONFIG}' if folder.is_dir() else 'no such folder'}. {advice}"
         )
-    return read_file(folder / CONFIG)
+    return read_stored_config(folder / CONFIG)
 
 
 def store(folder: Path, sections: Mapping[str, Any]) -> None:
@@ -91,12 +95,13 @@ def store(folder: Path, sections: Mapping[str, Any]) -> None:
     save_args(sections, filename=folder / CONFIG)
 
 
-def admit_code(folder: Path, config: Config) -> None:
-    """Say which of the user's files a stored run is about to import, and refuse those that it must not."""
-    record, files = _record(folder), user_code.referenced_files(config.data)
+def admit_code(folder: Path, config: Config, section: str) -> None:
+    """Say which of the user's files a stored run is about to import for a section, and refuse what it must not."""
+    record = _record(folder)
+    files = {key: path for key, path in user_code.referenced_files(config.data).items() if key.startswith(section)}
     for key, path in files.items():
         setting = "env.wrappers" if key.startswith("env.wrappers") else key
-        section, _, name = setting.partition(".")
+        name = setting.partition(".")[2]
         example = "'[path/to/file.py:Name]'"
         if setting == key:
             example = f"path/to/{path.name}:{config.data[section][name].rpartition(':')[2]}"
@@ -141,8 +146,15 @@ def _our_files(folder: Path) -> list[Path]:
 def _record(folder: Path) -> dict[str, Any]:
     """It only informs, so a run without a readable one still loads."""
     try:
-        return dict(json.loads((folder / RECORD).read_bytes()))
-    except (OSError, ValueError, TypeError):
+        record = json.loads((folder / RECORD).read_bytes())
+        files = {key: {"sha256": entry["sha256"]} for key, entry in record.get("code", {}).items()}
+        origin = record.get("working_directory")
+        return {
+            "versions": dict(record.get("versions", {})),
+            "code": files,
+            "working_directory": origin and str(origin),
+        }
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
         return {}
 
 

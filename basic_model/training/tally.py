@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from basic_model.envs.environments import Episode
 from basic_model.support.errors import InputError
-from basic_model.support.stateful import Stateful
+from basic_model.support.stateful import Stateful, stored
+from basic_model.training.episodes import Episode
 
 Row = dict[str, float]
 
@@ -32,16 +32,13 @@ def episode_means(episodes: list[Episode]) -> Row:
     return {name: float(np.mean([episode[name] for episode in episodes if name in episode])) for name in names}
 
 
-@Stateful.infer_class_state
+@stored(sums="_sums", episodes="_episodes", seconds="seconds")
 class Tally(Stateful):
     """The means of what has happened since the last row."""
 
-    sums: dict[str, tuple[float, int]]
-    episodes: int
-    seconds: float
-
     def __init__(self) -> None:
-        self.sums, self.episodes, self.seconds = {}, 0, 0.0
+        self._sums: dict[str, tuple[float, int]] = {}
+        self._episodes, self.seconds = 0, 0.0
         self.start_clock(0)
 
     def start_clock(self, step: int) -> None:
@@ -54,18 +51,18 @@ class Tally(Stateful):
         self._ticked_at = now
 
     def add(self, episodes: list[Episode], metrics: Mapping[str, float]) -> None:
-        self.episodes += len(episodes)
+        self._episodes += len(episodes)
         entries = [(f"episode/{name}", value) for episode in episodes for name, value in episode.items()]
         for name, value in [*entries, *((f"train/{name}", value) for name, value in metrics.items())]:
-            total, count = self.sums.get(name, (0.0, 0))
-            self.sums[name] = total + value, count + 1
+            total, count = self._sums.get(name, (0.0, 0))
+            self._sums[name] = total + value, count + 1
 
     def take_row(self, step: int) -> Row:
         self.tick()
-        row = {name: total / count for name, (total, count) in self.sums.items()}
-        row |= {"episode/count": self.episodes, "time/seconds": self.seconds}
+        row = {name: total / count for name, (total, count) in self._sums.items()}
+        row |= {"episode/count": self._episodes, "time/seconds": self.seconds}
         if step > self._row_step:
             row["time/steps_per_second"] = (step - self._row_step) / (self._ticked_at - self._row_time)
-        self.sums = {}
+        self._sums = {}
         self.start_clock(step)
         return row

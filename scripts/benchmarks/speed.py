@@ -13,11 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from basic_model.agents import AGENTS
-from basic_model.configuration import user_code
+from basic_model.configuration.config import read_config
 from basic_model.support.quiet_import import import_tensorflow
-from basic_model.training import overrides
-from basic_model.training.config import read_config
+from basic_model.training.config import RunConfig
 from scripts.benchmarks.turns import speeds_in_turns
 
 WORKLOADS = {  # with the steps that warm up
@@ -60,7 +58,7 @@ def resolved_json(name: str, changes: Mapping[str, Any]) -> str:
     config = read_config(name, changes)
     if "return_steps" in config.data["agent"]:  # the peers are timed on plain DQN
         config = config.overridden({"agent.return_steps": 1})
-    return json.dumps(overrides.resolved(config, user_code.load(AGENTS[config.algorithm], "algorithm").Settings))
+    return json.dumps(RunConfig.checked(config).sections)
 
 
 def peer_command(python: str, library: str, threads: int, config: str) -> list[str]:
@@ -74,10 +72,10 @@ def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
 
 def compare_workload(python: str, name: str, rounds: int) -> int:
     """Prints a row, and returns the thread count at which Stable-Baselines3 is faster."""
-    warm_up, shipped = WORKLOADS[name], read_config(name)
+    warm_up, shipped = WORKLOADS[name], RunConfig.checked(read_config(name))
     # No one gets to the end. DQN's exploration keeps its length, so that it stops when it usually does.
     changes: dict[str, Any] = {"train.steps": ENDLESS, "train.log_every": min(warm_up // 2, shipped.train.log_every)}
-    if (fraction := shipped.data["agent"].get("exploration_fraction")) is not None:
+    if (fraction := shipped.written.data["agent"].get("exploration_fraction")) is not None:
         changes["agent.exploration_fraction"] = fraction * shipped.train.steps / ENDLESS
     config = resolved_json(name, changes)
     with tempfile.TemporaryDirectory() as folder:

@@ -17,6 +17,7 @@ from basic_model.agents.trpo import conjugate_gradients
 from basic_model.configuration import user_code
 from basic_model.graph.variables import assign_values
 from basic_model.rl import Agent, Batch, OffPolicyAgent, Policy, Transitions
+from basic_model.rl.agent import learner_of
 from tests.helpers.envs import Matching
 from tests.helpers.models import values
 from tests.helpers.outputs import column, saved_variables
@@ -91,7 +92,7 @@ def test_only_truncation_bootstraps(name, ending, value):
     )
     with user_code.load(BUILT_IN[name], "")("agent", args, gym.spaces.Box(0, 1, (1,)), actions) as agent:
         for index in range(300):
-            agent._set_progress(index / 300, 20 * index)
+            learner_of(agent).set_progress(index / 300, 20 * index)
             if actions.shape:
                 batch.action = agent.rng.uniform(-1, 1, action.shape)
             agent.learn(batch)
@@ -132,10 +133,10 @@ def test_an_unsupported_action_space_is_refused(name, actions, message, tmp_path
 def test_warm_up_and_policy_actions_are_stored_on_one_scale():
     env = Matching("box")
     with TD3("td3", {"hidden": [4], "action_noise": 0}, env.observation_space, env.action_space) as agent:
-        warm_up = agent._policy_actor.decide(np.zeros((999, 1)), None, greedy=False)[0]
+        warm_up = learner_of(agent).actor.decide(np.zeros((999, 1)), None, greedy=False)[0]
         assert (warm_up.min(), warm_up.max()) == pytest.approx((-1, 1), abs=0.02)
         assert agent.act(np.zeros((999, 1)), deterministic=False).min() == pytest.approx(2, abs=0.1)
-        agent._set_progress(0, 100)
+        learner_of(agent).set_progress(0, 100)
         assert agent.act([0.0], deterministic=False) == agent.act([0.0]) == 6
 
 
@@ -146,7 +147,7 @@ def test_the_chance_of_a_random_action_follows_its_schedule(threads):
     with DQN("dqn", args, env.observation_space, env.action_space) as agent:
         for progress, chance in (None, 1), (0.25, 0.55), (0.9, 0.1):
             if progress:
-                agent._set_progress(progress, 100)
+                learner_of(agent).set_progress(progress, 100)
             others = agent.act(zeros, deterministic=False) != agent.act(zeros)
             assert others.mean() == pytest.approx(chance * 2 / 3, abs=0.01)
 
@@ -232,7 +233,7 @@ def test_the_target_is_copied_at_its_rate_though_the_batch_does_not_divide_it():
     with DQN("dqn", {"target_every": 10}, env.observation_space, env.action_space) as agent:
         agent._copy_to_target, agent._update = lambda: copies.append(agent.steps_done), Mock()
         for step in range(0, 50, 4):
-            agent._set_progress(0, step)
+            learner_of(agent).set_progress(0, step)
             agent.update(None)
     assert copies == [0, 12, 20, 32, 40]
 

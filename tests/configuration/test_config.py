@@ -3,12 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from basic_model import InputError, load_config, shipped_configs
-from basic_model.agents import AGENTS
-from basic_model.agents.ppo import PPOSettings
-from basic_model.configuration import user_code
-from basic_model.training import overrides
-from basic_model.training.config import read_config
+from basic_model.configuration.config import read_config
+from basic_model.training.config import RunConfig
 from utility.yaml_op import save_args
+
+
+def checked(source, overrides=()):
+    return RunConfig.checked(read_config(source, overrides))
 
 
 def write(folder, name, text):
@@ -19,18 +20,17 @@ def write(folder, name, text):
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_shipped_configs_are_valid(name):
-    config = read_config(name)
-    assert config.parse(user_code.load(AGENTS[config.algorithm], "algorithm").Settings, "agent").learning_rate > 0
+    assert checked(name).agent.learning_rate > 0
 
 
 @pytest.mark.parametrize("steps", ["1e6", "1_000_000", "1.0e+6", "'1000000'"])
 def test_counts_may_be_spelt_as_people_do(steps):
-    assert repr(read_config("ppo_cartpole", [f"train.steps={steps}"]).train.steps) == "1000000"
+    assert repr(checked("ppo_cartpole", [f"train.steps={steps}"]).train.steps) == "1000000"
 
 
 @pytest.mark.parametrize("nothing", ["None", "null", "~"])
 def test_an_optional_setting_can_be_unset(nothing):
-    assert read_config("ppo_cartpole", [f"agent.clip_norm={nothing}"]).parse(PPOSettings, "agent").clip_norm is None
+    assert checked("ppo_cartpole", [f"agent.clip_norm={nothing}"]).agent.clip_norm is None
 
 
 def test_extends_and_overrides_merge_key_by_key(tmp_path):
@@ -74,7 +74,7 @@ def test_a_circle_or_an_endless_chain_of_extends_is_refused(tmp_path):
 )
 def test_a_bad_setting_is_refused_with_its_line(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"mine\.yaml.*{message}"):
-        read_config(write(tmp_path, "mine.yaml", f"extends: ppo_cartpole\n{text}")).parse(PPOSettings, "agent")
+        checked(write(tmp_path, "mine.yaml", f"extends: ppo_cartpole\n{text}"))
 
 
 @pytest.mark.parametrize(
@@ -107,8 +107,8 @@ def test_a_bad_override_is_refused(override, message):
     )
 )
 def test_a_stored_config_resolves_to_itself(tmp_path, changes):
-    first = overrides.resolved(read_config("ppo_cartpole", changes), PPOSettings)
+    first = checked("ppo_cartpole", changes).sections
     save_args(first, filename=tmp_path / "config.yaml")
-    again = overrides.resolved(read_config(tmp_path / "config.yaml"), PPOSettings)
+    again = checked(tmp_path / "config.yaml").sections
     assert again == first
     assert all(again[key.split(".")[0]][key.split(".")[1]] == value for key, value in changes.items())

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from basic_model.spaces.formats import ActionFormat
 from gymnasium import spaces
 
 from basic_model import InputError
 from basic_model.rl import Batch, generalized_advantages, minibatches
-from basic_model.spaces.formats import ActionFormat
 
 
 def one_env(terminated, truncated):

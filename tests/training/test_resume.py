@@ -191,7 +191,7 @@ def test_a_second_process_on_the_run_is_refused(tmp_path):
 @pytest.mark.parametrize(("hidden_noise", "reason"), [(True, "led somewhere else"), (False, "longer than 3 steps")])
 def test_an_environment_that_cannot_be_put_back_starts_afresh_and_says_so(hidden_noise, reason, tmp_path, monkeypatch):
     if not hidden_noise:
-        monkeypatch.setattr("basic_model.envs.environments.MAX_REPLAYED_STEPS", 3)
+        monkeypatch.setattr("basic_model.envs.replayable.MAX_REPLAYED_STEPS", 3)
     train(config(env_settings={"kwargs": {"hidden_noise": hidden_noise}}), run_dir=tmp_path, hook=stop_at(64))
     with pytest.warns(UserWarning, match=f"{reason}.*fresh seeds"):
         assert resume(tmp_path).finished

@@ -12,6 +12,7 @@ from basic_model.graph.scopes import cached_in_graph
 from basic_model.graph.sessions import GraphSaver, default_session_config, given_or_default
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath
+from basic_model.support.machine import usable_cpus
 
 Arguments = ParamSpec("Arguments")
 
@@ -32,8 +33,7 @@ def get_sess_config(threads: int) -> tf.ConfigProto:
 def make_session(num_cpu: int | None = None, make_default: bool = False, graph: tf.Graph | None = None) -> tf.Session:
     """A session on `num_cpu` threads: by default `RCALL_NUM_CPU`, or else the CPUs that this process may use."""
     if num_cpu is None:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        text = os.environ.get("RCALL_NUM_CPU", "").strip() or str(usable)
+        text = os.environ.get("RCALL_NUM_CPU", "").strip() or str(usable_cpus())
         if not text.isdecimal():
             raise InputError(f"RCALL_NUM_CPU must be a whole number, but is {text!r}.")
         num_cpu = int(text)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
@@ -11,7 +11,8 @@ import numpy as np
 from basic_model.rl.batch import Batch
 from basic_model.rl.replay.columns import FrameColumn, PlainColumn, allocated
 from basic_model.rl.replay.sum_tree import SumTree
-from basic_model.spaces.formats import ActionFormat, ObservationFormat, fields
+from basic_model.rl.scaling import Scaling
+from basic_model.spaces import Reading, actions_of, fields, observations_of
 from basic_model.support.errors import InputError
 from basic_model.support.stateful import Stateful
 
@@ -37,18 +38,20 @@ class Transitions:
 class ReplayBuffer(Stateful):
     """Holds up to `capacity` transitions. With a `priority_exponent` above 0, they are drawn by their errors.
 
+    Under `env.normalize` it keeps the environment's own values, and a sample is normalised by the latest statistics.
     Its state shares memory with it, so that saving makes no second copy. Use a state before adding more.
     """
 
     _arrays: dict[str, np.ndarray]
     _tree: SumTree | None
     _top_priority: float
+    _scaling: Scaling | None  # the latest batch's, if what it holds is in the environment's units
 
     def __init__(
         self, observation_space: gym.Space, action_space: gym.Space, capacity: int, priority_exponent: float = 0.0
     ) -> None:
         super().__init__(["contents"])
-        self._observations, self._actions = ObservationFormat(observation_space), ActionFormat(action_space)
+        self._observations, self._actions = observations_of(observation_space, Reading()), actions_of(action_space)
         self._wanted, self._exponent = capacity, priority_exponent
         self._allocate(1)
 
@@ -61,6 +64,12 @@ class ReplayBuffer(Stateful):
             self._allocate(n_envs)
         if n_envs != self._n_envs:
             raise InputError(f"The replay buffer holds {self._n_envs} environments, but the batch has {n_envs}.")
+        if batch.scaling and (self._scaling or not self._written):
+            self._scaling = Scaling(batch.scaling.moments, batch.scaling.reward_std)
+        if self._scaling:
+            scaling, names = batch.scaling or self._scaling, ("observation", "next_observation", "reward")
+            raw: dict[str, Any] = {name: scaling.undone(name, getattr(batch, name)) for name in names}
+            batch = replace(batch, **raw)
         time = 0
         while time < len(batch.reward):  # a piece neither passes the ring's end, nor overwrites the step before it
             steps = min(self._capacity - self._written % self._capacity, self._capacity - n_envs) // n_envs
@@ -84,11 +93,11 @@ class ReplayBuffer(Stateful):
             slots = self._tree.find(((np.arange(shape[1]) + rng.random(shape)) / shape[1]).ravel()).reshape(shape)
             priority = self._tree.leaves[slots]
             weight = ((priority.min(1, keepdims=True) / priority) ** correction).astype(np.float32)
-        last, reward, discount = slots, self._arrays["reward"].take(slots), np.full(shape, gamma, np.float32)
+        last, reward, discount = slots, self._rewards(slots), np.full(shape, gamma, np.float32)
         for _ in range(n_step - 1):
             goes_on = self._arrays["goes_on"][last]
             last = np.where(goes_on, (last + self._n_envs) % self._capacity, last)
-            reward += np.where(goes_on, discount * self._arrays["reward"][last], 0)
+            reward += np.where(goes_on, discount * self._rewards(last), 0)
             discount[goes_on] *= gamma
         discount[self._arrays["terminated"].take(last)] = 0
         finite = np.isfinite(reward)
@@ -96,9 +105,10 @@ class ReplayBuffer(Stateful):
             warnings.warn("Transitions whose reward isn't finite are left out of the updates.", stacklevel=2)
             reward[~finite] = weight[~finite] = 0
         action = self._arrays["action"].take(slots, 0)
-        return Transitions(
-            self._read("before", slots), action, reward, discount, self._read("after", last), weight, slots
-        )
+        before, after = self._read("before", slots), self._read("after", last)
+        if self._scaling:
+            before, after = self._scaling.observations(before), self._scaling.observations(after)
+        return Transitions(before, action, reward, discount, after, weight, slots)
 
     def update_priorities(self, slots: np.ndarray, errors: np.ndarray) -> None:
         """Without a `priority_exponent` it does nothing. An error that isn't finite leaves the priority as it was."""
@@ -121,6 +131,7 @@ class ReplayBuffer(Stateful):
             "counts": [self._n_envs, self._oldest, self._written, self._top_priority],
             "arrays": arrays | ({} if self._tree is None else {"priority": self._tree.leaves[:size]}),
             "columns": {key: [dict(item.counts), item.filled(size)] for key, item in self._columns.items()},
+            "scaling": self._scaling and {"moments": self._scaling.moments, "reward_std": self._scaling.reward_std},
         }
         return {"contents": contents}
 
@@ -131,6 +142,8 @@ class ReplayBuffer(Stateful):
         if any(array is None for part in [arrays, *(item[1] for item in columns.values())] for array in part.values()):
             return
         self._oldest, self._written, self._top_priority = counts
+        if scaling := state["contents"].get("scaling"):  # a buffer can be anywhere in a user's state, past migrations
+            self._scaling = Scaling(scaling["moments"], scaling["reward_std"])
         _fill(self._arrays, arrays)
         for key, column in self._columns.items():
             column.counts, saved = dict(columns[key][0]), columns[key][1]
@@ -143,6 +156,7 @@ class ReplayBuffer(Stateful):
     def _allocate(self, n_envs: int) -> None:
         self._n_envs, self._capacity = n_envs, max(self._wanted // n_envs, 2) * n_envs
         self._oldest = self._written = 0
+        self._scaling = None
         self._top_priority, size = 1.0, self._capacity
         self._arrays = {
             "action": allocated((size, *self._actions.shape), self._actions.dtype),
@@ -153,7 +167,7 @@ class ReplayBuffer(Stateful):
         }
         self._columns: dict[str, PlainColumn | FrameColumn] = {
             key: FrameColumn(size, part.shape, n_envs) if part.is_image else PlainColumn(size, part.shape, part.dtype)
-            for key, part in self._observations.parts.items()
+            for key, part in self._observations.leaves.items()
         }
         self._tree = SumTree(size) if self._exponent else None
 
@@ -202,12 +216,16 @@ class ReplayBuffer(Stateful):
                     "The images share few frames, so replay holds less than its size. Raise that.", stacklevel=3
                 )
 
+    def _rewards(self, slots: np.ndarray) -> np.ndarray:
+        rewards = self._arrays["reward"].take(slots)
+        return self._scaling.rewards(rewards) if self._scaling else rewards
+
     def _read(self, side: str, slots: np.ndarray) -> np.ndarray:
         if "" in self._columns:
             return self._columns[""].read(side, slots)
         result = np.empty(slots.shape, self._observations.dtype)
         for key, column in self._columns.items():
-            result[key] = column.read(side, slots)
+            fields(result)[key][...] = column.read(side, slots)
         return result
 
 

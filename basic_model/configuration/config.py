@@ -1,0 +1,178 @@
+"""A config as it is written: a YAML file, those that it extends, and the overrides, merged."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from basic_model.configuration.settings import SettingError
+from basic_model.configuration.user_code import anchor_references
+from basic_model.configuration.yaml_reader import MAX_DEPTH, parse_yaml, read_mapping
+from basic_model.configuration.yaml_writer import plain_data
+from basic_model.support.errors import InputError, suggest
+from basic_model.support.files import StrPath, user_path
+
+ConfigSource = StrPath | Mapping[str, Any]
+Overrides = Iterable[str] | Mapping[str, Any]
+
+MAX_EXTENDS = 16
+_OVERRIDE = "The override"
+_GYMNASIUMS = ("", "gymnasium", "gym", "wrappers")  # how the name of one of its wrappers may start
+SECTIONS = ("env", "agent", "train")
+
+
+@dataclass
+class Config:
+    """Merged sections, not yet checked. `strays` are top-level entries that aren't a section."""
+
+    data: dict[str, Any] = field(default_factory=lambda: {section: {} for section in SECTIONS})
+    origins: dict[str, str] = field(default_factory=dict)  # dotted key -> where it was written
+    strays: dict[str, Any] = field(default_factory=dict)
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Start the message of each bad setting with the file and line, or the override, that gave it."""
+        try:
+            yield
+        except SettingError as error:
+            raise InputError("\n".join(self.located(key, message) for key, message in error.problems)) from None
+
+    def located(self, key: str, message: str) -> str:
+        parts = key.split(".")
+        keys = (".".join(parts[:length]) for length in range(len(parts), -1, -1))
+        return next((f"{self.origins[key]}: {message}" for key in keys if key in self.origins), message)
+
+    def merged(
+        self, data: Mapping[str, Any], origins: Mapping[str, str], folder: Path, is_stored: bool = False
+    ) -> "Config":
+        """This config under `data`, whose references to code are relative to `folder`."""
+        strays = {key: item for key, item in data.items() if key not in SECTIONS or not isinstance(item, dict | None)}
+        sections = {key: {} if key in strays else data.get(key) or {} for key in SECTIONS}
+        sections = anchor_references(sections if is_stored else _with_long_wrappers(sections), folder)
+        return Config(_merge(self.data, sections), {**self.origins, **origins}, {**self.strays, **strays})
+
+    def overridden(self, overrides: Overrides) -> "Config":
+        config = self
+        for key, value in _override_items(overrides):
+            parts = key.split(".")
+            if not all(parts) or len(parts) > MAX_DEPTH:
+                raise InputError(f"{key!r:.80} isn't the name of a setting. Write one as agent.gamma=0.99.")
+            for part in reversed(parts):
+                value = {part: value}
+            keys = [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
+            replaced = [old for old in config.origins if old.startswith(f"{key}.")]
+            fresh = [new for new in keys if new not in config.origins]
+            config = config.merged(value, dict.fromkeys([key, *replaced, *fresh], f"{_OVERRIDE} {key}"), Path.cwd())
+        return config
+
+    def is_overridden(self, key: str) -> bool:
+        return self.origins.get(key, "").startswith(f"{_OVERRIDE} ")
+
+
+def dotted(sections: Mapping[str, Any]) -> dict[str, Any]:
+    """Each setting under a key such as `agent.gamma`."""
+    return {f"{section}.{name}": value for section, values in sections.items() for name, value in values.items()}
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The file of each shipped config, by name."""
+    return {path.stem: path for path in sorted(Path(str(resources.files("basic_model.configs"))).glob("*.yaml"))}
+
+
+def config_path(name: StrPath) -> Path:
+    """The file that `name` means: a path, or the name of a shipped config."""
+    return _find(name, Path())
+
+
+def read_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
+    if isinstance(source, Mapping):
+        return _extended(plain_data(source), {}, Path.cwd(), []).overridden(overrides)
+    return _read_file(config_path(source)).overridden(overrides)
+
+
+def read_stored_config(path: Path) -> Config:
+    """One that a run wrote. Its names mean what they meant then, so none is respelt."""
+    return Config().merged(*_located_mapping(path, is_ours=True), path.absolute().parent, is_stored=True)
+
+
+def _read_file(path: Path, extenders: Iterable[Path] = ()) -> Config:
+    return _extended(*_located_mapping(path), path.absolute().parent, [*extenders, path.resolve()])
+
+
+def _located_mapping(path: Path, is_ours: bool = False) -> tuple[dict[str, Any], dict[str, str]]:
+    try:
+        data, lines = read_mapping(path, is_ours)
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from None
+    return data, {"": str(path), **{key: f"{path}, line {line}" for key, line in lines.items()}}
+
+
+def _extended(data: dict[str, Any], origins: Mapping[str, str], folder: Path, chain: list[Path]) -> Config:
+    base = Config()
+    if (name := data.pop("extends", None)) is not None:
+        try:
+            if not isinstance(name, str):
+                raise InputError(f"extends must name one file or shipped config, but is {name!r:.60}.")
+            path = _find(name, folder, unless=chain[-1:])
+            if path.resolve() in chain:
+                circle = " -> ".join(item.name for item in [*chain, path])
+                raise InputError(f"extends goes in a circle ({circle}). Remove one link.")
+            if len(chain) > MAX_EXTENDS:
+                raise InputError(f"extends goes through more than {MAX_EXTENDS} files. Merge some.")
+        except InputError as error:
+            raise InputError(f"{origins.get('extends', 'The config')}: {error}") from None
+        base = _read_file(path, chain)
+    return base.merged(data, origins, folder)
+
+
+def _find(name: StrPath, folder: Path, unless: Iterable[Path] = ()) -> Path:
+    """A file wins over a shipped config of its name, unless it is the very file that extends that name."""
+    path = folder / user_path(name)
+    local = next((item for item in (path, Path(f"{path}.yaml")) if item.exists() and not item.is_dir()), None)
+    shipped = shipped_configs().get(str(name).removesuffix(".yaml"))
+    if shipped and (local is None or local.resolve() in unless):
+        return shipped
+    if local is None:
+        neighbours = [str(Path(name).with_name(item.name)) for item in path.parent.glob("*.y*ml") if Path(name).name]
+        advice = suggest(name, [*shipped_configs(), *neighbours[:20]])
+        raise InputError(f"{str(name)!r} is neither a config file nor a shipped config. {advice}")
+    return local
+
+
+def _override_items(overrides: Overrides) -> Iterator[tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        yield from plain_data(overrides).items()
+        return
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not text.strip():
+            raise InputError(f"The override {override!r:.80} has no value. Write it with no spaces: agent.gamma=0.99.")
+        yield key.strip(), parse_yaml(text, f"{_OVERRIDE} {key.strip()}")[0]
+
+
+def _with_long_wrappers(sections: dict[str, Any]) -> dict[str, Any]:
+    wrappers = sections["env"].get("wrappers")
+    return (
+        _merge(sections, {"env": {"wrappers": list(map(_long_wrapper, wrappers))}})
+        if type(wrappers) is list
+        else sections
+    )
+
+
+def _long_wrapper(entry: Any) -> Any:
+    """`name` as `{name: …}`, and anyone's `module.Class` but Gymnasium's as `module:Class`."""
+    entry = {"name": entry} if isinstance(entry, str) else entry
+    if not (isinstance(entry, dict) and isinstance(name := entry.get("name"), str)) or ":" in name:
+        return entry
+    module, _, member = name.rpartition(".")
+    return entry if module.partition(".")[0] in _GYMNASIUMS else {**entry, "name": f"{module}:{member}"}
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_nested else value
+    return merged

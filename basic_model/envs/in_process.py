@@ -1,0 +1,84 @@
+"""Gymnasium environments that step one after another, in this process."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from basic_model.configuration.sections import EnvSettings
+from basic_model.envs.environments import Environments, Statistics, Step
+from basic_model.envs.replayable import ReplayableEnv
+from basic_model.envs.simulator import Simulator
+from basic_model.spaces import Reading, observations_of
+from basic_model.support.stateful import stored
+
+
+@stored(members="_members")
+class InProcessEnvironments(Environments):
+    def __init__(self, settings: EnvSettings, count: int) -> None:
+        with ExitStack() as stack:
+            simulators = self._open(settings, count, stack)
+            self.observation_space, self.action_space, self.has_time_limit = simulators[0].description()
+            self._observations = observations_of(self.observation_space, Reading())
+            self._closing = stack.pop_all()
+        self.count = count
+        self._members = [ReplayableEnv(simulator, self._observations) for simulator in simulators]
+        self._playing = self._members
+        self._plays_once, self._resting = False, set[ReplayableEnv]()
+
+    def reset(self, seeds: Sequence[int], once: bool = False) -> None:
+        self._playing, self._plays_once, self._resting = self._members[: len(seeds)], once, set()
+        for member, seed in zip(self._playing, seeds, strict=True):
+            member.start(seed)
+        self._look()
+
+    def step(self, actions: np.ndarray) -> Step:
+        resting = self._resting
+        outcomes = [
+            (member.observation, 0.0, False, False, member.info) if member in resting else member.step(action)
+            for member, action in zip(self._playing, actions, strict=True)
+        ]
+        observations, rewards, terminated, truncated, self.info = zip(*outcomes, strict=True)
+        self.observation = self._observations.stack(observations)  # a copy, as an environment may reuse its array
+        step = Step(self.observation, rewards, terminated, truncated, self.info)
+        if True in terminated or True in truncated:
+            self._follow_ends(step)
+        return step
+
+    def restore(self) -> str | None:
+        reasons = [member.replay() for member in self._members]
+        if failed := next((f"in environment {index}, {why}" for index, why in enumerate(reasons) if why), None):
+            return failed
+        self._look()
+        return None
+
+    def render(self) -> tuple[np.ndarray, float]:
+        return self._members[0].simulator.render()
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def statistics(self) -> Statistics:
+        return self._members[0].simulator.statistics()
+
+    def freeze(self, statistics: Statistics) -> None:
+        for member in self._members:
+            member.simulator.freeze(statistics)
+
+    def _open(self, settings: EnvSettings, count: int, stack: ExitStack) -> list[Simulator]:
+        return [stack.enter_context(closing(Simulator(settings))) for _ in range(count)]
+
+    def _follow_ends(self, step: Step) -> None:
+        ended = [index for index in range(len(self._playing)) if step.terminated[index] or step.truncated[index]]
+        if self._plays_once:
+            self._resting.update(self._playing[index] for index in ended)
+            return
+        infos = step.info = list(step.info)
+        for index in ended:
+            infos[index] = dict(infos[index] or {})  # `reset` may clear and reuse it
+            self._playing[index].start_next()
+        self._look()
+
+    def _look(self) -> None:
+        self.observation = self._observations.stack([member.observation for member in self._playing])
+        self.info = [member.info for member in self._playing]

@@ -1,0 +1,88 @@
+"""Bringing an environment back by replaying its episode."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from basic_model.envs.environments import Info
+from basic_model.envs.simulator import Origin, Outcome, Simulator
+from basic_model.spaces import Observations
+from basic_model.support.stateful import Stateful, stored
+
+MAX_REPLAYED_STEPS = 100_000
+
+
+@stored(
+    seed="_seed",
+    origin="_origin",
+    actions="_actions",
+    observation="observation",
+    episode_return="_return",
+    length="_length",
+)
+class ReplayableEnv(Stateful):
+    """One environment, whose state is the way to get there: its random state at the last reset, and the actions since.
+
+    Simulators such as MuJoCo and Box2D silently lose their state when copied or pickled.
+    """
+
+    observation: Any
+    info: Info
+    _actions: list[Any]
+
+    def __init__(self, simulator: Simulator, observations: Observations) -> None:
+        self.simulator, self._observations = simulator, observations
+
+    def start(self, seed: int) -> None:
+        self._seed = seed
+        self._origin: Origin = {"random_state": None, "statistics": self.simulator.statistics()}
+        self._begin(seed)
+
+    def start_next(self) -> None:
+        self._origin = self.simulator.origin()
+        self._begin(None)
+
+    def step(self, action: Any) -> Outcome:
+        self._length += 1
+        if self._length <= MAX_REPLAYED_STEPS:
+            self._actions.append(action.copy() if type(action) is np.ndarray else action)  # `step` may change it
+        outcome = self.simulator.step(action)
+        self.observation, reward, _, _, self.info = outcome
+        self._return += reward
+        return outcome
+
+    def get_state(self) -> dict[str, Any]:
+        return {**super().get_state(), "actions": np.array(self._actions), "observation": self._observed()}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self.observation = None  # so that its shape isn't held against the state's
+        super().set_state(state)
+        self._actions, self.observation = list(self._actions), self.observation[0]
+
+    def replay(self) -> str | None:
+        """Bring the environment to where its state says it was. Returns why not, if that fails."""
+        actions, origin, observation, episode_return = self._actions, self._origin, self._observed(), self._return
+        is_too_long, is_first = self._length > len(actions), origin["random_state"] is None
+        if not is_first:
+            self.start(self._seed)
+        self.simulator.return_to(origin)
+        if is_too_long:
+            return f"its episode is longer than {MAX_REPLAYED_STEPS:,} steps"
+        if is_first:
+            self.start(self._seed)
+        else:
+            self.start_next()
+        ended_early = any(any(self.step(action)[2:4]) for action in actions)
+        same_return = np.array_equal(self._return, episode_return, equal_nan=True)
+        if ended_early or not same_return or self._observed().tobytes() != observation.tobytes():
+            return "the same random state and actions led somewhere else"
+        return None
+
+    def _observed(self) -> np.ndarray:
+        return self._observations.stack([self.observation])
+
+    def _begin(self, seed: int | None) -> None:
+        self.observation, self.info = self.simulator.reset(seed)
+        self._actions = []
+        self._return, self._length = 0.0, 0

@@ -1,0 +1,177 @@
+"""One Gymnasium environment, held to its interface. It loads no TensorFlow, so a subprocess starts quickly."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+from unittest import mock
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
+
+from basic_model.configuration.sections import EnvSettings
+from basic_model.envs.environments import Info, Statistics
+from basic_model.envs.make_env import make_env
+from basic_model.support.errors import InputError, TrainingError
+from basic_model.support.extras import install_advice
+from basic_model.support.generators import RandomGenerator, generator_state, set_generator_state
+
+Outcome = tuple[Any, float, bool, bool, Info]  # observation, reward, terminated, truncated and info
+Origin = dict[str, Any]  # all that decides an episode besides its actions: `random_state` and `statistics`
+
+_FIVE_VALUES = (
+    "The environment's step must return (observation, reward, terminated, truncated, info). "
+    "Gymnasium has those two flags in place of the old `done`."
+)
+
+
+class Simulator:
+    def __init__(self, settings: EnvSettings) -> None:
+        with _not_exiting():
+            self._env = make_env(settings)
+        self._has_stepped = False
+        self._normalizers = [
+            item for item in _layers(self._env) if isinstance(item, NormalizeObservation | NormalizeReward)
+        ]
+        if any(isinstance(item, NormalizeObservation) for item in self._normalizers):
+            warnings.warn(
+                "Evaluation gets the statistics of the wrapper NormalizeObservation, but `load_policy` and exports "
+                "don't. Use env.normalize in its place, which is part of the policy.",
+                stacklevel=1,
+            )
+
+    def description(self) -> tuple[gym.Space, gym.Space, bool]:
+        """Its observation and action spaces, and whether it has a time limit."""
+        env = self._env
+        return env.observation_space, env.action_space, bool(getattr(env.spec, "max_episode_steps", None))
+
+    def reset(self, seed: int | None) -> tuple[Any, Info]:
+        if seed is not None:
+            self._env.action_space.seed(seed)
+        with _not_exiting():
+            result = self._env.reset() if seed is None else self._env.reset(seed=seed)
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise InputError(f"The environment's reset must return (observation, info), not {result!r:.80}.")
+        return result
+
+    def step(self, action: Any) -> Outcome:
+        try:
+            observation, reward, terminated, truncated, info = (
+                self._env.step(action) if self._has_stepped else self._first_step(action)
+            )
+        except SystemExit as stop:
+            _refuse_exit(stop)
+        if type(reward) is not float:
+            reward = _number(reward)
+        try:
+            return observation, reward, bool(terminated), bool(truncated), info
+        except ValueError:
+            raise InputError(
+                f"A step's terminated and truncated must each be one flag, not {(terminated, truncated)!r:.80}."
+            ) from None
+
+    def origin(self) -> Origin:
+        return {"random_state": generator_state(self._generator()), "statistics": self.statistics()}
+
+    def return_to(self, origin: Origin) -> None:
+        if origin["random_state"] is not None:
+            set_generator_state(self._generator(), origin["random_state"])
+        self._adopt(origin["statistics"])
+
+    def statistics(self) -> Statistics:
+        return [
+            copy.deepcopy(vars(item.obs_rms) if isinstance(item, NormalizeObservation) else _of_rewards(item))
+            for item in self._normalizers
+        ]
+
+    def freeze(self, statistics: Statistics) -> None:
+        self._adopt(statistics)
+        for item in self._normalizers if statistics else ():
+            item.update_running_mean = False
+
+    def render(self) -> tuple[np.ndarray, float]:
+        try:
+            frame = self._env.render()
+        except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
+            raise InputError(f"The environment can't be drawn: {error!r}. {install_advice('video')}") from None
+        if not isinstance(frame, np.ndarray):
+            raise InputError("For a video, the environment's render must return an image in render_mode rgb_array.")
+        return frame, self._env.metadata.get("render_fps") or 30
+
+    def close(self) -> None:
+        try:
+            self._env.close()
+        except SystemExit:  # games often quit there, which mustn't cut the run's own ending short
+            return
+
+    def _first_step(self, action: Any) -> Any:
+        """Gymnasium's wrappers would fail to unpack an old environment's four values, so watch the innermost."""
+        self._has_stepped, inner, results = True, self._env.unwrapped, []
+
+        def watched(*args: Any, step: Any = inner.step, **kwargs: Any) -> Any:
+            results.append(step(*args, **kwargs))
+            return results[-1]
+
+        try:
+            with mock.patch.object(inner, "step", watched):
+                result = self._env.step(action)
+        except (ValueError, TypeError, AssertionError, gym.error.Error) as error:
+            if results and not _has_five_values(results[-1]):
+                raise InputError(_FIVE_VALUES) from error
+            raise
+        if not _has_five_values(result):
+            raise InputError(_FIVE_VALUES)
+        return result
+
+    def _generator(self) -> RandomGenerator:
+        generator = self._env.unwrapped.np_random
+        if not isinstance(generator, RandomGenerator):
+            raise InputError(
+                f"The environment's np_random must be a random generator, but is {generator!r:.80}. "
+                "Call super().reset(seed=seed), which makes one."
+            )
+        return generator
+
+    def _adopt(self, statistics: Statistics) -> None:
+        if statistics and len(statistics) != len(self._normalizers):
+            raise InputError("The run was trained with other wrappers that normalise. Keep those as they were.")
+        for item, values in zip(self._normalizers, copy.deepcopy(statistics), strict=False):
+            if isinstance(item, NormalizeReward):
+                item.discounted_reward = values.pop("discounted_reward")
+            vars(item.obs_rms if isinstance(item, NormalizeObservation) else item.return_rms).update(values)
+
+
+def _layers(env: gym.Env) -> Iterator[gym.Env]:
+    yield env
+    if isinstance(env, gym.Wrapper):
+        yield from _layers(env.env)
+
+
+def _of_rewards(wrapper: NormalizeReward) -> dict[str, Any]:
+    return {**vars(wrapper.return_rms), "discounted_reward": wrapper.discounted_reward}
+
+
+def _has_five_values(result: Any) -> bool:
+    return isinstance(result, tuple | list) and len(result) == 5
+
+
+def _number(reward: Any) -> float:
+    try:
+        return float(reward.item() if isinstance(reward, np.ndarray) else reward)
+    except (TypeError, ValueError):
+        raise InputError(f"The environment's reward must be one number, but is {reward!r:.80}.") from None
+
+
+@contextmanager
+def _not_exiting() -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as stop:
+        _refuse_exit(stop)
+
+
+def _refuse_exit(stop: SystemExit) -> NoReturn:
+    """The process would otherwise end, perhaps with the status of a finished run."""
+    raise TrainingError(f"The environment called sys.exit({stop.code!r:.200}).") from stop

@@ -1,0 +1,29 @@
+"""Whether a graph's weights were trained under release 0.1. It is a variable, so it goes wherever they go."""
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph.ownership import state_variable
+from basic_model.graph.scopes import cached_in_graph, outer_graph
+
+NAME = "compatibility/v0_1"
+_BUILT_COMPATIBLE = ("basic_model", "built_compatible")
+
+
+def build_compatible() -> None:
+    """Have the current graph built as that release built it."""
+    outer_graph().add_to_collection(_BUILT_COMPATIBLE, True)
+
+
+def is_built_compatible() -> bool:
+    return bool(outer_graph().get_collection(_BUILT_COMPATIBLE))
+
+
+def is_compatible() -> tf.Variable:
+    """A bool that starts as `is_built_compatible`, and is true after that release's weights are restored."""
+
+    def make() -> tf.Variable:
+        with tf.variable_scope(tf.VariableScope(False), auxiliary_name_scope=False):
+            return state_variable(NAME, np.array(is_built_compatible()))
+
+    return cached_in_graph(outer_graph(), NAME, make)

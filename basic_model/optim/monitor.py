@@ -1,0 +1,42 @@
+"""Reading how a Model's optimizers are doing."""
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution.functions import Function
+from basic_model.graph.ownership import Owner
+from basic_model.graph.variables import read_values
+from basic_model.optim.pipeline import READINGS, SKIP_COUNTERS
+
+
+def skipped_updates(session: tf.Session, owner: Owner) -> int:
+    return int(sum(read_values(session, [counters.total for counters in owner.owned(SKIP_COUNTERS)])))
+
+
+class UpdateMonitor:
+    """For the optimizers that `owner` has by now. The readings of the one called `name` get no prefix."""
+
+    def __init__(self, session: tf.Session, owner: Owner, name: str) -> None:
+        self._session, self._owner = session, owner
+        self._counters = owner.owned(SKIP_COUNTERS)
+        self._streaks = Function([], [counters.streak for counters in self._counters], session=session)
+        self._values = {
+            label if optimizer == name else f"{optimizer}_{label.replace('learning_rate', 'lr')}": value
+            for optimizer, label, value in owner.owned(READINGS)
+        }
+        self._varying = {label: value for label, value in self._values.items() if not isinstance(value, float)}
+        self._read = Function([], self._varying, session=session)
+
+    def readings(self) -> dict[str, float]:
+        """Each optimizer's rate, latest loss, gradient norm and loss scale, and the number of skipped updates."""
+        values = self._values | (self._read() if self._varying else {})
+        skipped = skipped_updates(self._session, self._owner)
+        return {**{label: float(value) for label, value in values.items()}, "skipped_updates": skipped}
+
+    def longest_streak(self) -> int:
+        """The most updates in a row that one optimizer has skipped, up to now."""
+        return int(max(self._streaks())) if self._counters else 0
+
+    def culprit(self) -> str:
+        """The variable whose gradient was at fault in that streak."""
+        return self._counters[int(np.argmax(self._streaks()))].culprit_name(self._session)

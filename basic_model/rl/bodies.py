@@ -1,0 +1,54 @@
+"""The layers between an observation and an agent's heads."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.configuration import user_code
+from basic_model.configuration.settings import SettingError
+from basic_model.graph.initializers import Initializer
+from basic_model.graph.tensors import flattenallbut0
+from basic_model.layer import Layer
+from basic_model.rl.agent_settings import BUILT_IN_NETWORKS
+from basic_model.spaces.observations import Observations, Tensors
+from basic_model.support.errors import InputError, suggest
+
+
+def body(
+    agent: Any,
+    observations: Observations,
+    setting: Callable[[str], Any],
+    observation: Tensors,
+    action: tf.Tensor | None,
+) -> tf.Tensor:
+    x, network = observations.as_floats(observation), setting("network")
+    if network is None or network in BUILT_IN_NETWORKS:
+        x = observations.features(agent, x)
+    elif action is None:
+        return _users_body(agent, network, x)
+    elif isinstance(x, tf.Tensor) and x.shape.rank == 2:
+        return _users_body(agent, network, tf.concat([x, action], 1))
+    else:
+        x = _users_body(agent, network, x)
+    x = x if action is None else tf.concat([x, action], 1)
+    for units in setting("hidden"):
+        x = getattr(tf.nn, setting("activation"))(agent.dense(x, units, kernel_initializer=agent.hidden_initializer))
+    return x
+
+
+def hidden_initializer(name: str) -> Initializer:
+    if name == "orthogonal":
+        return tf.orthogonal_initializer(math.sqrt(2))
+    return tf.variance_scaling_initializer(1 / 3, distribution="uniform")
+
+
+def _users_body(agent: Layer, reference: str, x: Tensors) -> tf.Tensor:
+    if ":" not in reference:
+        advice = f"{suggest(reference, BUILT_IN_NETWORKS)} For your own: file.py:function."
+        raise SettingError("agent.network", f"Unknown agent.network {reference!r}. {advice}")
+    features = user_code.load(reference, "agent.network")(agent, x)
+    if not tf.is_tensor(features):
+        raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
+    return flattenallbut0(features)

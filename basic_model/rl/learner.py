@@ -1,0 +1,62 @@
+"""`Learner`: all that a run, an evaluation, a worker or an export may ask of an Agent."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+import numpy.typing as npt
+import tensorflow.compat.v1 as tf
+
+from basic_model.optim.monitor import UpdateMonitor
+from basic_model.rl.actor import Actor
+from basic_model.rl.batch import Batch
+from basic_model.storage.checkpoint import Snapshot
+from basic_model.storage.contents import Contents
+from basic_model.storage.logger import Logger
+
+Metrics = Mapping[str, npt.ArrayLike]
+
+
+class Learner(Protocol):
+    """`agent.learner_of` gives it. It is an object apart, as subclasses may give an Agent any attribute."""
+
+    session: tf.Session
+    actor: Actor
+    n_steps: int
+    gamma: float
+
+    def join_run(self, request_save: Callable[[], None]) -> None:
+        """From now on the run keeps the time, and the agent's `save` only asks it for a checkpoint."""
+
+    def set_progress(self, progress: float, steps_done: int) -> None:
+        """Before each batch is collected."""
+
+    def learn(self, batch: Batch) -> Metrics | None: ...
+
+    def evaluating(self, seed: int) -> AbstractContextManager[None]:
+        """In this block it acts on any averaged weights, with draws from `seed`. Afterwards all is as it was."""
+
+    def adopt_averages(self) -> None:
+        """Act on any averaged weights from now on."""
+
+    def monitor(self) -> UpdateMonitor: ...
+
+    def variables(self) -> list[tf.Variable]:
+        """All that are saved under their names, the optimizers' among them."""
+
+    def policy_variables(self, greedy: bool = False) -> list[tf.Variable]:
+        """Those that acting uses."""
+
+    def has_read(self, setting: str) -> bool:
+        """Whether the layers that it has built depend on this one of `AgentSettings`."""
+
+    def contents(self) -> Contents:
+        """Its part of a checkpoint."""
+
+    def load(self, snapshot: Snapshot, contents: Contents) -> None: ...
+
+    def open_logs(self, folder: Path) -> tuple[Logger, tf.summary.FileWriter]:
+        """For the run to write to and to close. The agent may add to them, as its `logger` and `writer`."""
+
+    def record_stats(self, **values: float) -> None: ...

@@ -1,0 +1,53 @@
+"""`Scaling`: how a batch was normalised, so that replay can keep what the environment gave and normalise it afresh."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from basic_model.spaces import fields
+
+CLIP = 10.0
+
+Moments = dict[str, tuple[np.ndarray, np.ndarray]]  # the mean and the deviation of each leaf that is scaled
+
+
+def scaled_observations(raw: np.ndarray, moments: Moments, dtype: np.dtype) -> np.ndarray:
+    result = raw.astype(dtype)
+    given, scaled = fields(raw), fields(result)
+    for key, (mean, std) in moments.items():
+        scaled[key][...] = np.minimum(np.maximum(np.subtract(given[key], mean) / std, -CLIP), CLIP)
+    return result
+
+
+def scaled_rewards(raw: np.ndarray, std: float) -> np.ndarray:
+    return np.where(np.isfinite(raw), np.clip(raw / std, -CLIP, CLIP), raw)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """`originals` holds, by the name of a batch's array, a copy of it as it was made and what it was made from."""
+
+    moments: Moments
+    reward_std: float | None
+    originals: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    def observations(self, raw: np.ndarray) -> np.ndarray:
+        return scaled_observations(raw, self.moments, raw.dtype) if self.moments else raw
+
+    def rewards(self, raw: np.ndarray) -> np.ndarray:
+        return raw if self.reward_std is None else scaled_rewards(raw, self.reward_std)
+
+    def undone(self, name: str, values: np.ndarray) -> np.ndarray:
+        """A batch's array in the environment's units. What an agent has changed, as by a bonus, is scaled back."""
+        of_reward = {} if self.reward_std is None else {"": (0.0, self.reward_std)}
+        moments = of_reward if name == "reward" else self.moments
+        made, raw = self.originals.get(name, (None, None))
+        result = values.copy() if moments else values
+        for key, (mean, std) in moments.items():
+            given = fields(values)[key]
+            back = given * std + mean
+            if made is not None and made.shape == values.shape:
+                back = np.where(given == fields(made)[key], fields(raw)[key], back)
+            fields(result)[key][...] = back
+        return result

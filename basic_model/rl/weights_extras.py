@@ -1,0 +1,43 @@
+"""What an agent's `save_weights` holds besides variables: all else that decides its actions."""
+
+import warnings
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph.variables import assign_values
+from basic_model.rl.actor import Actor
+from basic_model.rl.normalizers import ObservationNormalizer
+from basic_model.storage.weights import NORMALIZER, Extras
+
+_COMPATIBLE = "compatibility"
+_MOMENTS = ("mean", "var", "count")
+
+
+def gathered(session: tf.Session, actor: Actor, is_compatible: tf.Variable) -> Extras:
+    statistics = actor.normalizer.statistics if actor.normalizer else {}
+    moments = {
+        _name(key, name): np.asarray(getattr(item, name)) for key, item in statistics.items() for name in _MOMENTS
+    }
+    return {_COMPATIBLE: np.asarray(session.run(is_compatible)), **moments}
+
+
+def take(extras: Extras, session: tf.Session, actor: Actor, is_compatible: tf.Variable) -> None:
+    """A file of release 0.1 has no extras."""
+    assign_values(session, [(is_compatible, extras.get(_COMPATIBLE, np.array(True)))])
+    normalizer = ObservationNormalizer(actor.observations)
+    names = {key: {name: _name(key, name) for name in _MOMENTS} for key in normalizer.statistics}
+    if names and all(name in extras for entry in names.values() for name in entry.values()):
+        saved = {key: {name: extras[full][()] for name, full in entry.items()} for key, entry in names.items()}
+        actor.normalizer = actor.normalizer or normalizer
+        actor.normalizer.set_state({"statistics": saved})
+    elif actor.normalizer or extras.keys() - {_COMPATIBLE}:
+        warnings.warn(
+            "The file has no normaliser for these observations, so the agent keeps its own and may act otherwise "
+            "than the one that was saved. Restore that one's checkpoint, which has all of it.",
+            stacklevel=4,
+        )
+
+
+def _name(leaf: str, moment: str) -> str:
+    return "/".join(filter(None, [NORMALIZER, leaf, moment]))

@@ -1,0 +1,87 @@
+"""`Actions`: what the class for one kind of action space knows, and what all that are choices have in common."""
+
+from abc import ABC, abstractmethod
+from functools import singledispatch
+
+import gymnasium as gym
+import numpy as np
+import numpy.typing as npt
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph.distributions import Categorical, Distribution, MultiCategorical
+from basic_model.graph.initializers import Initializer
+from basic_model.layer import Layer
+from basic_model.support.errors import InputError
+
+
+class Actions(ABC):
+    """The way from a policy's features to an environment's actions. Its own are `[batch, *shape]` of `dtype`."""
+
+    is_bounded = True
+
+    def __init__(self, space: gym.Space, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.space, self.shape, self.dtype = space, shape, dtype
+
+    def placeholder(self, name: str) -> tf.Tensor:
+        return tf.placeholder(self.dtype, [None, *self.shape], name)
+
+    @abstractmethod
+    def head(self, layer: Layer, features: tf.Tensor, log_std: float) -> Distribution:
+        """The last layer of a stochastic policy."""
+
+    @abstractmethod
+    def uniform(self, fractions: tf.Tensor) -> tf.Tensor:
+        """Uniformly random actions, from as many uniform numbers between 0 and 1."""
+
+    @abstractmethod
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        """A batch of the policy's actions as members of the space."""
+
+    @abstractmethod
+    def to_env_in_graph(self, actions: tf.Tensor) -> tf.Tensor:
+        """`to_env` as ops."""
+
+    def outside(self, actions: np.ndarray) -> np.ndarray:
+        """Those numbers of a batch of the policy's actions that `to_env` can't bring into the space."""
+        return actions[:0]
+
+
+class Choices(Actions):
+    """One choice, or several. The policy counts each from 0, and the environment from its `start`."""
+
+    def __init__(self, space: gym.Space, counts: npt.ArrayLike, start: npt.ArrayLike) -> None:
+        self._counts, self._start = np.ravel(counts) if space.shape else np.asarray(counts), np.asarray(start)
+        self._env_shape = (-1, *(space.shape or ()))
+        super().__init__(space, self._counts.shape, np.dtype(np.int32))
+
+    def head(self, layer: Layer, features: tf.Tensor, log_std: float) -> Distribution:
+        logits = layer.dense(features, int(self._counts.sum()), kernel_initializer=head_initializer(), name="logits")
+        return MultiCategorical(tf.split(logits, self._counts.tolist(), -1)) if self.shape else Categorical(logits)
+
+    def uniform(self, fractions: tf.Tensor) -> tf.Tensor:
+        return fractions * self._counts.astype(np.float32)
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        return np.add(actions.reshape(self._env_shape), self._start, dtype=self.space.dtype, casting="unsafe")
+
+    def to_env_in_graph(self, actions: tf.Tensor) -> tf.Tensor:
+        chosen = tf.cast(tf.reshape(actions, self._env_shape), tf.int64)
+        return tf.cast(chosen + self._start.astype(np.int64), self.space.dtype)
+
+    def outside(self, actions: np.ndarray) -> np.ndarray:
+        return actions[(actions < 0) | (actions >= self._counts)]
+
+
+@singledispatch
+def actions_of(space: gym.Space) -> Actions:
+    """The class of this space's kind. Each kind registers its own."""
+    kinds = ", ".join(sorted(kind.__name__ for kind in actions_of.registry if kind is not object))
+    raise InputError(
+        f"The action space {space!s:.200} isn't supported. Use one of {kinds}; env.wrappers can convert others, as "
+        "with TransformAction."
+    )
+
+
+def head_initializer() -> Initializer:
+    """Small, so that the first policy hardly depends on the observation."""
+    return tf.orthogonal_initializer(0.01)

@@ -1,0 +1,70 @@
+"""Box: numbers between bounds. One that is a picture or a board is in `image.py`."""
+
+import math
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from gymnasium.spaces import Box
+
+from basic_model.graph.distributions import DiagGaussian, Distribution
+from basic_model.layer import Layer
+from basic_model.spaces.actions import Actions, actions_of, head_initializer
+from basic_model.spaces.image import Picture, is_picture
+from basic_model.spaces.observations import Observations, Reading, observations_of
+
+_PRACTICALLY_INFINITE = 1e30  # environments write the largest float for "no bound"
+_ROUNDING = 1e-5  # of a bound, by which a value that was clipped in another precision may pass it
+
+
+@observations_of.register(Box)
+class BoxObservations(Observations):
+    """Numbers become float32 as they are. A uint8 image stays uint8 until it is inside the graph."""
+
+    def __init__(self, space: Box, reading: Reading) -> None:
+        self.is_image = space.dtype == np.uint8 and len(space.shape) >= 2
+        super().__init__(space, space.shape, np.dtype(np.uint8 if self.is_image else np.float32))
+        low, high = space.low.astype(float), space.high.astype(float)
+        is_bounded = bool((np.maximum(-low, high) < _PRACTICALLY_INFINITE).all())
+        self._picture = Picture(space, reading, is_bounded) if is_picture(space, reading) else None
+        self.is_picture = self._picture is not None
+        self.has_statistics = not (self.is_picture and is_bounded)
+        self.is_flags = space.dtype.kind != "f" and bool((low >= 0).all() and (high <= 1).all())
+        self._low, self._high = low - _ROUNDING * np.abs(low), high + _ROUNDING * np.abs(high)
+        self._holds_any_byte = self.is_image and not low.any() and bool((high == 255).all())
+
+    def as_floats(self, observation: tf.Tensor) -> tf.Tensor:
+        return self._picture.as_floats(observation) if self._picture else observation
+
+    def features(self, layer: Layer, floats: tf.Tensor) -> tf.Tensor:
+        return self._picture.features(layer, floats) if self._picture else super().features(layer, floats)
+
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        return values[:0] if self._holds_any_byte else values[~((values >= self._low) & (values <= self._high))]
+
+
+@actions_of.register(Box)
+class BoxActions(Actions):
+    """The policy's are flat, with -1 and 1 for each entry's bounds."""
+
+    def __init__(self, space: Box) -> None:
+        super().__init__(space, (math.prod(space.shape),), np.dtype(np.float32))
+        self._low, self._high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
+        bounded = np.maximum(np.abs(self._low), np.abs(self._high)) < _PRACTICALLY_INFINITE
+        low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
+        self._centre, self._radius, self.is_bounded = (high + low) / 2, (high - low) / 2, bool(bounded.all())
+        self._env_shape, self._is_whole = (-1, *space.shape), space.dtype.kind != "f"
+
+    def head(self, layer: Layer, features: tf.Tensor, log_std: float) -> Distribution:
+        mean = layer.dense(features, self.shape[0], kernel_initializer=head_initializer(), name="mean")
+        return DiagGaussian((mean, tf.get_variable("logstd", self.shape, initializer=tf.constant_initializer(log_std))))
+
+    def uniform(self, fractions: tf.Tensor) -> tf.Tensor:
+        return 2 * fractions - 1
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        scaled = np.minimum(np.maximum(self._centre + self._radius * actions, self._low), self._high)
+        return (np.rint(scaled) if self._is_whole else scaled).astype(self.space.dtype).reshape(self._env_shape)
+
+    def to_env_in_graph(self, actions: tf.Tensor) -> tf.Tensor:
+        scaled = tf.clip_by_value(tf.cast(actions, tf.float64) * self._radius + self._centre, self._low, self._high)
+        return tf.reshape(tf.cast(tf.rint(scaled) if self._is_whole else scaled, self.space.dtype), self._env_shape)

@@ -1,0 +1,103 @@
+"""A Box as a picture or a board: its channel axis, its scale, and the convolutional networks."""
+
+import math
+import warnings
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from gymnasium.spaces import Box
+
+from basic_model.configuration.sections import Channels
+from basic_model.configuration.settings import SettingError
+from basic_model.graph.compatibility import is_compatible
+from basic_model.graph.tensors import flattenallbut0
+from basic_model.layer import Layer
+from basic_model.spaces.observations import Reading
+
+CONVOLUTIONAL = ("nature", "impala")
+_SMALLEST_NATURE_IMAGE = 36
+_MOST_COLOURS = 4
+
+
+def is_picture(space: Box, reading: Reading) -> bool:
+    """A uint8 Box of two axes or more is one. Any other is only if the config speaks of it as one."""
+    if len(space.shape) < 2 or space.dtype == np.uint8:
+        return len(space.shape) >= 2
+    is_large, has_channels = sorted(space.shape)[-2] >= _SMALLEST_NATURE_IMAGE, len(space.shape) > 2
+    if reading.network in CONVOLUTIONAL and not reading.compatibility:
+        return is_large or (has_channels and reading.network == "impala")
+    return has_channels and reading.channels is not None
+
+
+class Picture:
+    def __init__(self, space: Box, reading: Reading, is_bounded: bool) -> None:
+        self._space, self._reading, self._is_bounded = space, reading, is_bounded
+
+    def as_floats(self, images: tf.Tensor) -> tf.Tensor:
+        """NHWC, with 0 and 1 for the bounds."""
+        is_bytes = self._space.dtype == np.uint8
+        if is_bytes and images.dtype.is_floating:  # the caller has been over it
+            return images
+        if not self._is_bounded:
+            return self._channels_last(images)
+        low, high = self._space.low.astype(np.float32), self._space.high.astype(np.float32)
+        if not low.any() and (high == 255).all():
+            return tf.cast(self._channels_last(images), tf.float32) / 255
+        offset, span = low, np.where(high > low, high - low, 1)
+        if is_bytes:
+            offset, span = tf.where_v2(is_compatible(), 0.0, offset), tf.where_v2(is_compatible(), 255.0, span)
+        return self._channels_last((tf.cast(images, tf.float32) - offset) / span)
+
+    def features(self, layer: Layer, x: tf.Tensor) -> tf.Tensor:
+        """Through the run's network; by default Nature's, if the image is large enough."""
+        network, fits_nature = self._reading.network, min(x.shape.as_list()[1:3]) >= _SMALLEST_NATURE_IMAGE
+        if network == "impala":
+            with tf.variable_scope(None, "impala"):
+                return layer.impala_cnn(x, fixup=False)
+        if network == "nature" and not fits_nature:
+            problem = f"agent.network nature needs images of 36×36 or more, not {self._space.shape}"
+            raise SettingError("agent.network", f"{problem}. Use impala or mlp.")
+        return _nature(layer, x) if fits_nature and network in (None, "nature") else flattenallbut0(x)
+
+    def _channels_last(self, images: tf.Tensor) -> tf.Tensor:
+        """Gymnasium stacks frames on the first axis."""
+        shape = self._space.shape
+        if len(shape) == 2:
+            return images[..., None]
+        is_first = self._channel_axis() == "first"
+        if len(shape) == 3:
+            return tf.transpose(images, [0, 2, 3, 1]) if is_first else images
+        if is_first:
+            return tf.transpose(tf.reshape(images, [-1, math.prod(shape[:-2]), *shape[-2:]]), [0, 2, 3, 1])
+        frames = tf.reshape(images, [-1, math.prod(shape[:-3]), *shape[-3:]])
+        return tf.concat(tf.unstack(frames, axis=1), 3)
+
+    def _channel_axis(self) -> Channels:
+        """Which of a frame's three axes holds its channels."""
+        reading, frame = self._reading, self._space.shape[-3:]
+        smaller_end: Channels = "first" if frame[0] < frame[2] else "last"
+        formerly: Channels = smaller_end if len(self._space.shape) == 3 else "last"
+        may_convolve = reading.network != "mlp" and (reading.network or sorted(frame)[1] >= _SMALLEST_NATURE_IMAGE)
+        if reading.channels or reading.compatibility or not may_convolve:
+            return reading.channels or formerly
+        channels, sides = (frame[0], frame[1:]) if smaller_end == "first" else (frame[2], frame[:2])
+        if channels < sides[0] == sides[1] or channels * (2 if channels <= _MOST_COLOURS else 4) <= min(sides):
+            return smaller_end
+        question = f"Which axis of the observations, of shape {self._space.shape}, holds the channels?"
+        advice = "Set env.channels to first or last (`channels=` for an agent that is built by hand)."
+        if frame[1] == frame[0] or frame[1] == frame[2]:
+            likely: Channels = "last" if frame[1] == frame[0] else "first"
+        elif frame[2] == min(frame):
+            likely = "last"
+        else:
+            raise SettingError("env.channels", f"{question} {advice}")
+        warnings.warn(f"{question} They are read as channels-{likely}. {advice}", stacklevel=1)
+        return likely
+
+
+def _nature(layer: Layer, x: tf.Tensor) -> tf.Tensor:
+    """Mnih et al. 2015."""
+    initializer = tf.orthogonal_initializer(math.sqrt(2))
+    for filters, size, stride in (32, 8, 4), (64, 4, 2), (64, 3, 1):
+        x = tf.nn.relu(layer.conv(x, filters, size, stride, "valid", kernel_initializer=initializer))
+    return tf.nn.relu(layer.dense(flattenallbut0(x), 512, kernel_initializer=initializer))

@@ -1,0 +1,147 @@
+"""`Observations`: what the class for one kind of observation space knows."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.configuration.sections import Channels, Compatibility
+from basic_model.graph.tensors import flattenallbut0
+from basic_model.layer import Layer
+from basic_model.support.errors import InputError
+
+Tensors: TypeAlias = "tf.Tensor | Mapping[str, Tensors]"  # a batch of observations in the graph
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a run says of its observations beyond their space: `env.channels`, `agent.network` and the compatibility."""
+
+    channels: Channels | None = None
+    network: str | None = None
+    compatibility: Compatibility | None = None
+
+
+class Observations(ABC):
+    """The way from an environment's observations to a policy's features.
+
+    Outside the graph a batch is one array of `[batch, *shape]` and `dtype`. For a space that holds others it is a
+    structured array, whose `fields` are its `leaves`.
+    """
+
+    is_image = False  # replay then stores each frame of a stack once
+    is_picture = False  # it can go through convolutions
+    has_statistics = False  # `env.normalize` keeps its running mean and variance
+    is_flags = False  # but leaves it as it is, since only 0 and 1 mean anything
+
+    def __init__(self, space: gym.Space, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.space, self.shape, self.dtype = space, shape, dtype
+
+    @property
+    def leaves(self) -> dict[str, "Observations"]:
+        """The spaces in here that hold no others, by their paths."""
+        return {"": self}
+
+    def stack(self, values: Sequence[Any]) -> np.ndarray:
+        """A copy of an environment's observations as one batch, in the type that they came in."""
+        batch = _numbers(values)
+        if batch is None or batch.shape[1:] != self.shape:
+            odd = next((value for value in values if not self._has_form(value)), None)
+            raise InputError(
+                f"The observation {odd!r:.80} hasn't the shape of its observation_space, {self.space!s:.200}, or "
+                f"isn't numbers. One has shape {self.shape}."
+            )
+        if batch.dtype != self.space.dtype:
+            self._check_cast(batch)
+        return batch
+
+    def as_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
+        """One observation or a batch of them as a batch, and whether it was one."""
+        is_single = self._has_form(observation) or not np.iterable(observation)
+        if not is_single and not len(observation):
+            return np.empty((0, *self.shape), self.dtype), False
+        is_batch = not is_single and self._has_form(observation[0])
+        return self.stack(observation if is_batch else [observation]), not is_batch
+
+    def placeholder(self, name: str) -> Tensors:
+        return tf.placeholder(self.dtype, [None, *self.shape], name)
+
+    @abstractmethod
+    def as_floats(self, observation: Tensors) -> Tensors:
+        """What a user's network gets."""
+
+    def features(self, layer: Layer, floats: Tensors) -> tf.Tensor:
+        """`as_floats` as [batch, n], through any layers that come before the dense ones."""
+        return flattenallbut0(floats)
+
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        """Those numbers of a batch that the space doesn't allow."""
+        return values[:0]
+
+    def _has_form(self, value: Any) -> bool:
+        return (array := _numbers(value)) is not None and array.shape == self.shape
+
+    def _check_cast(self, batch: np.ndarray) -> None:
+        """A space of whole numbers would cut off fractions, and wrap what is out of its type's range."""
+        declared = np.dtype(self.space.dtype)
+        if declared.kind == "f" or np.can_cast(batch.dtype, declared):
+            return
+        with np.errstate(invalid="ignore"):
+            lost = np.abs(batch - batch.astype(declared).astype(float))
+        if not lost.any():
+            return
+        problem = (
+            f"The observation space is {self.space!s:.200}, of {declared}, but the environment sends {batch.dtype}"
+        )
+        advice = "Declare the type and the bounds that it really has."
+        if self.dtype.kind != "f" and not (lost.max() < 1 < np.abs(batch).max()):
+            raise InputError(f"{problem} such as {batch.flat[np.argmax(lost != 0)]}, which that can't hold. {advice}")
+        warnings.warn(f"{problem} that this type can't hold exactly. {advice}", stacklevel=1)
+
+
+@singledispatch
+def observations_of(space: gym.Space, reading: Reading) -> Observations:
+    """The class of this space's kind. Each kind registers its own."""
+    kinds = ", ".join(sorted(kind.__name__ for kind in observations_of.registry if kind is not object))
+    raise InputError(
+        f"The observation space {space!s:.200} isn't supported. Use one of {kinds}; env.wrappers can convert others, "
+        "as with FlattenObservation."
+    )
+
+
+def warn_of_outside(observations: Observations, batch: np.ndarray, source: str) -> None:
+    """Bounds are how images are scaled and choices encoded, so a value past them may be misread."""
+    values = fields(batch)
+    for key, leaf in observations.leaves.items():
+        if leaf.outside(values[key]).size:
+            warnings.warn(
+                f"{source} an observation{key and f' whose {key} is'} outside its space, {leaf.space!s:.200}. "
+                "Declare the bounds that it really has.",
+                stacklevel=3,
+            )
+
+
+def fields(batch: Any) -> dict[str, Any]:
+    """The leaves of a structured array (as views) or of nested tensors, by their paths. Any other is the leaf ''."""
+    names = batch if isinstance(batch, Mapping) else getattr(batch.dtype, "names", None)
+    return by_path({name: fields(batch[name]) for name in names}) if names else {"": batch}
+
+
+def _numbers(value: Any) -> np.ndarray | None:
+    """A new array, or None if it isn't one of numbers. A row of a pandas table holds them as objects."""
+    try:
+        array = np.array(value)
+        array = np.array(array.tolist()) if array.dtype == object else array
+    except ValueError:
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def by_path(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{name}/{path}" if path else name: leaf for name, leaves in parts.items() for path, leaf in leaves.items()}

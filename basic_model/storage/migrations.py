@@ -1,0 +1,52 @@
+"""The ordered steps from the state of any stored format to the newest. A new format appends one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from basic_model.graph import compatibility
+
+State = dict[str, Any]
+
+FRAMEWORK_VARIABLES = "framework_variables"
+
+
+def _from_format_1(state: State) -> None:
+    """Release 0.1. Its runs recorded no settings or spaces, and each environment counted its own episodes."""
+    state.setdefault(FRAMEWORK_VARIABLES, {})[compatibility.NAME] = np.array(True)
+    if "run" not in state:
+        return
+    run = state["run"]
+    run |= {"settings": None, "spaces": None, "environment_statistics": []}
+    if "states" in run["collector"]:
+        workers = [_collector_from_format_1(worker) for worker in run["collector"]["states"]]
+        run["collector"] = {"workers": workers, "returns": run["collector"]["returns"]}
+    else:
+        run["collector"] = _collector_from_format_1(run["collector"])
+
+
+def _collector_from_format_1(old: State) -> State:
+    members = old["environments"]["members"]
+    for member in members:
+        member["origin"] = {"random_state": member.pop("random_state"), "statistics": []}
+    episodes = {
+        "returns": [member["episode_return"] for member in members],
+        "lengths": [member["length"] for member in members],
+        "finished": old["environments"]["finished"],
+    }
+    steps = [
+        [observation, action, reached, outcomes[::3], outcomes[1::3], outcomes[2::3], state, None, None, *extras]
+        for observation, action, reached, outcomes, state, *extras in old["steps_taken"]
+    ]
+    return {**old, "environments": {"members": members}, "episodes": episodes, "steps_taken": steps}
+
+
+MIGRATIONS: list[Callable[[State], None]] = [_from_format_1]
+FORMAT_VERSION = len(MIGRATIONS) + 1
+
+
+def migrated(state: State, stored_format: int) -> State:
+    for migrate in MIGRATIONS[stored_format - 1 :]:
+        migrate(state)
+    return state

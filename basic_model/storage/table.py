@@ -1,0 +1,94 @@
+"""A tab-separated file with a header, which stays valid whatever is added and whatever has happened to it."""
+
+import csv
+import io
+import shutil
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from basic_model.support.files import replace_text, writing
+
+Row = Mapping[str, str]  # no cell holds a tab or a line's end
+
+
+@dataclass
+class Table:
+    header: list[str]
+    rows: list[Row]
+    is_damaged: bool
+
+
+def read_table(path: Path) -> Table:
+    """Leaves out the lines that a power cut has spoilt, and a last one that is still being written."""
+    *whole, last = path.read_text("utf-8-sig", "replace").split("\n")
+    lines = [line for line in [*whole, last] if line]
+    if not lines or "\0" in lines[0]:
+        return Table([], [], bool(lines))
+    header, *rows = [_cells(line) for line in lines if "\0" not in line]
+    if rows and last and "\0" not in last and len(rows[-1]) < len(header):
+        rows.pop()
+    return Table(header, [dict(zip(header, row, strict=False)) for row in rows], any("\0" in line for line in lines))
+
+
+def append_row(path: Path, row: Row) -> None:
+    """A new key becomes a new column."""
+    with writing(path):
+        header = _header_if_appendable(path)
+        if header is not None and row.keys() <= set(header):
+            _append(path, _as_text([[row.get(key, "") for key in header]]).encode())
+        else:
+            table = _read_to_rewrite(path)
+            _rewrite(path, list(dict.fromkeys([*table.header, *row])), [*table.rows, row])
+
+
+def keep_rows(path: Path, is_wanted: Callable[[Row], bool]) -> None:
+    with writing(path):
+        table = _read_to_rewrite(path)
+        _rewrite(path, table.header, filter(is_wanted, table.rows))
+
+
+def _append(path: Path, line: bytes) -> None:
+    """All of it or nothing, as half a number would look like a whole one."""
+    with path.open("ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            while line:
+                line = line[file.write(line) :]
+        except OSError:
+            file.truncate(size)
+            raise
+
+
+def _header_if_appendable(path: Path) -> list[str] | None:
+    """The columns, unless the file is empty or ends inside a line."""
+    with path.open("ab+") as file:
+        file.seek(max(file.tell() - 1, 0))
+        if file.read() != b"\n":
+            return None
+        file.seek(0)
+        return _cells(file.readline().decode("utf-8-sig", "replace").rstrip("\r\n"))
+
+
+def _read_to_rewrite(path: Path) -> Table:
+    table = read_table(path)
+    if table.is_damaged:
+        copy = shutil.copyfile(path, path.with_name(f"{path.name}.damaged"))
+        warnings.warn(f"{path} is damaged. It goes on with its whole rows, and {copy.name} has the rest.", stacklevel=1)
+    return table
+
+
+def _rewrite(path: Path, header: list[str], rows: Iterable[Row]) -> None:
+    replace_text(path, _as_text([header, *([row.get(key, "") for key in header] for row in rows)]) if header else "")
+
+
+def _cells(line: str) -> list[str]:
+    """`csv.reader` refuses a long cell, and lets one stray quote swallow all the lines after it."""
+    return [cell[1:-1].replace('""', '"') if cell[:1] == cell[1:][-1:] == '"' else cell for cell in line.split("\t")]
+
+
+def _as_text(rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, csv.excel_tab, lineterminator="\n").writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,73 @@
+"""What may differ from what a run was trained with, whether by an override or by an edit of its `config.yaml`."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from basic_model.configuration import user_code
+from basic_model.configuration.config import Config, dotted
+from basic_model.configuration.settings import declaration, setting_names
+from basic_model.support.errors import InputError
+from basic_model.training.config import RunConfig, algorithm_of
+
+FREE_IN_EVALUATION = ("env.name", "env.kwargs", "env.wrappers", "env.n_envs")
+# With another value of these, the same weights would be another policy.
+_OF_THE_WEIGHTS = (
+    *("env.normalize", "env.channels", "train.compatibility"),
+    *("agent.algorithm", "agent.network", "agent.hidden", "agent.activation"),
+)
+
+
+def comparable(config: RunConfig) -> dict[str, Any]:
+    """Its settings by their dotted keys, wherever the user's code is."""
+    return dotted(user_code.without_locations(config.sections))
+
+
+def refuse_other_agent(stored: Config, wanted: Config) -> None:
+    old, new = (algorithm_of(config).rpartition(":")[2] for config in (stored, wanted))
+    if old != new:
+        raise InputError(f"agent.algorithm can't change from {old} to {new} in a started run. Train a new one.")
+
+
+def refuse_fixed_changes(stored: RunConfig, wanted: RunConfig, free: tuple[str, ...] = ()) -> None:
+    """The user's code may have moved, and what is declared `adjustable` or named in `free` may differ."""
+    for key in _fixed_changes(comparable(stored), wanted):
+        if key not in free:
+            section = key.partition(".")[0]
+            raise InputError(
+                f"{key} can't change in a started run, where it is {dotted(stored.sections)[key]!r:.80}. Train a "
+                f"new one. Of the {section} settings, these can: {', '.join(_adjustable(wanted, section)) or 'none'}."
+            )
+
+
+def notice_edits(trained: Mapping[str, Any], stored: RunConfig) -> None:
+    """`trained` is `comparable` as a checkpoint has it."""
+    edits = {
+        key: stored.written.located(key, f"{key} has been edited; the run was trained with {trained[key]!r:.80}.")
+        for key in _fixed_changes(trained, stored)
+    }
+    if grave := [message for key, message in edits.items() if key in _OF_THE_WEIGHTS]:
+        raise InputError("\n".join([*grave, "The weights would mean something else. Put it back, or train a new run."]))
+    for message in edits.values():
+        warnings.warn(f"{message} The edited value is used.", stacklevel=1)
+
+
+def keeping_horizon(stored: RunConfig, wanted: RunConfig) -> RunConfig:
+    """More steps must not stretch the schedules, or the rate would jump."""
+    if wanted.train.steps == stored.train.steps or wanted.written.is_overridden("train.schedule_steps"):
+        return wanted
+    return replace(wanted, train=replace(wanted.train, schedule_steps=stored.train.horizon))
+
+
+def _fixed_changes(before: Mapping[str, Any], config: RunConfig) -> Iterator[str]:
+    for key, value in comparable(config).items():
+        section, _, name = key.partition(".")
+        differs = key in before and before[key] != value and repr(before[key]) != repr(value)  # a NaN isn't itself
+        if differs and name not in _adjustable(config, section):
+            yield key
+
+
+def _adjustable(config: RunConfig, section: str) -> list[str]:
+    cls = type(config.settings[section])
+    return [name for name in setting_names(cls) if declaration(cls, name).get("adjustable")]

@@ -1,0 +1,151 @@
+"""Warning of settings that nothing reads, or that can't take effect in this run."""
+
+import dataclasses
+import inspect
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gymnasium.spaces import Box
+
+from basic_model.agents.dqn import DQNSettings
+from basic_model.agents.ppo import PPOSettings
+from basic_model.agents.td3 import TD3Settings
+from basic_model.configuration import user_code
+from basic_model.configuration.config import dotted
+from basic_model.configuration.settings import setting_names
+from basic_model.optim.settings import OptimizerSettings, unread_settings
+from basic_model.rl.agent import Agent
+from basic_model.rl.agent_settings import AgentSettings
+from basic_model.rl.learner import Learner
+from basic_model.rl.off_policy import OffPolicySettings
+from basic_model.spaces.image import CONVOLUTIONAL
+from basic_model.training.config import RunConfig
+
+_LARGEST_USUAL_EPSILON = 0.01  # of Adam; RMSProp's is up to 0.1
+
+Reasons = Iterator[tuple[str, str]]  # a dotted key, and why that setting has no effect
+
+
+def warn_of_idle_settings(config: RunConfig, learner: Learner) -> None:
+    """Only of those that differ from their defaults, and that the user's own code doesn't mention."""
+    changed, words = _changed(config), _words_in_users_code(config.agent_class)
+    reasons = [*_of_the_run(config, learner), *_of_the_agent(config, learner), *_unread(config, words)]
+    for key, reason in dict(reversed(reasons)).items():
+        if key in changed and not (key.startswith("agent.") and words[key.removeprefix("agent.")] > 0):
+            warnings.warn(config.written.located(key, f"{key} has no effect: {reason}."), stacklevel=1)
+    for key, message in _pitfalls(config):
+        warnings.warn(config.written.located(key, message), stacklevel=1)
+
+
+def _of_the_run(config: RunConfig, learner: Learner) -> Reasons:
+    actor = learner.actor
+    has_pictures = any(leaf.is_picture for leaf in actor.observations.leaves.values())
+    if not any(leaf.is_picture and len(leaf.shape) > 2 for leaf in actor.observations.leaves.values()):
+        yield "env.channels", "no observation is an image with three axes"
+    if not has_pictures and getattr(config.agent, "network", None) in CONVOLUTIONAL:
+        yield "agent.network", "no observation is an image that it could take"
+    if config.env.normalize == "observations" and not (actor.normalizer and actor.normalizer.moments()):
+        yield "env.normalize", "images, choices and flags are never normalised, and there are no other observations"
+    if config.train.eval_every == 0 and config.written.is_overridden("train.eval_episodes"):
+        yield "train.eval_episodes", "train.eval_every is 0"
+
+
+def _of_the_agent(config: RunConfig, learner: Learner) -> Reasons:
+    agent, steps = config.agent, config.train.steps
+    if isinstance(agent, OptimizerSettings):
+        has_optimizer = len(learner.monitor().readings()) > 1
+        for name in () if has_optimizer else setting_names(OptimizerSettings):
+            if name not in ("precision", "weight_norm"):
+                yield f"agent.{name}", "this agent doesn't call _optimization_op"
+        yield from ((f"agent.{name}", reason) for name, reason in unread_settings(agent))
+    if isinstance(agent, AgentSettings):
+        for name in "hidden", "activation", "network":
+            if not learner.has_read(name) and (name != "network" or agent.network != "mlp"):
+                yield f"agent.{name}", "the agent's layers are built without it"
+    if isinstance(agent, PPOSettings):
+        if not agent.memory:
+            yield "agent.sequence_length", "agent.memory is 0"
+        if not isinstance(learner.actor.actions.space, Box):
+            yield "agent.log_std", "the actions are choices"
+    if isinstance(agent, OffPolicySettings) and not agent.priority_exponent:
+        yield "agent.priority_correction", "agent.priority_exponent is 0"
+    if isinstance(agent, DQNSettings):
+        for name in ("final_exploration", "exploration_fraction") if agent.noisy else ():
+            yield f"agent.{name}", "with agent.noisy the layers explore, and there are no random actions"
+        if agent.target_every >= steps:
+            yield "agent.target_every", f"the run ends after {steps:,} steps, so the target network never moves"
+    if isinstance(agent, TD3Settings) and not agent.target_noise:
+        yield "agent.target_noise_clip", "agent.target_noise is 0"
+
+
+def _unread(config: RunConfig, words: Counter[str]) -> Reasons:
+    """Settings that only the agent's own code could read."""
+    cls = type(config.agent)
+    own = [name for base in cls.__mro__ if not _is_ours(base) for name in inspect.get_annotations(base)]
+    ours = {name for base in cls.__mro__ if _is_ours(base) for name in inspect.get_annotations(base)}
+    is_plain = not any(
+        _is_ours(base) and base is not Agent and issubclass(base, Agent) for base in config.agent_class.__mro__
+    )
+    of_the_run = {"n_steps", "hidden", "activation", "initializer", "network", *setting_names(OptimizerSettings)}
+    names = {*own} - ours - of_the_run - {"gamma"} | (
+        {"gamma"} if is_plain and not config.env.normalizes("rewards") else set()
+    )
+    for name in sorted(names) if words else ():
+        yield f"agent.{name}", "the agent's code never reads it"
+
+
+def _pitfalls(config: RunConfig) -> Reasons:
+    """Settings that do take effect, but not the one that was meant."""
+    agent, steps = config.agent, config.train.steps
+    if isinstance(agent, OffPolicySettings) and agent.learning_starts >= steps:
+        yield (
+            "agent.learning_starts",
+            (
+                f"agent.learning_starts is {agent.learning_starts:,}, but the run ends after {steps:,} steps, so the "
+                "agent will hardly learn. Lower it, or raise train.steps."
+            ),
+        )
+    if isinstance(agent, OptimizerSettings) and agent.epsilon >= _LARGEST_USUAL_EPSILON * (
+        11 if agent.optimizer == "rmsprop" else 1
+    ):
+        meant = "The rate of epsilon-greedy exploration is agent.final_exploration. " * isinstance(agent, DQNSettings)
+        meant += "PPO's epsilon is agent.clip_range. " * isinstance(agent, PPOSettings)
+        yield (
+            "agent.epsilon",
+            f"agent.epsilon is the optimizer's, and {agent.epsilon} all but stops learning. {meant}".strip(),
+        )
+
+
+def _changed(config: RunConfig) -> set[str]:
+    defaults: dict[str, Any] = {}
+    for section, settings in config.settings.items():
+        for item in dataclasses.fields(settings):
+            default = item.default if item.default_factory is dataclasses.MISSING else item.default_factory()
+            defaults[f"{section}.{item.name}"] = default == getattr(settings, item.name, default)
+    return {key for key in dotted(config.written.data) if defaults.get(key) is False}
+
+
+def _words_in_users_code(agent_class: type[Agent]) -> Counter[str]:
+    """How often each word stands there, other than to declare a setting. Empty if there is no such code to read."""
+    classes = [base for base in agent_class.__mro__ if issubclass(base, Agent) and not _is_ours(base)]
+    words: Counter[str] = Counter()
+    with suppress(OSError, TypeError):  # a class from a notebook has no file
+        files = {Path(inspect.getfile(base)).resolve() for base in classes}
+        files |= {path for path in user_code.loaded_files() for file in files if path.is_relative_to(file.parent)}
+        words.update(re.findall(r"\w+", " ".join(file.read_text("utf-8", "replace") for file in files)))
+        words.subtract(
+            name
+            for base in agent_class.Settings.__mro__
+            if not _is_ours(base)
+            for name in inspect.get_annotations(base)
+        )
+    return words if any(count > 0 for count in words.values()) else Counter()
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("basic_model.")

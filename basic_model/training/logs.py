@@ -1,0 +1,59 @@
+"""A run's logs: `log.txt`, TensorBoard's events and the progress bar."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from basic_model.configuration.config import dotted
+from basic_model.configuration.yaml_writer import to_yaml
+from basic_model.rl.learner import Learner
+from basic_model.storage import summaries
+from basic_model.storage.table import keep_rows
+from basic_model.training.run_folder import LOG
+from basic_model.training.tally import Row
+
+
+class RunLogs:
+    """Opening them takes back what they hold after `last_step`, as a resumed run logs those steps again."""
+
+    def __init__(self, learner: Learner, folder: Path, last_step: int) -> None:
+        with suppress(FileNotFoundError):
+            keep_rows(folder / LOG, lambda row: not row.get("step", "").isdecimal() or int(row["step"]) <= last_step)
+        self._table, self._events = learner.open_logs(folder)
+        summaries.forget_after(self._events, last_step)
+
+    def write_config(self, sections: Mapping[str, Any], step: int) -> None:
+        summaries.write_text(self._events, "config", to_yaml(sections), step)
+        summaries.write_hyperparameters(self._events, dotted(sections))
+
+    def write_row(self, row: Row, step: int) -> None:
+        for name, value in {"step": step, **row}.items():
+            self._table.log_tabular(name, value)
+        self._table.dump_tabular(print_terminal_info=False)
+        summaries.write_scalars(self._events, row, step)
+
+    def write_weights(self, weights: Mapping[str, np.ndarray], step: int) -> None:
+        summaries.write_histograms(self._events, weights, step)
+        self._events.flush()  # a checkpoint must not be ahead of the curves
+
+    def close(self) -> None:
+        self._events.close()
+
+
+def progress_bar(step: int, steps: int, shown: bool) -> tqdm:
+    return tqdm(
+        initial=step,
+        total=steps,
+        disable=not shown,
+        unit=" steps",
+        unit_scale=True,
+        dynamic_ncols=True,
+        mininterval=0.2 if sys.stderr.isatty() else 30,  # a job's log file wants few lines
+        maxinterval=60,
+        bar_format="{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} steps, {rate_noinv_fmt}{postfix}, {remaining} left",
+    )

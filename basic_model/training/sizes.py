@@ -1,0 +1,72 @@
+"""Refusing at once a run whose sizes can't fit in memory. Each estimate is the least that it could take."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterator
+
+import gymnasium as gym
+
+from basic_model.agents.ppo import PPOSettings
+from basic_model.agents.trpo import TRPOSettings
+from basic_model.configuration.settings import SettingError
+from basic_model.rl.agent_settings import AgentSettings
+from basic_model.rl.off_policy import OffPolicySettings
+from basic_model.spaces import Observations, Reading, actions_of, observations_of
+from basic_model.support.machine import too_large
+from basic_model.training.config import RunConfig
+
+_BYTES_A_PROCESS = 20e6  # Python with NumPy and Gymnasium
+_BYTES_A_WEIGHT = 8  # with its gradient
+
+
+def check_processes(config: RunConfig) -> None:
+    count = config.env.n_envs if config.env.subprocesses else 0
+    if problem := too_large(f"{count:,} processes for env.subprocesses", count * _BYTES_A_PROCESS):
+        raise SettingError("env.n_envs", f"{problem} Lower env.n_envs.")
+
+
+def check_arrays(config: RunConfig, observation_space: gym.Space, action_space: gym.Space) -> None:
+    observations, actions = observations_of(observation_space, Reading()), actions_of(action_space)
+    row = _bytes(observations) + actions.dtype.itemsize * math.prod(actions.shape) + 8
+    for what, size, keys in _needs(config, row):
+        if problem := too_large(what, size):
+            raise SettingError(keys[0], f"{problem} Lower {' or '.join(keys)}.")
+    if isinstance(config.agent, OffPolicySettings):
+        frames = sum(
+            _bytes(leaf) / min(leaf.shape) if leaf.is_image else 2 * _bytes(leaf)
+            for leaf in observations.leaves.values()
+        )
+        # The run may be meant to stop sooner, and the buffer takes memory only as it fills.
+        if problem := too_large("The full replay buffer", min(config.agent.buffer_size, config.train.steps) * frames):
+            warnings.warn(f"{problem} Lower agent.buffer_size, or the system will end the run.", stacklevel=1)
+
+
+def _needs(config: RunConfig, row: int) -> Iterator[tuple[str, float, list[str]]]:
+    """What is held at once, its bytes, and the settings that it grows with. Each may build on those before."""
+    agent, n_steps = config.agent, getattr(config.agent, "n_steps", 1)
+    steps = n_steps * config.env.n_envs * max(config.train.workers, 1)
+    yield f"A rollout of {steps:,} steps", 2 * steps * row, ["agent.n_steps", "env.n_envs"]
+    if isinstance(agent, AgentSettings):
+        weights = sum(one * other for one, other in itertools.pairwise([1, *agent.hidden, 1]))
+        yield "The dense layers", weights * _BYTES_A_WEIGHT, ["agent.hidden"]
+    if isinstance(agent, PPOSettings):
+        yield "The LSTM", 4 * agent.memory**2 * _BYTES_A_WEIGHT, ["agent.memory"]
+    if isinstance(agent, PPOSettings | TRPOSettings):
+        yield "The minibatches of all epochs", agent.n_epochs * steps * row, ["agent.n_epochs"]
+    if isinstance(agent, OffPolicySettings):
+        sampled = max(steps * agent.updates_per_step, 1) * agent.batch_size
+        yield (
+            "The transitions that are sampled at once",
+            2 * sampled * row,
+            ["agent.batch_size", "agent.updates_per_step"],
+        )
+        yield (
+            "A layer's outputs",
+            4 * agent.batch_size * max(agent.hidden, default=1),
+            ["agent.batch_size", "agent.hidden"],
+        )
+
+
+def _bytes(observations: Observations) -> int:
+    return observations.dtype.itemsize * math.prod(observations.shape)

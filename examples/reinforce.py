@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model import Stateful
 from basic_model.rl import Agent, AgentSettings, Batch, Policy, generalized_advantages, setting
-from utility.stateful import Stateful
 
 
 @dataclass(kw_only=True)

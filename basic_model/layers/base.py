@@ -1,7 +1,7 @@
 """What every family of layers builds on: ownership, default names and weight decay."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -91,6 +91,11 @@ class LayerBase:
         """Whatever is built in this block is ours."""
         with self._ownership.recording():
             yield
+
+
+def building_in(layer: LayerBase) -> AbstractContextManager[None]:
+    """What is built in this block is the layer's, and is in its graph."""
+    return layer._owning()  # noqa: SLF001
 
 
 def _l2_penalty(weight_decay: float, weights: tf.Tensor) -> tf.Tensor:

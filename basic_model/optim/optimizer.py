@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.configuration.settings import parse_settings
 from basic_model.graph.ownership import STATE, VARIABLES, Owner
 from basic_model.graph.variables import is_variable
+from basic_model.layers.base import LayerBase, building_in
 from basic_model.optim import replicas
 from basic_model.optim.pipeline import Pipeline, make_optimizer
 from basic_model.optim.schedules import needs_step, scheduled_rate
@@ -64,7 +65,9 @@ class Optimizer:
         if given or not parts or not all(is_variable(part) or hasattr(part, "trainable_variables") for part in parts):
             raise InputError("Call it as optimizer(loss, modules), or as optimizer(loss_fn, batch, modules).")
         with ExitStack() as stack:
-            stack.enter_context(parts[0]._owning() if hasattr(parts[0], "_owning") else parts[0].graph.as_default())
+            stack.enter_context(
+                building_in(parts[0]) if isinstance(parts[0], LayerBase) else parts[0].graph.as_default()
+            )
             if callable(loss):
                 loss = replicated_loss(loss, batch, self._devices or replicas.local_devices())
             variables = [item for part in parts for item in ([part] if is_variable(part) else part.trainable_variables)]

@@ -1,5 +1,7 @@
 """One writing process a folder."""
 
+import errno
+import warnings
 from pathlib import Path
 
 import filelock
@@ -21,4 +23,8 @@ def lock_folder(folder: Path) -> filelock.BaseFileLock:
         raise InputError(f"Another process is writing to {folder}. Stop it, or use another folder.") from None
     except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
         raise InputError(f"{folder} can't be written to: {error.strerror}. Choose another folder.") from None
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.ENOTSUP):  # as NFS says without its lock service
+            raise
+        warnings.warn(f"{folder} can't be locked: {error.strerror}. Let no second process write to it.", stacklevel=1)
     return lock

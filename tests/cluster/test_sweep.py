@@ -9,7 +9,7 @@ from ray.cluster_utils import Cluster
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from basic_model import InputError, evaluate, sweep, train
-from basic_model.cluster.grid import read_grid, trials_of
+from basic_model.cluster.grid import Trial, ranked, read_grid, trials_of
 from basic_model.cluster.session import on_loopback
 from tests.helpers.outputs import curves
 from tests.helpers.runs import ROOT, command, config
@@ -93,3 +93,10 @@ def test_without_ray_only_what_needs_it_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"Add train\.workers"):
         train(config(), run_dir=tmp_path / "address", address="127.0.0.1:1")
     assert train(config(), run_dir=tmp_path / "plain").finished
+
+
+def test_a_mean_over_the_survivors_does_not_beat_seeds_that_all_finished():
+    scores = {"failed": [None, None], "lucky": [9, None], "diverged": [8, float("nan")], "poor": [1, 1], "good": [2, 3]}
+    trials = [Trial({"a": name, "train.seed": 0}, None, score) for name in scores for score in scores[name]]
+    groups = ranked(trials, {"a": list(scores), "train.seed": [0, 1]})
+    assert [group.settings["a"] for group in groups] == ["good", "poor", "lucky", "diverged", "failed"]

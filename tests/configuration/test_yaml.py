@@ -44,7 +44,9 @@ def test_values_mean_what_people_take_them_for(tmp_path, text, value):
         CLEAN.replace("\n", " \t\n\n"),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-32"),
         CLEAN.rstrip(),
+        CLEAN.replace("\n", "\t\r\n\t\r\n").rstrip("\r\n"),
     ],
 )
 def test_forms_of_a_file_equal_the_clean_one(tmp_path, content):
@@ -64,6 +66,8 @@ def test_forms_of_a_file_equal_the_clean_one(tmp_path, content):
         ("# nothing", "line 1: the file is empty"),
         ("- a\n- b", "line 1: the top level is a list"),
         ("a:\u00a01\nb: 2", "invisible character"),
+        ("a: 1\n b: 2", "line 2: a stray colon"),
+        ("```yaml\na: 1", "line 1: a backtick"),
         ("a: [1, 2\nb: 3", "starts on line 1"),
         ("a: é".encode("cp1252"), "save the file as UTF-8"),
         ("a: !!python/object/apply:print [ran]", "line 1: the tag !!python/object/apply:print isn't allowed"),
@@ -77,6 +81,10 @@ def test_faults_name_the_file_the_line_and_the_cause(tmp_path, content, message,
     with pytest.raises(InputError, match=rf"args\.yaml.*{message}"):
         loaded(tmp_path, content)
     assert capsys.readouterr().out == ""
+
+
+def test_blanks_inside_block_text_are_kept(tmp_path):
+    assert loaded(tmp_path, "map: |\t\n  #. \t\n  ..  \nsize: 2\t\n") == {"map": "#. \t\n..  \n", "size": 2}
 
 
 def test_numpy_values_and_tuples_are_saved_as_data_and_a_failure_keeps_the_file(tmp_path):

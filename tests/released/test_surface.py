@@ -58,10 +58,14 @@ def check_arguments(then, now):
     assert all(item.default is not item.empty or item.kind in (item.VAR_KEYWORD, item.VAR_POSITIONAL) for item in added)
 
 
+def settings_class(section):
+    return {"env": EnvSettings, "train": TrainSettings}.get(section) or pkgutil.resolve_name(AGENTS[section]).Settings
+
+
 def check_setting(line):
     key, _, text = line.partition(" ")
     section, name = key.split(".")
-    cls = {"env": EnvSettings, "train": TrainSettings}.get(section) or pkgutil.resolve_name(AGENTS[section]).Settings
+    cls = settings_class(section)
     then, now, field = json.loads(text), declaration(cls, name), cls.__dataclass_fields__[name]
     if "default" in then:
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()

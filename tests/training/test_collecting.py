@@ -52,7 +52,7 @@ def test_subprocesses_seed_their_global_generators_and_send_only_the_logged_info
     assert column(tmp_path / "a", "episode/info/is_success") == {30: 0, 60: 0}
 
 
-@pytest.mark.parametrize(("mistake", "message"), [("step", "step must return"), ("shape", "step hasn't the shape")])
+@pytest.mark.parametrize(("mistake", "message"), [("step", "step must return"), ("shape", "hasn't the shape")])
 def test_a_step_that_returns_something_else_is_named(collect, mistake, message):
     with pytest.raises(InputError, match=message):
         collect("Outdated", kwargs={"mistake": mistake})
@@ -89,7 +89,7 @@ def test_normalised_values_match_numpy(collect):
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        ("Matching", {"kwargs": {"actions": "tuple"}}, "Use Box, Discrete, MultiDiscrete or MultiBinary"),
+        ("Matching", {"kwargs": {"actions": "tuple"}}, "Use one of Box, Discrete, MultiBinary, MultiDiscrete"),
         ("Counting", {"kwargs": {"lenghts": [1]}}, "Did you mean 'lengths'"),
         ("Counting", {"wrappers": ["TimeLimt"]}, "Did you mean 'TimeLimit'"),
         ("Counting", {"wrappers": ["TimeLimit"]}, "max_episode_steps"),

@@ -61,6 +61,18 @@ def test_the_hook_can_stop_a_run_and_an_agent_can_ask_for_a_save(tmp_path):
     assert len(list(tmp_path.glob("*.index"))) == 1 + 4
 
 
+def test_a_hook_that_stops_the_run_by_accident_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="The hook returned 'text', which stops the run"):
+        assert train(config(), run_dir=tmp_path, hook=lambda row: "text").step == 64
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_an_observation_outside_its_space_is_pointed_out(normalize, tmp_path):
+    env = {"kwargs": {"lengths": [150]}, "normalize": normalize}
+    with pytest.warns(UserWarning, match=r"The environment gave an observation outside its space, Box\(0.0, 100.0"):
+        train(config("Counting", env_settings=env), run_dir=tmp_path)
+
+
 def test_a_hook_that_raises_loses_nothing(tmp_path):
     with pytest.raises(KeyError):
         train(config(save_every=0), run_dir=tmp_path, hook=lambda row: row["step"] > 100 and row["eval/return"])

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import signal
 
@@ -75,6 +76,7 @@ def test_a_signal_saves_the_run_wherever_it_is(name, at, uninterrupted, tmp_path
             train(config(env_settings=EVERYTHING_ON, eval_every=128), run_dir=tmp_path)
     assert (stop.value.result.step, stop.value.result.finished) == (at // 32 * 32, False)
     assert signal.getsignal(getattr(signal, name)) is handler
+    assert pickle.loads(pickle.dumps(stop.value)).result == stop.value.result
     assert resume(tmp_path).finished
     assert_same_run(tmp_path, uninterrupted)
 

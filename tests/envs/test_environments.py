@@ -1,0 +1,161 @@
+"""The batched interface, for every kind that implements it, and environments as people really write them."""
+
+import random
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from basic_model import InputError, TrainingError, evaluate, resume, train
+from basic_model.configuration.sections import EnvSettings, WrapperSettings
+from basic_model.envs.kinds import open_environments
+from tests.helpers.envs import Counting, Wandering
+from tests.helpers.outputs import timeless_table
+from tests.helpers.runs import ENVS, config, stop_at
+
+HERE = __file__
+KINDS = pytest.mark.parametrize("subprocesses", [False, True], ids=["in process", "subprocesses"])
+
+
+class Telling(Counting):
+    """Reuses one `info`, as it does its array."""
+
+    def __init__(self):
+        super().__init__(lengths=[2])
+        self.info = {}
+
+    def reset(self, *, seed=None, options=None):
+        self.info.clear()
+        self.info["legal"] = np.array([1, 0])
+        return super().reset(seed=seed)[0], self.info
+
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        self.info |= {"legal": np.array([0, 1]), "count": self.count[0].item()}
+        return *outcome, self.info
+
+
+class OldGenerator(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
+
+    def __init__(self, kind):
+        self.kind = {"numpy": np.random.RandomState, "python": random.Random, "seed": int}[kind]
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.np_random = self.kind(seed)
+        return np.float32([0]), {}
+
+    def step(self, action):
+        draw = 0.0 if self.kind is int else self.np_random.random()
+        return np.float32([draw]), draw * action, draw < 0.2, False, {}
+
+
+class Misbehaving(Wandering):
+    def __init__(self, how):
+        super().__init__()
+        self.how = how
+
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        if self.total < 20:
+            return observation, reward, terminated, truncated, info
+        if self.how == "exit":
+            sys.exit(0)
+        spoilt = {"reward": (observation, [1, 2], False), "flag": (observation, 0, np.ones(2)), "shape": (0, 0, False)}
+        return *spoilt[self.how], truncated, info
+
+
+class Sized(gym.Wrapper):
+    def __init__(self, env, annotated: tuple[int, int], by_default=(1,), either: list | tuple = ()):
+        super().__init__(env)
+        Sized.given = annotated, by_default, either
+
+
+class Gauge(gym.Env):
+    """Far from 0, so that fresh statistics would show something else."""
+
+    observation_space, action_space = gym.spaces.Box(0, 200, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.integers(2)
+        return np.float32([99 + 2 * self.cue]), {}
+
+    def step(self, action):
+        return np.float32([100]), float(action == self.cue), True, False, {}
+
+
+@KINDS
+def test_a_step_has_the_final_observation_and_info_and_the_next_episode_has_begun(subprocesses):
+    with open_environments(EnvSettings(f"{HERE}:Telling", subprocesses=subprocesses), 2) as environments:
+        environments.reset([0, 1])
+        assert environments.step(np.zeros(2, int)).observation is environments.observation
+        step = environments.step(np.zeros(2, int))
+        assert (step.observation.tolist(), list(step.terminated)) == ([[2], [2]], [True, True])
+        assert [(info["count"], info["legal"].tolist()) for info in step.info] == [(2, [0, 1])] * 2
+        assert environments.observation.tolist() == [[0], [0]]
+        assert [info["legal"].tolist() for info in environments.info] == [[1, 0]] * 2
+
+
+@KINDS
+def test_restored_environments_go_on_as_the_saved_ones_do(subprocesses):
+    wrappers = [WrapperSettings("NormalizeReward")]
+    settings, actions = EnvSettings(f"{ENVS}:Wandering", wrappers=wrappers, subprocesses=subprocesses), np.ones(2, int)
+    with open_environments(settings, 2) as saved, open_environments(settings, 2) as restored:
+        saved.reset([3, 4])
+        for _ in range(70):
+            saved.step(actions)
+        restored.set_state(saved.get_state())
+        assert restored.restore() is None
+        for _ in range(70):
+            one, other = saved.step(actions), restored.step(actions)
+            assert (one.observation.tolist(), one.reward) == (other.observation.tolist(), other.reward)
+
+
+@pytest.mark.parametrize("kind", ["numpy", "python"])
+def test_an_older_kind_of_generator_resumes_exactly(kind, tmp_path):
+    settings = config(env_settings={"name": f"{HERE}:OldGenerator", "kwargs": {"kind": kind}})
+    resume(train(settings, run_dir=tmp_path / "stopped", hook=stop_at(128)).run_dir)
+    assert timeless_table(tmp_path / "stopped") == timeless_table(train(settings, run_dir=tmp_path / "whole").run_dir)
+
+
+@pytest.mark.parametrize(
+    ("name", "kwargs", "subprocesses", "error", "message"),
+    [
+        ("Misbehaving", {"how": "exit"}, False, TrainingError, r"sys.exit\(0\).*checkpoint is kept"),
+        ("Misbehaving", {"how": "exit"}, True, TrainingError, r"sys.exit\(0\)"),
+        ("Misbehaving", {"how": "reward"}, False, InputError, "reward must be one number"),
+        ("Misbehaving", {"how": "flag"}, False, InputError, "must each be one flag"),
+        ("Misbehaving", {"how": "shape"}, False, InputError, "hasn't the shape"),
+        ("OldGenerator", {"kind": "seed"}, False, InputError, "np_random must be a random generator"),
+        ("Outdated", {"mistake": "step", "max_episode_steps": 9}, True, InputError, "in place of the old `done`"),
+    ],
+)
+def test_a_fault_is_named_and_the_run_stays_whole(name, kwargs, subprocesses, error, message, tmp_path):
+    env = {"name": f"{ENVS if name == 'Outdated' else HERE}:{name}", "kwargs": kwargs, "subprocesses": subprocesses}
+    with pytest.raises(error, match=message):
+        train(config(env_settings=env), run_dir=tmp_path)
+    assert list(tmp_path.glob("ckpt-*.index"))
+
+
+def test_a_list_stands_for_a_tuple_where_one_is_declared():
+    wrapper = WrapperSettings(f"{HERE}:Sized", {"annotated": [1, 2], "by_default": [3], "either": [4]})
+    open_environments(EnvSettings("CartPole-v1", wrappers=[wrapper]), 1).close()
+    assert Sized.given == ((1, 2), (3,), [4])
+
+
+def test_a_dotted_wrapper_is_never_replaced_by_gymnasiums_of_that_name(tmp_path):
+    with pytest.raises(InputError, match="no module 'elsewhere'"):
+        train(config(env_settings={"wrappers": ["elsewhere.NormalizeReward"]}), run_dir=tmp_path)
+    wrappers = [f"{ENVS}.Tripwire", "gymnasium.wrappers.RecordEpisodeStatistics"]
+    assert train(config(env_settings={"wrappers": wrappers}, steps=1), run_dir=tmp_path).finished
+
+
+def test_a_wrappers_statistics_reach_evaluation(tmp_path):
+    env = {"name": f"{HERE}:Gauge", "wrappers": ["NormalizeObservation"]}
+    agent = {"n_steps": 64, "learning_rate": 3e-3, "hidden": [8]}
+    with pytest.warns(UserWarning, match="Use env.normalize"):
+        result = train(config("", "ppo", env, agent, steps=1500, eval_every=9999, eval_episodes=20), run_dir=tmp_path)
+    assert result.eval_return == evaluate(tmp_path, ["env.subprocesses=true"], episodes=20).mean_return == 1

@@ -1,0 +1,132 @@
+"""An agent outside a run: driven by hand, saved, loaded and asked to act."""
+
+import warnings
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+
+from basic_model import load_policy, train
+from basic_model.agents.dqn import DQN
+from basic_model.agents.ppo import PPO
+from basic_model.agents.sac import SAC
+from basic_model.rl import Batch, OffPolicyAgent, Policy
+from basic_model.rl.agent import learner_of
+from tests.helpers.envs import Matching
+from tests.helpers.models import folders
+from tests.helpers.runs import config
+
+VECTOR = Box(-1, 1, (2,))
+SEEN, ONES = np.zeros((4, 1, 2), np.float32), np.ones((4, 1))
+BATCH = Batch(SEEN, ONES.astype(np.int32), ONES, SEEN, ONES > 0, ONES < 0)
+
+
+class Same(SAC):
+    def dense(self, *args, **kwargs):
+        return super().dense(*args, **kwargs)
+
+
+def critics_of(agent):
+    with agent.graph.as_default():
+        return np.ravel(agent.sess.run(agent.q_values(tf.ones([1, 2]), tf.ones([1, 2]))))
+
+
+@pytest.mark.filterwarnings("ignore:learn is called outside a run")
+@pytest.mark.parametrize("habit", ["nothing", "set", "add"])
+def test_by_hand_the_steps_are_counted_once_whatever_the_caller_does(habit, tmp_path):
+    args = {"learning_starts": 20, "updates_per_step": 0.25, "hidden": [4], **folders(tmp_path)}
+    with DQN("dqn", args, VECTOR, Discrete(2), save=True) as agent:
+        for step in range(0, 40, 4):
+            agent.steps_done = step if habit == "set" else agent.steps_done
+            agent.learn(BATCH)
+            agent.steps_done += 4 * (habit == "add")
+        assert (agent.updates_done, agent.sess.run(agent.steps_tensor)) == (5, 40)
+        agent.save()
+    with DQN("dqn", args, VECTOR, Discrete(2)) as agent:
+        agent.restore()
+        agent.learn(BATCH)
+        assert (agent.updates_done, agent.steps_done) == (6, 40)
+
+
+def test_by_hand_a_schedule_asks_for_the_progress_and_then_follows_it():
+    args = {"lr_decay": "linear", "learning_rate": 1.0, "n_epochs": 1, "hidden": [4]}
+    with PPO("ppo", args, VECTOR, Discrete(2)) as agent:
+        agent.learn(BATCH)
+        with pytest.warns(UserWarning, match="set agent.progress"):
+            agent.learn(BATCH)
+        agent.progress = 0.75
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            agent.learn(BATCH)
+        assert learner_of(agent).monitor().readings()["learning_rate"] == 0.25
+
+
+@pytest.mark.parametrize(("saving", "loading"), [(SAC, Same), (Same, SAC)])
+@pytest.mark.parametrize("way", ["checkpoint", "weights"])
+def test_critics_load_whichever_methods_are_overridden_and_are_the_trained_ones(saving, loading, way, tmp_path):
+    args = {"hidden": [3, 5], "learning_starts": 0, "batch_size": 4, "updates_per_step": 0.25, **folders(tmp_path)}
+    with saving("sac", args | {"seed": 0}, VECTOR, VECTOR, save=True) as agent:
+        agent.learn(Batch(SEEN + 1, SEEN + 1, ONES, SEEN, ONES > 0, ONES < 0))
+        agent.save(), agent.save_weights(tmp_path / "weights.npz")
+        with agent.graph.as_default(), tf.variable_scope("sac/critics", reuse=True):
+            expected = critics_of(agent)
+    with loading("sac", args | {"seed": 1}, VECTOR, VECTOR) as agent:
+        agent.restore() if way == "checkpoint" else agent.load_weights(tmp_path / "weights.npz")
+        np.testing.assert_allclose(critics_of(agent), expected, atol=1e-6)
+        with agent.graph.as_default(), pytest.warns(UserWarning, match="new, untrained layers"):
+            agent.body(tf.ones([1, 2]))
+    assert expected[0] != expected[1]
+
+
+@pytest.mark.parametrize("normalizes", [True, False])
+@pytest.mark.parametrize("way", ["checkpoint", "weights"])
+def test_the_normaliser_goes_wherever_the_weights_go(normalizes, way, tmp_path):
+    kwargs, args = {"actions": "box", "observations": "dict", "offset": 100}, {"hidden": [4], "n_steps": 32}
+    env = Matching(**kwargs)
+    observation = env.reset(seed=0)[0]
+    run = train(
+        config("Matching", "ppo", {"kwargs": kwargs, "normalize": True}, args, steps=64), run_dir=tmp_path
+    ).run_dir
+    with load_policy(run) as trained:
+        expected = trained.act(observation)
+        trained.save_weights(tmp_path / "weights.npz")
+    with PPO("agent", args, env.observation_space, env.action_space, normalize_observations=normalizes) as agent:
+        agent.restore(run) if way == "checkpoint" else agent.load_weights(tmp_path / "weights.npz")
+        assert agent.act(observation) == expected
+
+
+def test_weights_without_a_normaliser_are_pointed_out(tmp_path):
+    with PPO("a", {}, VECTOR, VECTOR) as plain, PPO("a", {}, VECTOR, VECTOR, normalize_observations=True) as scaling:
+        plain.save_weights(tmp_path / "weights.npz")
+        with pytest.warns(UserWarning, match="no normaliser"):
+            scaling.load_weights(tmp_path / "weights.npz")
+
+
+@pytest.mark.parametrize(
+    ("space", "kinds"), [(Box(-1, 1, (4,)), None), (MultiDiscrete([2, 5]), 10), (MultiBinary(3), 8)]
+)
+def test_exploring_replaces_whole_actions_with_uniform_ones(space, kinds):
+    class Still(OffPolicyAgent):
+        def _build_graph(self):
+            observation = self.observation_input()
+            action = tf.cast(0 * self.dense(observation, space.shape[0]), self.action_input().dtype)
+            self.policy = Policy(observation, self.exploring(action, 0.25), action)
+
+    with Still("a", {"learning_starts": 0, "seed": 0}, VECTOR, space) as agent:
+        actions = agent.act(np.zeros((40_000, 2)), deterministic=False)
+    moved = actions[actions.any(1)]
+    assert len(moved) / len(actions) == pytest.approx(0.25 * (1 - 1 / kinds if kinds else 1), abs=0.01)
+    if kinds:
+        counts = np.unique(moved, axis=0, return_counts=True)[1]
+        np.testing.assert_allclose(counts / len(actions), [0.25 / kinds] * (kinds - 1), atol=0.004)
+    else:
+        assert moved.all() and moved.var() == pytest.approx(1 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize("observation", [{"x": [np.nan, 0], "id": 0}, {"x": [2, 0], "id": 0}, {"x": [0, 0], "id": 2}])
+def test_acting_on_a_value_outside_the_space_is_pointed_out(observation):
+    with (
+        PPO("a", {}, Dict(x=VECTOR, id=Discrete(2)), VECTOR) as agent,
+        pytest.warns(UserWarning, match="outside its space"),
+    ):
+        agent.act(observation)

@@ -1,0 +1,130 @@
+"""One table of tests over every kind of space. It fails if a kind is missing from it."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+
+from basic_model import InputError
+from basic_model.spaces import Reading, actions_of, fields, observations_of
+from basic_model.spaces.description import described, notice_change, space_from
+from basic_model.spaces.dictionary import feeds
+from basic_model.storage import state_codec
+from tests.helpers.models import model_of
+
+OBSERVED = [
+    Box(-1, np.array([[1, 2], [3, np.inf]]), dtype=np.float64),
+    Box(0, 255, (4, 4, 3), np.uint8),
+    Box(0, 1, (3,), bool),
+    Discrete(3, start=-1),
+    Dict([("z", Discrete(2)), ("a", Dict(inner=Box(0, 1, (2,)), board=Box(0, 2, (2, 2), np.uint8)))]),
+]
+ACTED = [
+    Box(np.float32([[0, -4]]), np.float32([[2, 4]])),
+    Box(-3, 3, (2,), np.int16),
+    Discrete(3),
+    Discrete(3, start=5),
+    MultiDiscrete([[2, 3], [4, 1]], start=[[0, -1], [7, 7]]),
+    MultiBinary((2, 2)),
+]
+
+
+def test_the_tables_have_every_kind():
+    assert {type(space) for space in OBSERVED} == set(observations_of.registry) - {object}
+    assert {type(space) for space in ACTED} == set(actions_of.registry) - {object}
+
+
+@pytest.mark.parametrize("space", OBSERVED, ids=str)
+def test_features_hold_what_gymnasium_flattens(space):
+    space.seed(0)
+    observations, samples = observations_of(space, Reading()), [space.sample() for _ in range(5)]
+    batch = observations.stack(samples)
+    assert fields(batch).keys() == observations.leaves.keys()
+    assert not any(leaf.outside(fields(batch)[key]).size for key, leaf in observations.leaves.items())
+    assert [(len(found), is_single) for found, is_single in map(observations.as_batch, [samples[0], batch])] == [
+        (1, True),
+        (5, False),
+    ]
+    with tf.Graph().as_default(), tf.Session() as session:
+        placeholder = observations.placeholder("x")
+        features = observations.features(None, observations.as_floats(placeholder))
+        session.run(tf.global_variables_initializer())
+        found = session.run(features, feeds(placeholder, batch.astype(observations.dtype)))
+    leaves = observations.leaves.values()
+    scales = [np.full(gym.spaces.flatdim(leaf.space), leaf.space.high.max() if leaf.is_image else 1) for leaf in leaves]
+    np.testing.assert_allclose(
+        found * np.concatenate(scales), [gym.spaces.flatten(space, item) for item in samples], 1e-6
+    )
+
+
+@pytest.mark.parametrize("space", ACTED, ids=str)
+def test_actions_from_the_head_or_at_random_are_members_in_numpy_and_in_the_graph(space):
+    actions = actions_of(space)
+
+    def build(model):
+        at_random = tf.cast(actions.uniform(model.random.uniform([300, *actions.shape])), actions.dtype)
+        both = tf.concat([actions.head(model, tf.ones([300, 1]), 0.0).sample(), at_random], 0)
+        model.draw = model.function([], [both, actions.to_env_in_graph(both)])
+
+    with model_of(build, {"seed": 0}) as model:
+        own, in_graph = model.draw()
+    assert all(map(space.contains, actions.to_env(own)))
+    np.testing.assert_allclose(actions.to_env(own), in_graph, atol=1e-6)
+    assert not actions.outside(own).size
+    space.seed(0)
+    theirs = np.array([space.sample() for _ in range(300)])
+    np.testing.assert_allclose([in_graph[300:].min(0), in_graph[300:].max(0)], [theirs.min(0), theirs.max(0)], atol=0.2)
+
+
+@pytest.mark.parametrize("space", [*OBSERVED, *ACTED], ids=str)
+def test_a_space_comes_back_from_a_checkpoint(space):
+    arrays = {}
+    found = space_from(state_codec.decode(state_codec.encode(described(space), arrays), arrays.get))
+    assert (found, repr(found)) == (space, repr(space))
+
+
+@pytest.mark.parametrize(
+    ("then", "now"),
+    [
+        (Discrete(3), Discrete(4)),
+        (Discrete(3), Discrete(3, start=1)),
+        (Box(0, 1, (2,)), Box(0, 1, (3,))),
+        (Box(0, 1, (2,)), MultiBinary(2)),
+        (Dict([("a", Discrete(2)), ("b", Discrete(2))]), Dict([("a", Discrete(2)), ("c", Discrete(2))])),
+    ],
+)
+def test_a_space_that_the_policy_cannot_work_in_is_refused(then, now):
+    with pytest.raises(InputError, match="was trained with the action space"):
+        notice_change("action", then, now)
+
+
+def test_bounds_that_changed_deep_inside_are_pointed_out():
+    with pytest.warns(UserWarning, match="keeps the bounds"):
+        notice_change("observation", Dict(a=Box(0, 1, (2,))), Dict(a=Box(0, 2, (2,))))
+
+
+@pytest.mark.parametrize(
+    ("space", "value", "message"),
+    [
+        (Box(0, 255, (2, 2), np.uint8), np.full((2, 2), 0.5), "uint8.*such as 0.5"),
+        (Box(0, 255, (2, 2), np.uint8), np.full((2, 2), 300), "uint8.*such as 300"),
+        (Dict(a=Box(0, 255, (2, 2), np.uint8)), {"a": np.full((2, 2), -1)}, "uint8.*such as -1"),
+        (Box(0, 1, (2,)), ["a", "b"], "isn't numbers"),
+        (Box(0, 1, (2,)), None, "hasn't the shape"),
+        (Box(0, 1, (2,)), [[1], [1, 2]], "hasn't the shape"),
+        (Discrete(3), 0.5, "such as 0.5"),
+        (Dict(a=Discrete(2)), {"b": 1}, "lacks 'a'"),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_refused(space, value, message):
+    with pytest.raises(InputError, match=message):
+        observations_of(space, Reading()).stack([value])
+
+
+def test_a_harmless_type_is_taken():
+    image, numbers = (observations_of(space, Reading()) for space in OBSERVED[1::-1])
+    assert image.stack([np.full((4, 4, 3), 7.0)]).astype(np.uint8).max() == 7
+    assert numbers.stack([np.array([[1, 2.5], [True, 0]], object)]).tolist() == [[[1, 2.5], [1, 0]]]
+    with pytest.warns(UserWarning, match="can't hold exactly"):
+        image.stack([np.full((4, 4, 3), 127.5)])

@@ -1,0 +1,161 @@
+"""A loaded run is the run that was trained."""
+
+import os
+import shutil
+from dataclasses import dataclass
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from basic_model import InputError, evaluate, export, inspect_checkpoint, load_policy, plot, resume, train
+from basic_model.rl import setting
+from basic_model.storage.checkpoint import Checkpoint
+from tests.helpers.agents import Quick
+from tests.helpers.envs import Matching
+from tests.helpers.outputs import file_contents
+from tests.helpers.runs import config, stop_at
+from utility.yaml_op import load_args, save_args
+
+
+class Changeable(Matching):
+    """Its actions are as the class says at the time, and only one copy can be open."""
+
+    actions, is_open = gym.spaces.Box(2, 10, (1, 1), np.float64), False
+
+    def __init__(self, prices=()):
+        assert not Changeable.is_open, "the rig is in use"
+        super().__init__("box")
+        self.action_space, Changeable.is_open = Changeable.actions, True
+
+    def close(self):
+        Changeable.is_open = False
+
+
+class Newer(Quick):
+    @dataclass(kw_only=True)
+    class Settings(Quick.Settings):
+        added: str = setting("new", "A setting that came later.", formerly="old")
+
+    def learn(self, batch):
+        Newer.seen = self.settings.added
+
+
+def changeable(**env):
+    return config(env_settings={"name": f"{__file__}:Changeable", "n_envs": 1, **env})
+
+
+@pytest.fixture
+def run(tmp_path):
+    return train(changeable(), run_dir=tmp_path / "run", hook=stop_at(64)).run_dir
+
+
+def edit(run, key, value=None):
+    stored, (section, name) = load_args(run / "config.yaml"), key.split(".")
+    stored[section].pop(name)
+    stored[section] |= {} if value is None else {name: value}
+    save_args(stored, filename=run / "config.yaml")
+
+
+@pytest.mark.parametrize(("key", "value"), [("agent.activation", "relu"), ("env.normalize", True)])
+@pytest.mark.parametrize("use", [resume, evaluate, load_policy])
+def test_an_edit_that_changes_what_the_weights_mean_is_refused(run, key, value, use):
+    edit(run, key, value)
+    before = file_contents(run)
+    with pytest.raises(InputError, match=rf"config.yaml, line \d+: {key} has been edited"):
+        use(run)
+    assert file_contents(run) == before
+
+
+def test_another_edit_is_pointed_out_unless_an_override_could_make_it(run, recwarn):
+    edit(run, "agent.lr_decay", "cosine"), edit(run, "train.steps", 128)
+    assert resume(run).step == 128
+    assert [str(item.message).split(": ")[1].split()[0] for item in recwarn if "edited" in str(item.message)] == [
+        "agent.lr_decay"
+    ]
+
+
+def test_a_stored_config_that_lacks_a_setting_keeps_the_old_behaviour(tmp_path):
+    train(config(agent_settings={"algorithm": f"{__file__}:Newer"}), run_dir=tmp_path, hook=stop_at(64))
+    assert Newer.seen == "new"
+    edit(tmp_path, "agent.added")
+    with pytest.warns(UserWarning, match="agent.added has been edited"):  # a real older run has no record of it
+        resume(tmp_path)
+    assert Newer.seen == load_args(tmp_path / "config.yaml")["agent"]["added"] == "old"
+
+
+@pytest.mark.parametrize("use", [resume, evaluate])
+def test_changed_spaces_are_noticed(run, use, monkeypatch):
+    monkeypatch.setattr(Changeable, "actions", gym.spaces.Box(2, 10, (2, 1), np.float64))
+    with pytest.raises(InputError, match="was trained with the action space"):
+        use(run)
+    monkeypatch.setattr(Changeable, "actions", gym.spaces.Box(0, 100, (1, 1), np.float64))
+    with pytest.warns(UserWarning, match="keeps the bounds"):
+        use(run)
+    with load_policy(run) as policy:
+        assert policy.act([0.0]).item() == pytest.approx(6, abs=4)
+
+
+def test_loading_and_exporting_need_neither_the_simulator_nor_its_file(tmp_path):
+    (tmp_path / "gone.py").write_text("import gymnasium\ndef make(): return gymnasium.make('Pendulum-v1')")
+    run = train(config(env_settings={"name": f"{tmp_path}/gone.py:make"}, steps=1), run_dir=tmp_path / "run").run_dir
+    (tmp_path / "gone.py").unlink()
+    with load_policy(run) as policy:
+        assert policy.action_space == gym.make("Pendulum-v1").action_space
+    assert (export(run, tmp_path / "policy") / "saved_model.pb").exists()
+
+
+def test_a_simulator_that_opens_once_evaluates_afterwards_and_loses_nothing_during_training(tmp_path):
+    with pytest.raises(AssertionError, match=r"(?s)in use.*train.eval_every=0"):
+        train(changeable(), ["train.eval_every=48", "train.save_every=0"], run_dir=tmp_path)
+    found = evaluate(tmp_path, episodes=3)
+    assert (found.step, len(found.returns)) == (48, 3)
+
+
+def test_a_config_of_any_size_is_read_back(tmp_path):
+    prices = [day / 8 for day in range(55_000)]
+    train(changeable(kwargs={"prices": prices}), ["train.steps=1"], run_dir=tmp_path)
+    assert load_args(tmp_path / "config.yaml")["env"]["kwargs"]["prices"] == prices
+
+
+@pytest.mark.parametrize(
+    "name", ["a\\b", "x=[1]*?", os.fsdecode(b"l\xe4ufe"), "~nobody", "two\nlines %s {}", "n" * 255]
+)
+def test_any_name_that_the_system_allows(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train(config(), run_dir=name, hook=stop_at(64))
+    assert resume(name).step == evaluate(name, episodes=1).step == inspect_checkpoint(name).step == 320
+    assert (export(name, f"{name}/policy") / "saved_model.pb").exists()
+    assert plot(name, out=f"{name}/curves.png").exists()
+    assert list((tmp_path / name).glob("events.*"))
+
+
+def test_a_checkpoint_that_is_cleared_while_it_is_read_gives_way_to_the_next(run, tmp_path, monkeypatch, recwarn):
+    ahead, read = resume(shutil.copytree(run, tmp_path / "ahead")).run_dir, Checkpoint.read
+
+    def cleared_meanwhile(*args):
+        monkeypatch.setattr(Checkpoint, "read", read)
+        shutil.rmtree(run), ahead.rename(run)
+        return read(*args)
+
+    monkeypatch.setattr(Checkpoint, "read", cleared_meanwhile)
+    assert evaluate(run, episodes=1).step == 320
+    assert not [item for item in recwarn if "instead" in str(item.message)]
+
+
+@pytest.mark.parametrize(
+    "damage", [b"\0" * 200_000, b'"\n\0\0\xff\n', b"9" * 200_000 + b"x\n"], ids=["zeros", "quote", "long"]
+)
+def test_a_run_with_a_damaged_log_goes_on(run, damage, tmp_path):
+    with (run / "log.txt").open("ab") as log:
+        log.write(damage)
+    before = (run / "log.txt").read_bytes()
+    assert plot(run, out=tmp_path / "curves.png").exists()
+    resume(run)
+    assert [line.split("\t")[0] for line in (run / "log.txt").read_text().splitlines()][-4:] == [
+        "128",
+        "192",
+        "256",
+        "320",
+    ]
+    assert b"\0" not in damage or (run / "log.txt.damaged").read_bytes() == before

@@ -15,8 +15,8 @@ from basic_model.configuration.settings import parse_settings, setting
 from basic_model.configuration.yaml_writer import plain_data, save_args
 from basic_model.execution.functions import Function
 from basic_model.graph.global_seed import next_graph_seed
-from basic_model.graph.ownership import STATE, SUMMARIES
-from basic_model.graph.private_api import open_session
+from basic_model.graph.ownership import STATE, SUMMARIES, VARIABLES
+from basic_model.graph.private_api import config_of, open_session
 from basic_model.graph.sessions import GraphSaver, default_session_config
 from basic_model.graph.sizes import refuse_oversized
 from basic_model.layers.base import derived
@@ -97,7 +97,7 @@ class Model(Module):
                     self.stats = self._setup_stats_logs(args["env_stats"])
             if save:  # after that block, whose variables are ours only once it has ended
                 self.__current_saver()
-            refuse_oversized(self.global_variables)
+            refuse_oversized(self._ownership.owned(VARIABLES), config_of(self.__session))
             self._ownership.initialize()
             if args.get("model_name") is not None and args.get("model_root_dir") is not None:
                 self.model_file = self._setup_model_path(args["model_root_dir"], self.model_name)

@@ -22,7 +22,7 @@ from basic_model.layers.base import derived
 from basic_model.optim import kfac
 from basic_model.optim.gradients import Pairs, add_histograms, with_gradients
 from basic_model.optim.pipeline import READINGS, make_optimizer, pipeline_of
-from basic_model.optim.schedules import needs_step, scheduled_rate
+from basic_model.optim.schedules import needs_step, scheduled_rate, step_counter
 from basic_model.optim.settings import read_setting, read_settings
 from basic_model.storage import weights
 from basic_model.submodules import Submodules
@@ -166,7 +166,7 @@ class Module(Layer):
         with self._owning():
             step = opt_step if is_variable(opt_step) else None
             if step is None and (opt_step or settings.decay_steps or (not schedule_lr and needs_step(settings))):
-                step = tf.Variable(0, trainable=False, name="opt_step", use_resource=True)
+                step = step_counter(is_asked_for=bool(opt_step))
             if schedule_lr:
                 rate = tf.placeholder(tf.float32, (), "learning_rate")
             elif settings.learning_rate is None and settings.lr_decay != "piecewise":

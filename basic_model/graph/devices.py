@@ -1,4 +1,7 @@
-"""The devices that TensorFlow can use. It loads TensorFlow only when called."""
+"""The devices that TensorFlow can use, and those that it will. It loads TensorFlow only when called."""
+
+from collections.abc import Iterable
+from typing import Any
 
 
 def get_available_gpus() -> list[str]:
@@ -7,3 +10,20 @@ def get_available_gpus() -> list[str]:
 
     # Listing logical devices would start the runtime, and with it claim their memory.
     return [f"/device:GPU:{index}" for index, _ in enumerate(tf.config.get_visible_devices("GPU"))]
+
+
+def gpu_in_use(config: Any, devices: Iterable[str] = ("",)) -> str | None:
+    """The GPU for ops that ask for these `devices`, in a session with this ConfigProto. None if all are on the CPU.
+
+    One that is visible isn't used if the config's `device_count` has none, or if every op asks for the CPU.
+    """
+    import tensorflow.compat.v1 as tf
+
+    gpus = get_available_gpus()[: config.device_count.get("GPU")]
+    asked = [tf.DeviceSpec.from_string(device) for device in set(devices)]
+    indices = [spec.device_index or 0 for spec in asked if spec.device_type in (None, "GPU")]
+    return (
+        next((gpus[index] for index in sorted(indices, reverse=True) if index < len(gpus)), gpus[0])
+        if gpus and indices
+        else None
+    )

@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.devices import get_available_gpus
 from basic_model.support.errors import InputError
 
 
@@ -30,7 +31,7 @@ def agent_session_config(threads: int) -> tf.ConfigProto:
     # On graphs this small Grappler takes a second, and with oneDNN its fused kernels are slower than their parts.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     # This executor spends less on each op, but runs them in turn, and takes no second device or 1.x control flow.
-    if threads in (1, 2) and tf.control_flow_v2_enabled() and not tf.config.get_visible_devices("GPU"):
+    if threads in (1, 2) and tf.control_flow_v2_enabled() and not get_available_gpus():
         config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
     return config
 

@@ -12,7 +12,7 @@ from basic_model.graph.variables import is_variable
 from basic_model.layers.base import LayerBase, building_in
 from basic_model.optim import replicas
 from basic_model.optim.pipeline import Pipeline, make_optimizer
-from basic_model.optim.schedules import needs_step, scheduled_rate
+from basic_model.optim.schedules import needs_step, scheduled_rate, step_counter
 from basic_model.optim.settings import OptimizerSettings
 from basic_model.optim.split_batch import replicated_loss
 from basic_model.support.errors import InputError
@@ -80,7 +80,7 @@ class Optimizer:
     def _build(self, loss: tf.Tensor, variables: list[tf.Variable]) -> tuple[tf.Operation, dict[str, tf.Tensor]]:
         if self._pipeline is None:
             if needs_step(self._settings):
-                self._step = tf.Variable(0, trainable=False, name="opt_step", use_resource=True)
+                self._step = step_counter()
             rate = scheduled_rate(self._rate, self._settings, self._step)
             self._pipeline = Pipeline(make_optimizer(self._settings, rate), self._settings)
         pairs = self._pipeline.gradients(loss, variables)

@@ -7,6 +7,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.devices import get_available_gpus, gpu_in_use
+from basic_model.graph.ownership import host_session
+from basic_model.graph.private_api import config_of
 from basic_model.optim.settings import DEFAULT_DECAY_STEPS, OptimizerSettings
 
 _PROGRESS = ("basic_model", "progress")
@@ -15,6 +18,17 @@ _PROGRESS = ("basic_model", "progress")
 def follow_progress(progress: Callable[[], tf.Variable]) -> None:
     """In this graph, a fall without `decay_steps` follows `progress()`, which goes from 0 to 1."""
     tf.add_to_collection(_PROGRESS, progress)
+
+
+def step_counter(is_asked_for: bool = False) -> tf.Variable:
+    """`opt_step`, an int32 as in TensorFlow 1.x, which a program that has asked for it may rely on.
+
+    A GPU holds no int32 variable, and XLA no variables of two devices. So there our own counter is an int64.
+    """
+    device = tf.no_op().device if get_available_gpus() else ""  # the enclosing device scope's
+    is_on_gpu = gpu_in_use(config_of(host_session()), [device])
+    dtype = tf.int64 if is_on_gpu and not is_asked_for else tf.int32
+    return tf.Variable(0, trainable=False, name="opt_step", dtype=dtype, use_resource=True)
 
 
 def needs_step(settings: OptimizerSettings) -> bool:

@@ -141,15 +141,17 @@ class OffPolicyAgent(Agent[SettingsType]):
 
     @contextmanager
     def __critic_scope(self, name: str) -> Iterator[None]:
-        """Outside any scope, a restored agent's critic is the one that was first built under this name."""
+        """Outside any scope, a restored agent's critic is the one that was first trained under this name, and no target."""
         is_outside = self._is_restored and not tf.get_variable_scope().name
         if is_outside and name not in self.__critic_homes:
             advice = suggest(name, self.__critic_homes)
             warnings.warn(f"This agent has no trained critic {name!r}, so a new one is built. {advice}", stacklevel=4)
         home = self.__critic_homes.get(name) if is_outside else None
+        count = len(tf.trainable_variables())
         with tf.variable_scope(name) if home is None else tf.variable_scope(home, reuse=True) as scope:
-            self.__critic_homes.setdefault(name, scope)
             yield
+        if len(tf.trainable_variables()) > count:
+            self.__critic_homes.setdefault(name, scope)
 
     def __has_plain_critics(self) -> bool:
         """A stack goes around these methods and settings, so none may have been changed."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -168,7 +169,7 @@ def as_list(lines: Iterable[str]) -> str:
 
 def find_checkpoints(path: Path) -> list[Checkpoint]:
     """The checkpoints in a folder, or those called `prefix` and `prefix-<number>`. Newest first."""
-    is_folder = path.is_dir() and not Checkpoint(path.absolute()).file(INDEX).exists()
+    is_folder = path.is_dir() and not os.path.exists(f"{path.absolute()}{INDEX}")  # noqa: PTH110 (it may be too long a name)
     folder = path if is_folder else path.parent
     family = ".+" if is_folder else re.escape(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path.name)) + r"(-\d+)?"
     names = {file.stem for file in folder.iterdir() if file.suffix == INDEX} if folder.is_dir() else set()

@@ -69,6 +69,11 @@ def misfit(variable: tf.Variable, value: np.ndarray | None) -> str | None:
         return "is missing from the checkpoint"
     if not variable.shape.is_compatible_with(value.shape):
         return f"has shape {variable.shape} here, but {value.shape} in the checkpoint"
-    if tf.as_dtype(value.dtype) != variable.dtype.base_dtype:
+    is_counter = (
+        not value.ndim and value.dtype.kind == "i" and variable.dtype.is_integer
+    )  # its width depends on the device
+    if tf.as_dtype(value.dtype) != variable.dtype.base_dtype and not (
+        is_counter and variable.dtype.min <= value <= variable.dtype.max
+    ):
         return f"is {variable.dtype.base_dtype.name} here, but {value.dtype} in the checkpoint"
     return None

@@ -62,19 +62,19 @@ def test_by_hand_a_schedule_asks_for_the_progress_and_then_follows_it():
 
 
 @pytest.mark.parametrize(("saving", "loading"), [(SAC, Same), (Same, SAC)])
-@pytest.mark.parametrize("way", ["checkpoint", "weights"])
-def test_critics_load_whichever_methods_are_overridden_and_are_the_trained_ones(saving, loading, way, tmp_path):
+def test_critics_load_whichever_methods_are_overridden_and_are_the_trained_ones(saving, loading, tmp_path):
     args = {"hidden": [3, 5], "learning_starts": 0, "batch_size": 4, "updates_per_step": 0.25, **folders(tmp_path)}
     with saving("sac", args | {"seed": 0}, VECTOR, VECTOR, save=True) as agent:
         agent.learn(Batch(SEEN + 1, SEEN + 1, ONES, SEEN, ONES > 0, ONES < 0))
         agent.save(), agent.save_weights(tmp_path / "weights.npz")
         with agent.graph.as_default(), tf.variable_scope("sac/critics", reuse=True):
             expected = critics_of(agent)
-    with loading("sac", args | {"seed": 1}, VECTOR, VECTOR) as agent:
-        agent.restore() if way == "checkpoint" else agent.load_weights(tmp_path / "weights.npz")
-        np.testing.assert_allclose(critics_of(agent), expected, atol=1e-6)
-        with agent.graph.as_default(), pytest.warns(UserWarning, match="new, untrained layers"):
-            agent.body(tf.ones([1, 2]))
+    for load in loading.restore, lambda agent: agent.load_weights(tmp_path / "weights.npz"):
+        with loading("sac", args | {"seed": 1}, VECTOR, VECTOR) as agent:
+            load(agent)
+            np.testing.assert_allclose(critics_of(agent), expected, atol=1e-6)
+            with agent.graph.as_default(), pytest.warns(UserWarning, match="new, untrained layers"):
+                agent.body(tf.ones([1, 2]))
     assert expected[0] != expected[1]
 
 

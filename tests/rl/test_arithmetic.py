@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from basic_model.spaces.formats import ActionFormat
 from gymnasium import spaces
 
 from basic_model import InputError
 from basic_model.rl import Batch, generalized_advantages, minibatches
+from basic_model.spaces import actions_of
 
 
 def one_env(terminated, truncated):
@@ -49,6 +49,6 @@ def test_each_epoch_holds_each_row_once(size, batch_size, counts):
     ],
 )
 def test_actions_land_in_their_space(space, actions, expected):
-    converted = ActionFormat(space).to_env(np.array(actions))
+    converted = actions_of(space).to_env(np.array(actions))
     assert converted.tolist() == expected
     assert all(map(space.contains, converted))

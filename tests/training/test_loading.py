@@ -119,7 +119,7 @@ def test_a_config_of_any_size_is_read_back(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["a\\b", "x=[1]*?", os.fsdecode(b"l\xe4ufe"), "~nobody", "two\nlines %s {}", "n" * 255]
+    "name", ["a\\b", "x=[1]*?", os.fsdecode(b"l\xe4ufe"), "~old-run", "two\nlines %s {}", "n" * 255]
 )
 def test_any_name_that_the_system_allows(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -10,9 +10,9 @@ MOVED = {
     **{name: f"configuration.{name}" for name in ("settings", "yaml_reader")},
     **{f"tf_utils.{name}": f"graph.{name}" for name in _GRAPH},
     **{f"tf_utils.{name}": f"execution.{name}" for name in _EXECUTION},
-    "tf_utils.call_plan": "execution.call_plan",
-    "tf_utils.fused_loop": "execution.fused_loop",
-    "tf_utils.xla_products": "execution.xla_products",
+    "tf_utils.call_plan": "execution.plan",
+    "tf_utils.fused_loop": "execution.xla_loop",
+    "tf_utils.xla_products": "execution.xla_rewrites.products",
     "tf_utils.xla_rewrites": "execution.xla_rewrites",
     "tf_utils.flat": "optim.flat",
 }

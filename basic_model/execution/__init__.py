@@ -1,1 +1,1 @@
-"""`function` and `repeat`: the plan, the direct call, and the XLA loop with its rewrites."""
+"""`function` and `repeat`: a plan, the direct call and the XLA loop that run it, and the loop's rewrites."""

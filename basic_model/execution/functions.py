@@ -3,11 +3,15 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
-from basic_model.execution.call_plan import CallPlan
+from basic_model.execution.direct_call import DirectCall
+from basic_model.execution.plan import Plan
+from basic_model.execution.repetition import Repetition
+from basic_model.execution.subgraph import is_unsaved_random
 from basic_model.graph.private_api import is_closed
 from basic_model.graph.sessions import given_or_default
 from basic_model.graph.variables import is_variable
@@ -22,6 +26,15 @@ def function(
 ) -> "Function":
     """Like `Model.function`, but run on the default session, or on the `sess=` given in the call."""
     return Function(inputs, outputs, updates, givens)
+
+
+class _Runners(NamedTuple):
+    """The ways to run the plan for one set of inputs, and the values of the `givens` that complete them."""
+
+    call: DirectCall
+    repetition: Repetition
+    givens: list[npt.ArrayLike]
+    unsaved_random_op: str | None
 
 
 class Function:
@@ -55,8 +68,8 @@ class Function:
         self._givens = dict(givens or {})
         self._session = session
         self._must_resume_exactly = must_resume_exactly
-        self._plans: dict[tuple[int, ...], tuple[CallPlan, list[Any]]] = {}
-        self._usual_plan: tuple[CallPlan, list[Any]] | None = None
+        self._runners: dict[tuple[int, ...], _Runners] = {}
+        self._usual: _Runners | None = None
         self._warned: set[str] = set()
         self._first_use = threading.Lock()
 
@@ -64,8 +77,8 @@ class Function:
         self, *args: Any, sess: tf.Session | None = None, options: Any = None, run_metadata: Any = None, **named: Any
     ) -> Any:
         """Run once. Inputs go by position or by placeholder name; the result has the structure of `outputs`."""
-        plan, values = self._bind(args, named)
-        return self._pack(plan.call(self._open_session(sess), values, options, run_metadata))
+        runners, values = self._bind(args, named)
+        return self._pack(runners.call.run(self._open_session(sess), values, options, run_metadata))
 
     def repeat(
         self, *args: Any, sess: tf.Session | None = None, options: Any = None, run_metadata: Any = None, **named: Any
@@ -74,12 +87,12 @@ class Function:
 
         Each new shape of the inputs is compiled once. A graph that XLA can't compile runs call by call, and says so.
         """
-        plan, values = self._bind(args, named)
-        results = plan.repeat(self._open_session(sess), values, options, run_metadata)
-        if plan.unfused_reason:
-            self._warn_once("unfused", f"repeat runs call by call, which is slower: {plan.unfused_reason}.")
+        runners, values = self._bind(args, named)
+        results = runners.repetition.run(self._open_session(sess), values, options, run_metadata)
+        if runners.repetition.reason:
+            self._warn_once("unfused", f"repeat runs call by call, which is slower: {runners.repetition.reason}.")
         else:
-            self._warn_of_unsaved_random(plan)
+            self._warn_of_unsaved_random(runners)
         return self._pack(results)
 
     def _open_session(self, given: tf.Session | None) -> tf.Session:
@@ -88,32 +101,32 @@ class Function:
             raise RuntimeError("The function's session is closed.")
         return session
 
-    def _bind(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[CallPlan, Sequence[Any]]:
-        """The plan for the inputs that were given, and the values to feed it."""
+    def _bind(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[_Runners, Sequence[Any]]:
+        """The runners for the inputs that were given, and the values to feed them."""
         is_usual = not named and len(args) == len(self._inputs)
-        if is_usual and self._usual_plan:
-            plan, given_values = self._usual_plan
-            return plan, [*args, *given_values] if given_values else args
+        if is_usual and self._usual:
+            return self._usual, [*args, *self._usual.givens] if self._usual.givens else args
         fed, values = self._feeds(args, named)
         key = tuple(map(id, fed))  # hashing a tensor, or asking its name, is slow
-        if key not in self._plans:
+        if key not in self._runners:
             with self._first_use:
-                self._plans[key] = self._plans.get(key) or self._plan(fed)
+                self._runners[key] = self._runners.get(key) or self._make_runners(fed)
         if is_usual and self._takes_only_tensors:
-            self._usual_plan = self._plans[key]
-        plan, given_values = self._plans[key]
-        return plan, values + given_values
+            self._usual = self._runners[key]
+        return self._runners[key], values + self._runners[key].givens
 
-    def _plan(self, fed: list[tf.Tensor]) -> tuple[CallPlan, list[Any]]:
-        """With the values of the `givens` that it needs."""
+    def _make_runners(self, fed: list[tf.Tensor]) -> _Runners:
         names = [tensor.name for tensor in fed]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"{repeated[0]!r} is among the inputs twice. List it once.")
         givens = {tensor: value for tensor, value in self._givens.items() if tensor.name not in names}
-        plan = CallPlan([*fed, *givens], self._outputs, self._updates, len(fed))
+        plan = Plan([*fed, *givens], self._outputs, self._updates)
+        call = DirectCall(plan)
+        random_op = next((node.name for node in plan.subgraph.nodes if is_unsaved_random(node)), None)
+        runners = _Runners(call, Repetition(plan, len(fed), call), list(givens.values()), random_op)
         if self._must_resume_exactly:
-            self._warn_of_unsaved_random(plan)
-        return plan, list(givens.values())
+            self._warn_of_unsaved_random(runners)
+        return runners
 
     def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[tf.Tensor], list[Any]]:
         if len(args) > len(self._inputs):
@@ -146,11 +159,11 @@ class Function:
             raise TypeError(f"The function has no input {name!r}. {suggest(name, short_names)}")
         return matches[0]
 
-    def _warn_of_unsaved_random(self, plan: CallPlan) -> None:
-        if plan.unsaved_random_op:
+    def _warn_of_unsaved_random(self, runners: _Runners) -> None:
+        if runners.unsaved_random_op:
             self._warn_once(
                 "random",
-                f"{plan.unsaved_random_op!r} is a tf.random op, so this run can't be repeated exactly: checkpoints "
+                f"{runners.unsaved_random_op!r} is a tf.random op, so this run can't be repeated exactly: checkpoints "
                 "can't hold its state and XLA ignores its seed. Draw from the module's `random` instead.",
             )
 

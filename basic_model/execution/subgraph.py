@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.core.framework.function_pb2 import FunctionDef
 
 from basic_model.graph.private_api import COLOCATION_ATTRIBUTE, is_stateful
 
 Edges = Mapping[tf.Operation, Sequence[tf.Operation]]  # op -> the ops that it must wait for
+Rewrite = Callable[[tf.GraphDef], None]
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 
-def ancestors(roots: Iterable[tf.Operation], parents: Callable[[tf.Operation], Iterable[Any]]) -> set[tf.Operation]:
+def ancestors(
+    roots: Iterable[tf.Operation], parents: Callable[[tf.Operation], Iterable[tf.Operation]]
+) -> set[tf.Operation]:
     """`roots` and every op that can be reached from them through `parents`."""
     found, waiting = set(), list(roots)
     while waiting:
@@ -73,8 +76,8 @@ class Subgraph:
         self,
         inputs: Mapping[str, tf.Tensor],
         edges: Edges | None = None,
-        rewrite: Callable[[tf.GraphDef], None] | None = None,
-    ) -> list[Any]:
+        rewrite: Rewrite | None = None,
+    ) -> list[tf.Tensor | tf.Operation]:
         """Build the ops again in the current graph, and return the new `results`.
 
         `inputs` replaces inputs by name, and `edges` adds control edges. `rewrite` may change the definition, whose
@@ -121,7 +124,7 @@ class Subgraph:
         return [op.node_def for op in self.ops]
 
     @cached_property
-    def _functions(self) -> list[Any]:
+    def _functions(self) -> list[FunctionDef]:
         waiting = [reference.name for node in self._node_defs for reference in function_references(node)]
         if not waiting:
             return []
@@ -152,7 +155,7 @@ def _local(tensor: tf.Tensor) -> tf.Tensor:
     return tensor if tensor.graph is tf.get_default_graph() else tf.identity(tensor)
 
 
-def function_references(node: tf.NodeDef) -> Iterator[Any]:
+def function_references(node: tf.NodeDef) -> Iterator[tf.NameAttrList]:
     for attribute in node.attr.values():
         if attribute.HasField("func"):
             yield attribute.func

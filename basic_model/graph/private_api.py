@@ -6,7 +6,9 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
 from tensorflow.python.training.saving import saveable_object_util
@@ -71,6 +73,11 @@ def is_closed(session: tf.Session) -> bool:
 
 def is_stateful(op: tf.Operation) -> bool:
     return op._is_stateful
+
+
+def op_definition(op_type: str) -> OpDef:
+    """The arguments and attributes of a registered op."""
+    return op_def_registry.get(op_type)
 
 
 def read_only_inputs(op: tf.Operation) -> Sequence[int]:

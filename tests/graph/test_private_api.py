@@ -62,6 +62,10 @@ def test_is_stateful():
     assert not private_api.is_stateful(tf.constant(1.0).op)
 
 
+def test_op_definition():
+    assert [argument.name for argument in private_api.op_definition("Relu").output_arg] == ["activations"]
+
+
 def test_a_functional_cond_is_one_op_that_knows_what_it_only_reads():
     variable = tf.Variable(1.0)
     private_api.functional_cond(tf.placeholder(tf.bool, ()), lambda: variable + 1, lambda: variable + 2)

@@ -2,6 +2,7 @@
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.xla_rewrites.editing import Node
 from basic_model.graph.private_api import xla_barrier
 
 _TRANSPOSE_FLAGS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
@@ -11,7 +12,13 @@ _SMALLEST_HALVED_PRODUCT = 2**21  # multiplications
 _TASK_SIZE = 2**16  # entries that the routine reads, or writes, before it starts a second task
 
 
-def is_real_product(op: tf.Operation) -> bool:
+def rewrite(node: Node) -> None:
+    op = node.original
+    if op is not None and _is_real_product(op) and not tf.config.get_visible_devices("GPU"):
+        node.replace(lambda left, right: faster_product(op, left, right, node.has_threads))
+
+
+def _is_real_product(op: tf.Operation) -> bool:
     return op.type in _TRANSPOSE_FLAGS and all(item.dtype.is_floating and item.shape.rank for item in op.inputs)
 
 
@@ -54,7 +61,7 @@ def _is_cheap(features: tf.Tensor) -> bool:
     op = features.op
     while op.type in ("Relu", "BiasAdd", "AddV2"):
         op = op.inputs[0].op
-    return is_real_product(op) and 1 < (op.inputs[0].shape.as_list()[-1] or 0) <= _MOST_WRITTEN_OUT
+    return _is_real_product(op) and 1 < (op.inputs[0].shape.as_list()[-1] or 0) <= _MOST_WRITTEN_OUT
 
 
 def _by_halves_of_columns(left: tf.Tensor, right: tf.Tensor, transposed: bool) -> tf.Tensor:

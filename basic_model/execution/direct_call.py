@@ -1,0 +1,70 @@
+"""Running a plan once, on TensorFlow's ordinary kernels."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution.callables import Callables, Endpoints, Value
+from basic_model.execution.feeds import Feeds
+from basic_model.execution.fused_dense import fuse, layers_to_fuse
+from basic_model.execution.ordering import accesses
+from basic_model.execution.plan import Plan
+from basic_model.execution.subgraph import Subgraph, ancestors
+
+_MAX_WEIGHTS_ON_CALLING_THREAD = 100_000
+# Convolutions are heavy whatever their size, and the others may wait for an op that needs a second thread.
+_NEEDS_THREAD_POOL = re.compile("Conv|Queue|Collective|Barrier|Stage|Mutex")
+
+
+class DirectCall:
+    def __init__(self, plan: Plan) -> None:
+        self._feeds = Feeds(plan.feeds)
+        # TensorFlow borrows a fed array, so a variable that is assigned it would change when the caller reuses it.
+        self._copies_inputs = _may_store_input(plan)
+        self._callables = Callables(partial(_endpoints, plan), on_calling_thread=_is_tiny(plan.subgraph))
+
+    def run(
+        self,
+        session: tf.Session,
+        values: Sequence[npt.ArrayLike],
+        options: tf.RunOptions | None,
+        metadata: tf.RunMetadata | None,
+    ) -> list[Value]:
+        """Acting calls this at each step, where a Python call takes as long as two ops. So the usual case is inline."""
+        feeds = self._feeds
+        for value, dtype, shape in zip(values, feeds.dtypes, feeds.accepted):  # noqa: B905
+            if self._copies_inputs or type(value) is not np.ndarray or value.dtype is not dtype or value.shape != shape:
+                values = arrays = feeds.arrays(values, self._copies_inputs)
+                feeds.check(arrays)
+                break
+        return self._callables.get(session, options)(*values, run_metadata=metadata)
+
+
+def _endpoints(plan: Plan, config: tf.ConfigProto) -> Endpoints:
+    lacks_grappler = config.graph_options.rewrite_options.disable_meta_optimizer
+    layers = layers_to_fuse(plan.subgraph) if lacks_grappler and _is_tiny(plan.subgraph) else []
+    with tf.name_scope("function"):
+        outputs, updates = plan.outputs, plan.updates
+        if plan.edges or layers:  # the changes go into a copy, so that the user's own ops behave as before
+            outputs, updates = plan.build({}, partial(fuse, layers))
+        fed = {tensor.name for tensor in plan.feeds}
+        fetches = [tf.identity(output) if output.name in fed else output for output in outputs]
+        return Endpoints(plan.feeds, fetches, updates if outputs or updates else [tf.no_op()])
+
+
+def _is_tiny(subgraph: Subgraph) -> bool:
+    """Whether handing ops to other threads costs more than it gains. A rule, as timing wouldn't repeat."""
+    reads = {op.inputs[0].name: op.outputs[0].shape for op in subgraph.ops if op.type == "ReadVariableOp"}
+    weights = sum(shape.num_elements() or 0 for shape in reads.values())
+    heavy = any(_NEEDS_THREAD_POOL.search(node.op) for node in subgraph.nodes)
+    return weights <= _MAX_WEIGHTS_ON_CALLING_THREAD and not heavy
+
+
+def _may_store_input(plan: Plan) -> bool:
+    writers = [op for op in plan.subgraph.ops if any(writes for _, writes in accesses(op))]
+    behind_writers = {tensor.name for op in ancestors(writers, plan.subgraph.parents) for tensor in op.inputs}
+    return any(tensor.name in behind_writers for tensor in plan.feeds)

@@ -1,0 +1,55 @@
+"""Turning what a caller passes into arrays that fit the fed tensors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow.compat.v1 as tf
+
+from basic_model.support.errors import InputError
+
+Shape = tuple[int, ...]
+
+
+class Feeds:
+    """A direct callable checks nothing itself. `accepted` is the last shape that passed, for each tensor."""
+
+    def __init__(self, tensors: Sequence[tf.Tensor]) -> None:
+        self._tensors = tensors
+        self.dtypes = [np.dtype(object if item.dtype == tf.string else item.dtype.as_numpy_dtype) for item in tensors]
+        self.accepted: list[Shape | None] = [None] * len(tensors)
+
+    def arrays(self, values: Sequence[npt.ArrayLike], copy: bool = False) -> list[np.ndarray]:
+        return [self._as_array(index, value, copy or None) for index, value in enumerate(values)]
+
+    def check(self, arrays: Sequence[np.ndarray]) -> None:
+        for index, array in enumerate(arrays):
+            if array.shape != self.accepted[index]:
+                self._check_shape(index, array.shape, "")
+
+    def check_stacks(self, arrays: Sequence[np.ndarray], n_stacked: int) -> None:
+        """The first `n_stacked` have one more axis, of a common length."""
+        lengths = [len(array) if array.ndim else None for array in arrays[:n_stacked]]
+        if len(set(lengths)) != 1 or None in lengths:
+            named = {tensor.op.name: length for tensor, length in zip(self._tensors, lengths, strict=False)}
+            raise InputError(f"repeat needs inputs stacked along a first axis of one length, but got {named}.")
+        for index, array in enumerate(arrays):
+            if index >= n_stacked:
+                self._check_shape(index, array.shape, "")
+            elif len(array) and array.shape[1:] != self.accepted[index]:
+                self._check_shape(index, array.shape[1:], "each slice of ")
+
+    def _as_array(self, index: int, value: npt.ArrayLike | None, copy: bool | None) -> np.ndarray:
+        try:
+            if value is None:  # NumPy would make it NaN
+                raise TypeError("it is None")
+            return np.asarray(value, self.dtypes[index], copy=copy)
+        except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+            tensor = self._tensors[index]
+            raise InputError(f"The value for {tensor.op.name!r} isn't a {tensor.dtype.name} array: {error}") from None
+
+    def _check_shape(self, index: int, shape: Shape, what: str) -> None:
+        tensor = self._tensors[index]
+        if not tensor.shape.is_compatible_with(shape):
+            raise InputError(f"{tensor.op.name!r} takes shape {tensor.shape}, but {what}its value has shape {shape}.")
+        self.accepted[index] = shape

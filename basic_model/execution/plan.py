@@ -1,0 +1,41 @@
+"""What one call computes and in which order, apart from any way to run it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution.ordering import ordering_edges
+from basic_model.execution.subgraph import Rewrite, Subgraph
+from basic_model.support.errors import InputError
+
+
+class Built(NamedTuple):
+    """One copy of a plan. A call is complete when all of these have run."""
+
+    outputs: list[tf.Tensor]
+    updates: list[tf.Operation]
+
+
+class Plan:
+    """The ops that compute `outputs` from `feeds` and then run `updates`, and the `edges` that order them."""
+
+    def __init__(
+        self, feeds: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor], updates: Sequence[tf.Operation]
+    ) -> None:
+        self.feeds, self.outputs, self.updates = list(feeds), list(outputs), list(updates)
+        self.subgraph = Subgraph([*outputs, *updates], cut_at=feeds)
+        if missing := self.subgraph.placeholders:
+            names = ", ".join(repr(tensor.op.name) for tensor in missing)
+            raise InputError(f"The function needs a value for {names}. Pass it as an input, or put it in `givens`.")
+        self.edges = ordering_edges(self.subgraph, outputs, updates)
+
+    def build(self, inputs: Mapping[tf.Tensor, tf.Tensor], rewrite: Rewrite | None = None) -> Built:
+        """Build one call, in its order, in the current graph. That may be the body of a cond or loop.
+
+        `inputs` replaces feeds and variables' handles. Those that it leaves out are shared with the original, so in
+        an unrelated graph it must have them all. `rewrite` may change the copy's definition first.
+        """
+        by_name = {tensor.name: replacement for tensor, replacement in inputs.items()}
+        results = self.subgraph.copy(by_name, self.edges, rewrite)
+        return Built(results[: len(self.outputs)], results[len(self.outputs) :])

@@ -18,6 +18,7 @@ from basic_model.execution.subgraph import Subgraph, ancestors
 _MAX_WEIGHTS_ON_CALLING_THREAD = 100_000
 # Convolutions are heavy whatever their size, and the others may wait for an op that needs a second thread.
 _NEEDS_THREAD_POOL = re.compile("Conv|Queue|Collective|Barrier|Stage|Mutex")
+_STORES = re.compile("^Assign$|Enqueue|Insert|Stage|SessionHandle")  # these may keep a tensor without a resource
 
 
 class DirectCall:
@@ -39,9 +40,14 @@ class DirectCall:
         for value, dtype, shape in zip(values, feeds.dtypes, feeds.accepted):  # noqa: B905
             if self._copies_inputs or type(value) is not np.ndarray or value.dtype is not dtype or value.shape != shape:
                 values = arrays = feeds.arrays(values, self._copies_inputs)
-                feeds.check(arrays)
+                feeds.check([array.shape for array in arrays])
                 break
-        return self._callables.get(session, options)(*values, run_metadata=metadata)
+        results = self._callables.get(session, options)(*values, run_metadata=metadata)
+        # A result is a view of TensorFlow's tensor, which may be a variable, a constant, an input or another result.
+        for index, result in enumerate(results):
+            if type(result) is np.ndarray:
+                results[index] = result.copy()
+        return results
 
 
 def _endpoints(plan: Plan, config: tf.ConfigProto) -> Endpoints:
@@ -50,7 +56,7 @@ def _endpoints(plan: Plan, config: tf.ConfigProto) -> Endpoints:
     with tf.name_scope("function"):
         outputs, updates = plan.outputs, plan.updates
         if plan.edges or layers:  # the changes go into a copy, so that the user's own ops behave as before
-            outputs, updates = plan.build({}, partial(fuse, layers))
+            outputs, updates, _ = plan.build({}, partial(fuse, layers))
         fed = {tensor.name for tensor in plan.feeds}
         fetches = [tf.identity(output) if output.name in fed else output for output in outputs]
         return Endpoints(plan.feeds, fetches, updates if outputs or updates else [tf.no_op()])
@@ -65,6 +71,6 @@ def _is_tiny(subgraph: Subgraph) -> bool:
 
 
 def _may_store_input(plan: Plan) -> bool:
-    writers = [op for op in plan.subgraph.ops if any(writes for _, writes in accesses(op))]
+    writers = [op for op in plan.subgraph.ops if _STORES.search(op.type) or any(writes for _, writes in accesses(op))]
     behind_writers = {tensor.name for op in ancestors(writers, plan.subgraph.parents) for tensor in op.inputs}
     return any(tensor.name in behind_writers for tensor in plan.feeds)

@@ -22,22 +22,20 @@ class Feeds:
     def arrays(self, values: Sequence[npt.ArrayLike], copy: bool = False) -> list[np.ndarray]:
         return [self._as_array(index, value, copy or None) for index, value in enumerate(values)]
 
-    def check(self, arrays: Sequence[np.ndarray]) -> None:
-        for index, array in enumerate(arrays):
-            if array.shape != self.accepted[index]:
-                self._check_shape(index, array.shape, "")
+    def check(self, shapes: Sequence[Shape], n_stacked: int = 0) -> None:
+        """The first `n_stacked` are those of slices of stacks."""
+        for index, (tensor, shape) in enumerate(zip(self._tensors, shapes, strict=True)):
+            if shape != self.accepted[index] and not tensor.shape.is_compatible_with(shape):
+                what = "each slice of its value" if index < n_stacked else "its value"
+                raise InputError(f"{tensor.op.name!r} takes shape {tensor.shape}, but {what} has shape {shape}.")
+            self.accepted[index] = shape
 
-    def check_stacks(self, arrays: Sequence[np.ndarray], n_stacked: int) -> None:
-        """The first `n_stacked` have one more axis, of a common length."""
-        lengths = [len(array) if array.ndim else None for array in arrays[:n_stacked]]
+    def common_length(self, stacks: Sequence[np.ndarray]) -> int:
+        lengths = [len(stack) if stack.ndim else None for stack in stacks]
         if len(set(lengths)) != 1 or None in lengths:
             named = {tensor.op.name: length for tensor, length in zip(self._tensors, lengths, strict=False)}
             raise InputError(f"repeat needs inputs stacked along a first axis of one length, but got {named}.")
-        for index, array in enumerate(arrays):
-            if index >= n_stacked:
-                self._check_shape(index, array.shape, "")
-            elif len(array) and array.shape[1:] != self.accepted[index]:
-                self._check_shape(index, array.shape[1:], "each slice of ")
+        return len(stacks[0])
 
     def _as_array(self, index: int, value: npt.ArrayLike | None, copy: bool | None) -> np.ndarray:
         try:
@@ -47,9 +45,3 @@ class Feeds:
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             tensor = self._tensors[index]
             raise InputError(f"The value for {tensor.op.name!r} isn't a {tensor.dtype.name} array: {error}") from None
-
-    def _check_shape(self, index: int, shape: Shape, what: str) -> None:
-        tensor = self._tensors[index]
-        if not tensor.shape.is_compatible_with(shape):
-            raise InputError(f"{tensor.op.name!r} takes shape {tensor.shape}, but {what}its value has shape {shape}.")
-        self.accepted[index] = shape

@@ -1,6 +1,5 @@
 """Graph computations as fast Python callables."""
 
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.callables import GRAPH_LOCK
 from basic_model.execution.direct_call import DirectCall
 from basic_model.execution.plan import Plan
 from basic_model.execution.repetition import Repetition
 from basic_model.execution.subgraph import is_unsaved_random
+from basic_model.execution.xla_limits import unsaved_random_advice
 from basic_model.graph.private_api import is_closed
 from basic_model.graph.sessions import given_or_default
 from basic_model.graph.variables import is_variable
@@ -34,7 +35,6 @@ class _Runners(NamedTuple):
     call: DirectCall
     repetition: Repetition
     givens: list[npt.ArrayLike]
-    unsaved_random_op: str | None
 
 
 class Function:
@@ -70,29 +70,70 @@ class Function:
         self._must_resume_exactly = must_resume_exactly
         self._runners: dict[tuple[int, ...], _Runners] = {}
         self._usual: _Runners | None = None
-        self._warned: set[str] = set()
-        self._first_use = threading.Lock()
+        self._warned: dict[str, object] = {}
 
     def __call__(
-        self, *args: Any, sess: tf.Session | None = None, options: Any = None, run_metadata: Any = None, **named: Any
+        self,
+        *args: Any,
+        sess: tf.Session | None = None,
+        options: tf.RunOptions | None = None,
+        run_metadata: tf.RunMetadata | None = None,
+        **named: Any,
     ) -> Any:
-        """Run once. Inputs go by position or by placeholder name; the result has the structure of `outputs`."""
-        runners, values = self._bind(args, named)
+        """Run once.
+
+        Args:
+            *args: A value for each input, in order, of a shape that its placeholder allows.
+            sess: The session, if not the model's or the default one.
+            options: As for `Session.run`.
+            run_metadata: As for `Session.run`.
+            **named: Values by placeholder name. An input that is in `givens`, or isn't needed, may be left out.
+
+        Returns:
+            The structure of `outputs`, with NumPy values that share memory with nothing else, and None for an op.
+
+        Raises:
+            InputError: A value is missing, or doesn't fit its placeholder's type or shape; or there is no session.
+            TypeError: There are too many values, or an unknown or repeated name.
+            RuntimeError: The session is closed.
+            tf.errors.OpError: An op refused its inputs, as in `Session.run`.
+        """
+        runners = self._usual
+        values: Sequence[npt.ArrayLike] = args
+        if runners is None or named or runners.givens or len(args) != len(self._inputs):  # acting skips this call
+            runners, values = self._bind(args, named)
         return self._pack(runners.call.run(self._open_session(sess), values, options, run_metadata))
 
     def repeat(
-        self, *args: Any, sess: tf.Session | None = None, options: Any = None, run_metadata: Any = None, **named: Any
+        self,
+        *args: Any,
+        sess: tf.Session | None = None,
+        options: tf.RunOptions | None = None,
+        run_metadata: tf.RunMetadata | None = None,
+        **named: Any,
     ) -> Any:
-        """The same as one call for each slice of the inputs, with the outputs stacked, but in one compiled loop.
+        """The same as one call for each slice of the inputs, within rounding, but in one loop that XLA compiles.
 
-        Each new shape of the inputs is compiled once. A graph that XLA can't compile runs call by call, and says so.
+        Where XLA can't give what the calls give, they are made one by one, and a `RuntimeWarning` says why, once.
+
+        Args:
+            *args: For each input, n values stacked as [n, ...]. The `givens` aren't stacked.
+            sess: The session, if not the model's or the default one.
+            options: As for `Session.run`.
+            run_metadata: As for `Session.run`.
+            **named: Such stacks by placeholder name.
+
+        Returns:
+            The structure of `outputs`, each stacked as [n, ...], or as n objects if its shape varied.
+
+        Raises:
+            InputError: The stacks differ in length, or as for one call.
+            tf.errors.OpError: An op refused a slice. The updates for the slices before it have been made.
         """
         runners, values = self._bind(args, named)
-        results = runners.repetition.run(self._open_session(sess), values, options, run_metadata)
-        if runners.repetition.reason:
-            self._warn_once("unfused", f"repeat runs call by call, which is slower: {runners.repetition.reason}.")
-        else:
-            self._warn_of_unsaved_random(runners)
+        results, reason = runners.repetition.run(self._open_session(sess), values, options, run_metadata)
+        if reason:
+            self._warn_once("calls", f"repeat runs call by call, which is slower: {reason}.")
         return self._pack(results)
 
     def _open_session(self, given: tf.Session | None) -> tf.Session:
@@ -109,7 +150,7 @@ class Function:
         fed, values = self._feeds(args, named)
         key = tuple(map(id, fed))  # hashing a tensor, or asking its name, is slow
         if key not in self._runners:
-            with self._first_use:
+            with GRAPH_LOCK:
                 self._runners[key] = self._runners.get(key) or self._make_runners(fed)
         if is_usual and self._takes_only_tensors:
             self._usual = self._runners[key]
@@ -121,12 +162,11 @@ class Function:
             raise InputError(f"{repeated[0]!r} is among the inputs twice. List it once.")
         givens = {tensor: value for tensor, value in self._givens.items() if tensor.name not in names}
         plan = Plan([*fed, *givens], self._outputs, self._updates)
+        random_ops = [node.name for node in plan.subgraph.nodes if is_unsaved_random(node)]
+        if self._must_resume_exactly and random_ops:
+            self._warn_once("random", f"{unsaved_random_advice(random_ops[0])}.")
         call = DirectCall(plan)
-        random_op = next((node.name for node in plan.subgraph.nodes if is_unsaved_random(node)), None)
-        runners = _Runners(call, Repetition(plan, len(fed), call), list(givens.values()), random_op)
-        if self._must_resume_exactly:
-            self._warn_of_unsaved_random(runners)
-        return runners
+        return _Runners(call, Repetition(plan, len(fed), call), list(givens.values()))
 
     def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[tf.Tensor], list[Any]]:
         if len(args) > len(self._inputs):
@@ -159,17 +199,9 @@ class Function:
             raise TypeError(f"The function has no input {name!r}. {suggest(name, short_names)}")
         return matches[0]
 
-    def _warn_of_unsaved_random(self, runners: _Runners) -> None:
-        if runners.unsaved_random_op:
-            self._warn_once(
-                "random",
-                f"{runners.unsaved_random_op!r} is a tf.random op, so this run can't be repeated exactly: checkpoints "
-                "can't hold its state and XLA ignores its seed. Draw from the module's `random` instead.",
-            )
-
     def _warn_once(self, topic: str, message: str) -> None:
-        if topic not in self._warned:
-            self._warned.add(topic)
+        claim = object()
+        if self._warned.setdefault(topic, claim) is claim:  # one step, so only one thread warns
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 

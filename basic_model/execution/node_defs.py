@@ -19,6 +19,11 @@ def input_types(node: tf.NodeDef) -> list[tf.DType]:
     return [dtype for _, dtype in _expanded(node, op_definition(node.op).input_arg)]
 
 
+def input_names(node: tf.NodeDef) -> list[str]:
+    """The name of the op's argument that each input is, or is part of."""
+    return [name.partition(":")[0] for name, _ in _expanded(node, op_definition(node.op).input_arg)]
+
+
 def output_types(node: tf.NodeDef) -> list[tf.DType]:
     return [dtype for _, dtype in _expanded(node, op_definition(node.op).output_arg)]
 

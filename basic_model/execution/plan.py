@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
-from basic_model.execution.ordering import ordering_edges
+from basic_model.execution.ordering import accesses, ordering_edges
 from basic_model.execution.subgraph import Rewrite, Subgraph
 from basic_model.support.errors import InputError
 
 
 class Built(NamedTuple):
-    """One copy of a plan. A call is complete when all of these have run."""
+    """One copy of a plan. A call is complete when its outputs and updates have run."""
 
     outputs: list[tf.Tensor]
     updates: list[tf.Operation]
+    added: list[tf.Tensor]  # those that the rewrite named
 
 
 class Plan:
@@ -38,4 +39,10 @@ class Plan:
         """
         by_name = {tensor.name: replacement for tensor, replacement in inputs.items()}
         results = self.subgraph.copy(by_name, self.edges, rewrite)
-        return Built(results[: len(self.outputs)], results[len(self.outputs) :])
+        n_outputs, n_results = len(self.outputs), len(self.subgraph.results)
+        return Built(results[:n_outputs], results[n_outputs:n_results], results[n_results:])
+
+    def written_variables(self) -> list[tf.Tensor]:
+        """The handles of those that a call may change."""
+        written = {name for op in self.subgraph.ops for name, writes in accesses(op) if writes}
+        return [tensor for tensor in self.subgraph.inputs if tensor.name in written]

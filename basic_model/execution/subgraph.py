@@ -9,7 +9,7 @@ from tensorflow.core.framework.function_pb2 import FunctionDef
 from basic_model.graph.private_api import COLOCATION_ATTRIBUTE, is_stateful
 
 Edges = Mapping[tf.Operation, Sequence[tf.Operation]]  # op -> the ops that it must wait for
-Rewrite = Callable[[tf.GraphDef], None]
+Rewrite = Callable[[tf.GraphDef], Sequence[str] | None]  # may name tensors of its own, for the caller to get
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
@@ -34,7 +34,9 @@ def is_unsaved_random(node: tf.NodeDef) -> bool:
 
 def _is_source(op: tf.Operation) -> bool:
     """Placeholders, variables, tables and queues: a copy would be another thing, not the same one again."""
-    return op.type in _PLACEHOLDERS or (not op.inputs and bool(op.outputs) and is_stateful(op))
+    if op.inputs or not is_stateful(op):
+        return op.type in _PLACEHOLDERS
+    return any(tensor.dtype == tf.resource or tensor.dtype != tensor.dtype.base_dtype for tensor in op.outputs)
 
 
 class Subgraph:
@@ -78,7 +80,7 @@ class Subgraph:
         edges: Edges | None = None,
         rewrite: Rewrite | None = None,
     ) -> list[tf.Tensor | tf.Operation]:
-        """Build the ops again in the current graph, and return the new `results`.
+        """Build the ops again in the current graph, and return the new `results`, then what `rewrite` names.
 
         `inputs` replaces inputs by name, and `edges` adds control edges. `rewrite` may change the definition, whose
         first nodes are those of `ops`.
@@ -98,16 +100,16 @@ class Subgraph:
             node.attr.pop(COLOCATION_ATTRIBUTE, None)
             if is_unsaved_random(node) and (node.attr["seed"].i or node.attr["seed2"].i):
                 node.attr["seed2"].i += salt  # else the copy would draw the original's numbers again
-        if rewrite:
-            rewrite(definition)
+        added = list(rewrite(definition) or ()) if rewrite else []
 
         mapped = {tensor.name: _local(inputs.get(tensor.name, tensor)) for tensor in self.inputs}
         consumed = {tensor.name for op in self.ops for tensor in op.inputs}
-        wanted = [result.name for result in self.results if result.name.split(":")[0] in inside]
+        wanted = [result.name for result in self.results if result.name.split(":")[0] in inside] + added
         input_map = {name: tensor for name, tensor in mapped.items() if name in consumed}
         built = dict(zip(wanted, tf.import_graph_def(definition, input_map, wanted, name="copy") or [], strict=True))
         found = built | mapped
-        return [found[result.name] if result.name in found else tf.no_op() for result in self.results]
+        names = [result.name for result in self.results] + added
+        return [found[name] if name in found else tf.no_op() for name in names]
 
     def _is_input(self, item: tf.Tensor | tf.Operation) -> bool:
         return isinstance(item, tf.Tensor) and (item.name in self._cut or self._is_outside(item.op))

@@ -9,58 +9,91 @@ from typing import TypeVar
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.execution.callables import Callables, Endpoints, Value
+from basic_model.execution.callables import Callables, Endpoints
 from basic_model.execution.feeds import Shape
 from basic_model.execution.plan import Plan
 from basic_model.execution.xla_rewrites import for_xla
+from basic_model.execution.xla_rewrites.editor import Editor
+from basic_model.graph.private_api import functional_cond
 
 Result = TypeVar("Result")
+_State = tuple[tf.Tensor, tf.Tensor, list[tf.TensorArray]]  # the index, the number of an unmet requirement, the outputs
+
+_NO_LIMIT = np.zeros(0, np.int32)
+
+
+class UnmetRequirementError(Exception):
+    """The loop met values for which XLA differs from the ordinary kernels, and has put the variables back."""
 
 
 class XlaLoop:
     """The first `n_stacked` of the plan's feeds are stacked, and the others stay the same."""
 
     def __init__(self, plan: Plan, n_stacked: int) -> None:
-        self._callables = Callables(partial(_endpoints, plan, n_stacked), on_calling_thread=True)
-        self._compiled: set[tuple[Shape, ...]] = set()
+        self._plan, self._n_stacked = plan, n_stacked
+        self._callables = Callables(self._endpoints, on_calling_thread=True)
+        self._compiled: set[tuple[tuple[Shape, ...], bool]] = set()
+        self._requirements: Sequence[str] = ()
 
     def run(
         self,
         session: tf.Session,
         arrays: Sequence[np.ndarray],
+        limit: int | None,
         options: tf.RunOptions | None,
         metadata: tf.RunMetadata | None,
-    ) -> list[Value]:
-        shapes = tuple([array.shape for array in arrays])
-        run = partial(self._callables.get(session, options), *arrays, run_metadata=metadata)
+    ) -> list[np.ndarray]:
+        """The outputs for the first `limit` slices, or for all. New shapes compile it again, but new limits don't."""
+        program = tuple([array.shape for array in arrays]), limit is None
+        limits = _NO_LIMIT if limit is None else np.array([limit], np.int32)
+        run = partial(self._callables.get(session, options), limits, *arrays, run_metadata=metadata)
         # Compiling leaves its thread's heap in fragments, which would slow every later call by some percent.
-        results = run() if shapes in self._compiled else _in_new_thread(run)
-        self._compiled.add(shapes)
+        results = run() if program in self._compiled else _in_new_thread(run)
+        self._compiled.add(program)
+        if self._requirements and (unmet := int(results.pop())):
+            raise UnmetRequirementError(self._requirements[unmet - 1])
+        return [np.asarray(result)[:limit].copy() for result in results]  # XLA may give one constant to every call
+
+    def _endpoints(self, config: tf.ConfigProto) -> Endpoints:
+        feeds, rewrite = self._plan.feeds, for_xla(self._plan, has_threads=config.intra_op_parallelism_threads != 1)
+        with tf.name_scope("repeat"):
+            limits = tf.placeholder(tf.int32, [None])
+            stacks = {
+                feed: tf.placeholder(feed.dtype, tf.TensorShape([None]).concatenate(feed.shape))
+                for feed in feeds[: self._n_stacked]
+            }
+            loop = tf.function(lambda: _loop(self._plan, stacks, limits, rewrite), jit_compile=True, autograph=False)
+            done, *fetches = loop()
+        self._requirements = rewrite.requirements
+        return Endpoints([limits, *stacks.values(), *feeds[self._n_stacked :]], fetches, [done.op])
+
+
+def _loop(plan: Plan, stacks: dict[tf.Tensor, tf.Tensor], limits: tf.Tensor, rewrite: Editor) -> list[tf.Tensor]:
+    """The count of steps, the stacked outputs, and, if there are requirements, the number of an unmet one or 0."""
+
+    def body(index: tf.Tensor, unmet: tf.Tensor, arrays: list[tf.TensorArray]) -> _State:
+        built = plan.build({feed: tf.gather(stack, index) for feed, stack in stacks.items()}, rewrite)
+        if built.added:
+            unmet = tf.where_v2(unmet > 0, unmet, built.added[0])
+        with tf.control_dependencies(built.updates):
+            return index + 1, unmet, [array.write(index, x) for array, x in zip(arrays, built.outputs, strict=True)]
+
+    length = tf.shape(stacks[plan.feeds[0]])[:1]
+    steps = tf.reduce_min(tf.concat([length, limits], 0))  # without a limit, XLA makes this a constant
+    handles = plan.written_variables()
+    before = [tf.raw_ops.ReadVariableOp(resource=handle, dtype=handle.op.get_attr("dtype")) for handle in handles]
+    start = 0, 0, [tf.TensorArray(output.dtype, length[0]) for output in plan.outputs]
+    done, unmet, arrays = tf.while_loop(lambda index, *_: index < steps, body, start, return_same_structure=True)
+    results = [done, *(array.stack() for array in arrays)]
+    if not rewrite.requirements:  # `before` goes unused, and costs nothing
         return results
 
+    def put_back() -> tf.Tensor:
+        for handle, value in zip(handles, before, strict=True):
+            tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+        return unmet
 
-def _endpoints(plan: Plan, n_stacked: int, config: tf.ConfigProto) -> Endpoints:
-    rewrite = for_xla(plan, has_threads=config.intra_op_parallelism_threads != 1)
-
-    def body(index: tf.Tensor, arrays: list[tf.TensorArray]) -> tuple[tf.Tensor, list[tf.TensorArray]]:
-        outputs, updates = plan.build({feed: tf.gather(stack, index) for feed, stack in stacks.items()}, rewrite)
-        with tf.control_dependencies(updates):
-            return index + 1, [array.write(index, value) for array, value in zip(arrays, outputs, strict=True)]
-
-    @tf.function(jit_compile=True, autograph=False)
-    def loop() -> list[tf.Tensor]:
-        length = tf.shape(stacks[plan.feeds[0]])[0]
-        arrays = [tf.TensorArray(output.dtype, length) for output in plan.outputs]
-        done, arrays = tf.while_loop(lambda index, _: index < length, body, (0, arrays), return_same_structure=True)
-        return [done, *(array.stack() for array in arrays)]
-
-    with tf.name_scope("repeat"):
-        stacks = {
-            feed: tf.placeholder(feed.dtype, tf.TensorShape([None]).concatenate(feed.shape))
-            for feed in plan.feeds[:n_stacked]
-        }
-        done, *stacked = loop()
-    return Endpoints([*stacks.values(), *plan.feeds[n_stacked:]], stacked, [done.op])
+    return [*results, functional_cond(unmet > 0, put_back, lambda: unmet) if handles else unmet]
 
 
 def _in_new_thread(call: Callable[[], Result]) -> Result:

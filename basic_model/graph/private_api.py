@@ -17,6 +17,7 @@ from tensorflow.python.util import _pywrap_util_port
 # Node attributes that tie an op to the graph it was built in, or to the ordinary executor.
 COLOCATION_ATTRIBUTE = "_class"
 LOWERING_ATTRIBUTE = "_lower_using_switch_merge"
+INPUT_SHAPES_ATTRIBUTE = "_input_shapes"  # of a function: a hint, with one entry for each argument
 
 FUSED_PRODUCT_OP = "_FusedMatMul"
 

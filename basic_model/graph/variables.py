@@ -15,8 +15,9 @@ def is_variable(value: object) -> bool:
 
 
 def assign_values(session: tf.Session, pairs: Iterable[tuple[tf.Variable, Any]]) -> None:
-    """Set variables by feeding their initializers. The arrays must not be changed afterwards."""
-    feeds = {variable.initializer: value for variable, value in pairs}
+    """Set variables by feeding their initializers."""
+    # A variable would borrow the caller's array.
+    feeds = {variable.initializer: np.array(value, variable.dtype.as_numpy_dtype) for variable, value in pairs}
     if feeds:
         session.run(list(feeds), {initializer.inputs[1]: value for initializer, value in feeds.items()})
 

@@ -1,23 +1,44 @@
-"""Changes that a copy of a plan needs before XLA compiles it.
+"""Changes that a copy of a plan needs before XLA compiles it: to give what the ordinary kernels give, or to be faster.
 
 To add one, write a file here with a function `rewrite(node: Node)`, and list it in `REWRITES`.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 from basic_model.execution.plan import Plan
-from basic_model.execution.subgraph import Rewrite
-from basic_model.execution.xla_rewrites import placement, products
-from basic_model.execution.xla_rewrites.editing import Node, edit
+from basic_model.execution.xla_rewrites import (
+    arithmetic,
+    assertions,
+    dynamic_shapes,
+    extremes,
+    indices,
+    logarithms,
+    masks,
+    mismatched_shapes,
+    placement,
+    products,
+    subscripts,
+)
+from basic_model.execution.xla_rewrites.editor import Editor
+from basic_model.execution.xla_rewrites.node import Node
 
 # Each sees every node of the plan, those in conds, loops and functions too, but none that a rewrite has added.
+# Those that replace nodes come last, so that the others see the ops as they were.
 REWRITES: list[Callable[[Node], None]] = [
     placement.rewrite,
+    dynamic_shapes.rewrite,
+    mismatched_shapes.rewrite,
+    assertions.rewrite,
+    indices.rewrite,
+    arithmetic.rewrite,
+    extremes.rewrite,
+    subscripts.rewrite,
+    logarithms.rewrite,
+    masks.rewrite,
     products.rewrite,
 ]
 
 
-def for_xla(plan: Plan, has_threads: bool) -> Rewrite:
+def for_xla(plan: Plan, has_threads: bool) -> Editor:
     """All of them, for `plan.build`. `has_threads`: whether an op may use several."""
-    return partial(edit, rewrites=REWRITES, originals=plan.subgraph.ops, has_threads=has_threads)
+    return Editor(REWRITES, plan, has_threads)

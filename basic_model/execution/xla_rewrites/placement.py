@@ -1,6 +1,6 @@
 """Drops what ties an op to a device, or to the ordinary executor."""
 
-from basic_model.execution.xla_rewrites.editing import Node
+from basic_model.execution.xla_rewrites.node import Node
 from basic_model.graph.private_api import COLOCATION_ATTRIBUTE, LOWERING_ATTRIBUTE
 
 

@@ -2,7 +2,7 @@
 
 import tensorflow.compat.v1 as tf
 
-from basic_model.execution.xla_rewrites.editing import Node
+from basic_model.execution.xla_rewrites.node import Node
 from basic_model.graph.private_api import xla_barrier
 
 _TRANSPOSE_FLAGS = {"MatMul": ("transpose_a", "transpose_b"), "BatchMatMulV2": ("adj_x", "adj_y")}
@@ -52,6 +52,7 @@ def _kernel_gradient(left: tf.Tensor, right: tf.Tensor, may_halve: bool, left_is
 
 def _written_out(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
     """A sum of a few outer products, which XLA fuses with the bias and the activation."""
+    left = tf.ensure_shape(left, left.shape[:-1].concatenate(right.shape[-2]))  # else further columns would be dropped
     columns = _pinned(tf.linalg.matrix_transpose(left))  # so that a loop along either axis can use vectors
     return tf.add_n([columns[..., index, :, None] * right[..., index, None, :] for index in range(right.shape[-2])])
 

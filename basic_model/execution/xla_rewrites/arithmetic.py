@@ -1,0 +1,37 @@
+"""Values outside an op's domain, where the ordinary kernels raise or make a choice of their own."""
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution.node_defs import output_types
+from basic_model.execution.xla_rewrites.node import Node
+
+_PHILOX = 1
+_INTEGER_EXPONENTS = 64  # XLA looks at six bits
+
+
+def rewrite(node: Node) -> None:
+    match node.type:
+        case "Div" | "FloorDiv" | "FloorMod" | "TruncateDiv" | "TruncateMod" if node.dtype.is_integer:
+            node.require(lambda _, divisor: tf.not_equal(divisor, 0), "an integer division by zero")
+        case "Pow" if node.dtype.is_integer:
+            node.require(lambda _, y: (y >= 0) & (y < _INTEGER_EXPONENTS), "a negative or large integer exponent")
+        case "LeftShift" | "RightShift":
+            node.require(lambda x, y: (y >= 0) & (y < 8 * x.dtype.size), "a shift out of range")
+        case "Cast" if node.dtype.is_floating and (target := output_types(node.definition)[0]).is_integer:
+            node.require(lambda x: _fits(x, target), f"a value that isn't within {target.name}")
+        case "StatelessRandomUniformFullIntV2":
+            node.require(lambda *inputs: tf.equal(inputs[-1], _PHILOX), "another algorithm than Philox")
+        case "MaxPool" | "MaxPoolGrad":
+            node.require(_are_finite, "NaN or an infinity")
+        case "Cholesky" | "MatrixTriangularSolve":
+            node.require(_are_finite, "a matrix that it can't factor or solve", with_output=True)
+
+
+def _fits(x: tf.Tensor, target: tf.DType) -> tf.Tensor:
+    x = x if x.dtype == tf.float64 else tf.cast(x, tf.float32)
+    return (x > float(target.min - 1)) & (x < float(target.max + 1))
+
+
+def _are_finite(*tensors: tf.Tensor) -> tf.Tensor | None:
+    checks = [tf.reduce_all(tf.is_finite(tensor)) for tensor in tensors if tensor.dtype.is_floating]
+    return tf.stack(checks) if checks else None

@@ -1,19 +1,21 @@
 """Running a plan once, on TensorFlow's ordinary kernels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
-import numpy as np
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
+from numpy import ndarray
 
-from basic_model.execution.callables import Callables, Endpoints, Value
+from basic_model.execution.callables import Callables, Endpoints, Run, Value
 from basic_model.execution.feeds import Feeds
 from basic_model.execution.fused_dense import fuse, layers_to_fuse
 from basic_model.execution.ordering import accesses
 from basic_model.execution.plan import Plan
 from basic_model.execution.subgraph import Subgraph, ancestors
+from basic_model.graph.private_api import bare_callable
 
 _MAX_WEIGHTS_ON_CALLING_THREAD = 100_000
 # Convolutions are heavy whatever their size, and the others may wait for an op that needs a second thread.
@@ -27,6 +29,8 @@ class DirectCall:
         # TensorFlow borrows a fed array, so a variable that is assigned it would change when the caller reuses it.
         self._copies_inputs = _may_store_input(plan)
         self._callables = Callables(partial(_endpoints, plan), on_calling_thread=_is_tiny(plan.subgraph))
+        self._usual: tuple[tf.Session, Callable[..., list[Any]], Run] | None = None
+        self._positions = tuple(range(len(plan.outputs)))
 
     def run(
         self,
@@ -38,15 +42,22 @@ class DirectCall:
         """Acting calls this at each step, where a Python call takes as long as two ops. So the usual case is inline."""
         feeds = self._feeds
         for value, dtype, shape in zip(values, feeds.dtypes, feeds.accepted):  # noqa: B905
-            if self._copies_inputs or type(value) is not np.ndarray or value.dtype is not dtype or value.shape != shape:
+            if self._copies_inputs or type(value) is not ndarray or value.dtype is not dtype or value.shape != shape:
                 values = arrays = feeds.arrays(values, self._copies_inputs)
                 feeds.check([array.shape for array in arrays])
                 break
-        results = self._callables.get(session, options)(*values, run_metadata=metadata)
+        usual = self._usual
+        if usual is not None and usual[0] is session and options is None and metadata is None:
+            results = usual[1](values, None)
+        else:
+            call = self._callables.get(session, options)
+            results = call(*values, run_metadata=metadata)
+            if options is None:
+                self._usual = session, bare_callable(call), call
         # A result is a view of TensorFlow's tensor, which may be a variable, a constant, an input or another result.
-        for index, result in enumerate(results):
-            if type(result) is np.ndarray:
-                results[index] = result.copy()
+        for index in self._positions:
+            if type(results[index]) is ndarray:
+                results[index] = results[index].copy()
         return results
 
 

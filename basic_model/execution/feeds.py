@@ -20,7 +20,12 @@ class Feeds:
         self.accepted: list[Shape | None] = [None] * len(tensors)
 
     def arrays(self, values: Sequence[npt.ArrayLike], copy: bool = False) -> list[np.ndarray]:
-        return [self._as_array(index, value, copy or None) for index, value in enumerate(values)]
+        return [
+            value
+            if type(value) is np.ndarray and value.dtype is dtype and not copy
+            else self._as_array(index, value, copy)
+            for index, (value, dtype) in enumerate(zip(values, self.dtypes, strict=True))
+        ]
 
     def check(self, shapes: Sequence[Shape], n_stacked: int = 0) -> None:
         """The first `n_stacked` are those of slices of stacks."""
@@ -37,11 +42,11 @@ class Feeds:
             raise InputError(f"repeat needs inputs stacked along a first axis of one length, but got {named}.")
         return len(stacks[0])
 
-    def _as_array(self, index: int, value: npt.ArrayLike | None, copy: bool | None) -> np.ndarray:
+    def _as_array(self, index: int, value: npt.ArrayLike | None, copy: bool) -> np.ndarray:
         try:
             if value is None:  # NumPy would make it NaN
                 raise TypeError("it is None")
-            return np.asarray(value, self.dtypes[index], copy=copy)
+            return np.asarray(value, self.dtypes[index], copy=copy or None)
         except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
             tensor = self._tensors[index]
             raise InputError(f"The value for {tensor.op.name!r} isn't a {tensor.dtype.name} array: {error}") from None

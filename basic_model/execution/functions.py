@@ -102,7 +102,10 @@ class Function:
         values: Sequence[npt.ArrayLike] = args
         if runners is None or named or runners.givens or len(args) != len(self._inputs):  # acting skips this call
             runners, values = self._bind(args, named)
-        return self._pack(runners.call.run(self._open_session(sess), values, options, run_metadata))
+        session = sess or self._session
+        if session is None or is_closed(session):  # and this one
+            session = self._open_session(sess)
+        return self._pack(runners.call.run(session, values, options, run_metadata))
 
     def repeat(
         self,

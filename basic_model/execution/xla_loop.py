@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -48,11 +48,13 @@ class XlaLoop:
         limits = _NO_LIMIT if limit is None else np.array([limit], np.int32)
         run = partial(self._callables.get(session, options), limits, *arrays, run_metadata=metadata)
         # Compiling leaves its thread's heap in fragments, which would slow every later call by some percent.
-        results = run() if program in self._compiled else _in_new_thread(run)
+        results: list[Any] = run() if program in self._compiled else _in_new_thread(run)
         self._compiled.add(program)
         if self._requirements and (unmet := int(results.pop())):
             raise UnmetRequirementError(self._requirements[unmet - 1])
-        return [np.asarray(result)[:limit].copy() for result in results]  # XLA may give one constant to every call
+        if limit is not None:
+            results = [result[:limit] for result in results]
+        return [result.copy() for result in results]  # XLA may give one constant to every call
 
     def _endpoints(self, config: tf.ConfigProto) -> Endpoints:
         feeds, rewrite = self._plan.feeds, for_xla(self._plan, has_threads=config.intra_op_parallelism_threads != 1)

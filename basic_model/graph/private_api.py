@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
@@ -41,6 +43,13 @@ def direct_callable(
         run_options=options,
     )
     return session._make_callable_from_options(request)
+
+
+def bare_callable(call: Callable[..., list[Any]]) -> Callable[[Sequence[Any], None], list[Any]]:
+    """A `direct_callable` as `run(feed_values, None)`, which passes through no Python. Keep `call` alive meanwhile."""
+    if not isinstance(call, tf.Session._Callable):
+        return lambda values, _: call(*values)
+    return partial(pywrap_tf_session.TF_SessionRunCallable, call._session._session, call._handle)
 
 
 def open_session(graph: tf.Graph, config: tf.ConfigProto) -> tf.Session:

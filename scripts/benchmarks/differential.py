@@ -3,10 +3,11 @@
 Equal means: the same shapes and types, the same integers, NaN and infinities in the same places, and other floats
 within 1e-4 × (1 + |expected|), for the outputs and for the variables afterwards. Where `Session.run` raises, so must
 they. An entry is let off as ill-conditioned if `Session.run`'s own value fails that test once the ops that round are
-disturbed by about 1e-6.
+disturbed by about 1e-6. Grappler changes some results with NaN, so `Session.run` without it counts as right too.
 """
 
 import argparse
+import gc
 import sys
 import warnings
 from collections import Counter
@@ -42,7 +43,10 @@ def compare(seed: int, ops: Sequence[str] = (), update: str | None = None) -> tu
         return Counter(["graphs that TensorFlow refuses to build"]), []
     counts: Counter[str] = Counter()
     differences, fell_back = [], False
-    with _session(graph) as session, warnings.catch_warnings(record=True, action="always") as caught:
+    with (
+        _session(graph, graph.uses_grappler) as session,
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
         function = Function(graph.inputs, graph.outputs, graph.updates, session=session)
         for number, stack in enumerate(graph.stacks()):
             expected = _outcome(graph, session, _by_session(graph, session), stack)
@@ -53,12 +57,18 @@ def compare(seed: int, ops: Sequence[str] = (), update: str | None = None) -> tu
             counts[f"stacks {way}"] += 1
             fell_back |= way == "call by call"
             for name, outcome in found.items():
-                if difference := _difference(expected, outcome, []):
-                    noisy = _noisy_outcomes(RandomGraph(seed, ops, update, noisy=True), stack)
-                    if difference := _difference(expected, outcome, noisy):
-                        differences.append(f"stack {number}, {name}: {difference}")
-                    else:
-                        counts["ill-conditioned results"] += 1
+                if not _difference(expected, outcome, []):
+                    continue
+                if graph.uses_grappler and not _difference(_references(graph, stack, 1)[0], outcome, []):
+                    counts["results that Grappler changes"] += 1
+                    continue
+                noisy = _references(RandomGraph(seed, ops, update, noisy=True), stack, _NOISY_RUNS)
+                if difference := _difference(expected, outcome, noisy):
+                    differences.append(f"stack {number}, {name}: {difference}")
+                else:
+                    counts["ill-conditioned results"] += 1
+            if number == 0 and expected.error:  # the other stacks have the same shapes
+                break
     n_warnings = sum("call by call" in str(warning.message) for warning in caught)
     if n_warnings != fell_back and not any("convolution" in name for name in graph.names):
         differences.append(f"{n_warnings} warnings")
@@ -67,9 +77,9 @@ def compare(seed: int, ops: Sequence[str] = (), update: str | None = None) -> tu
     return counts, [f"seed {seed}, {graph.names}, update {graph.update}: {text}" for text in differences]
 
 
-def _session(graph: RandomGraph) -> tf.Session:
+def _session(graph: RandomGraph, uses_grappler: bool) -> tf.Session:
     config = tf.ConfigProto()
-    config.graph_options.rewrite_options.disable_meta_optimizer = not graph.uses_grappler
+    config.graph_options.rewrite_options.disable_meta_optimizer = not uses_grappler
     return tf.Session(graph=graph.graph, config=config)
 
 
@@ -97,9 +107,9 @@ def _outcome(graph: RandomGraph, session: tf.Session, run: Callable[[Stack], lis
     return Outcome([np.asarray(value) for row in [*rows, session.run(graph.variables)] for value in row])
 
 
-def _noisy_outcomes(graph: RandomGraph, stack: Stack) -> list[Outcome]:
-    with _session(graph) as session:
-        return [_outcome(graph, session, _by_session(graph, session), stack) for _ in range(_NOISY_RUNS)]
+def _references(graph: RandomGraph, stack: Stack, count: int) -> list[Outcome]:
+    with _session(graph, uses_grappler=False) as session:
+        return [_outcome(graph, session, _by_session(graph, session), stack) for _ in range(count)]
 
 
 def _difference(expected: Outcome, found: Outcome, noisy: Sequence[Outcome]) -> str | None:
@@ -133,14 +143,16 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     tf.logging.set_verbosity(tf.logging.ERROR)
+    tf.debugging.disable_traceback_filtering()
+    gc.freeze()  # else each collection goes through all of TensorFlow
     total, seed = Counter(differences=0), arguments.first_seed
     while total["graphs"] < arguments.graphs:
         counts, differences = compare(seed)
         total.update(counts + Counter(differences=len(differences)))
         for difference in differences:
             print(difference, flush=True)
-        if counts["graphs"] and total["graphs"] % 250 == 0:
-            print(f"{total['graphs']} graphs so far, to seed {seed}", file=sys.stderr, flush=True)
+        if counts["graphs"] and total["graphs"] % 100 == 0:
+            print(f"To seed {seed}: {dict(total)}", file=sys.stderr, flush=True)
         seed += 1
     print(*(f"{name}: {count}" for name, count in sorted(total.items())), sep="\n")
     sys.exit(bool(total["differences"]))

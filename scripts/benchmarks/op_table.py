@@ -238,7 +238,7 @@ FINAL: dict[str, Entry] = {
     "eye": lambda v: tf.eye(_width(v.a)),
     "depth_to_space": lambda v: tf.depth_to_space(tf.tile(_image(v.a), [1, 1, 1, 4]), 2),
     "resize": lambda v: tf.image.resize_nearest_neighbor(_image(v.a), [5, 7]),
-    "convolution": lambda v: tf.nn.conv2d(_image(v.a), v.w[:, :, None, None], 1, "SAME"),
+    "convolution": lambda v: tf.nn.conv2d(_image(v.a), tf.ones([2, 2, 1, 1], v.a.dtype), 1, "SAME"),
     "broadcast shape": lambda v: tf.broadcast_dynamic_shape(*tf.shape_n([v.a, v.b])),
     "bitcast": lambda v: tf.bitcast(v.i, tf.uint8),
     "linspace": lambda v: tf.linspace(v.a[0, 0], v.b[0, 0], 3),

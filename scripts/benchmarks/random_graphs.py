@@ -23,9 +23,9 @@ class RandomGraph:
     def __init__(self, seed: int, ops: Sequence[str] = (), update: str | None = None, noisy: bool = False) -> None:
         self._rng, self._noisy = np.random.default_rng(seed), noisy
         rng, self._is_chosen = self._rng, bool(ops)
-        self.names = list(ops) or [str(name) for name in rng.choice(list(OPS), rng.integers(1, 4))]
-        self.update = update or (str(rng.choice(list(UPDATES))) if not ops and rng.random() < 0.3 else None)
-        self.uses_grappler = rng.random() < 0.25
+        self.names = list(ops) or [str(name) for name in rng.choice(list(OPS), rng.choice([1, 1, 1, 2, 2, 3]))]
+        self.update = update or (str(rng.choice(list(UPDATES))) if not ops and rng.random() < 0.2 else None)
+        self.uses_grappler = rng.random() < 0.15
         self._dtype = np.float32 if rng.random() < 0.85 else np.float64
         self._shapes, declared = self._choose_shapes()
         self.graph = tf.Graph()
@@ -69,7 +69,7 @@ class RandomGraph:
             if name in EXACT or name in ROUNDED:
                 operands = replace(operands, a=tf.cast(outputs[-1], self._dtype), b=[operands.a, b][rng.integers(2)])
         pairs = []
-        if self.update or rng.random() < (0.7 if self._is_chosen else 0.3):
+        if self.update or rng.random() < (0.7 if self._is_chosen else 0.2):
             *gradients, for_w, for_bias = self._gradients(outputs, [a, b, w, bias])
             outputs += [tf.convert_to_tensor(gradient) for gradient in gradients if gradient is not None]
             pairs = [pair for pair in [(for_w, w), (for_bias, bias)] if pair[0] is not None]

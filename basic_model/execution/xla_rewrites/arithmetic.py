@@ -23,6 +23,8 @@ def rewrite(node: Node) -> None:
             node.require(lambda *inputs: tf.equal(inputs[-1], _PHILOX), "another algorithm than Philox")
         case "MaxPool" | "MaxPoolGrad":
             node.require(_are_finite, "NaN or an infinity")
+        case "Erf" if node.dtype == tf.float64:  # the kernel gives NaN for an infinity
+            node.require(_are_finite, "NaN or an infinity")
         case "Cholesky" | "MatrixTriangularSolve":
             node.require(_are_finite, "a matrix that it can't factor or solve", with_output=True)
 

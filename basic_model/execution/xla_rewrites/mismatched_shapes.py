@@ -26,6 +26,8 @@ def _condition(node: Node) -> Callable[..., tf.Tensor] | None:
             return lambda x, *widths: tf.stack(widths) <= tf.shape(x, out_type=widths[0].dtype)[-2:]
         case "GatherNd" | "MatrixTriangularSolve":  # some empty inputs are refused, and none needs the speed
             return lambda x, _: tf.size(x) > 0
+        case "FusedBatchNormV3":  # likewise
+            return lambda x, *_: tf.size(x) > 0
         case "TensorListReserve":  # likewise
             return lambda _, count: count > 0
     return None

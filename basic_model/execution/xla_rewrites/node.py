@@ -83,25 +83,25 @@ class Node:
         inputs = self._inputs()
         if with_output:
             inputs.append((f"{self.definition.name}:0", output_types(self.definition)[0], None))
-        carrier = next(index for index, (_, dtype, _) in enumerate(inputs) if dtype not in (tf.resource, tf.variant))
-        is_fixed = False
+        carrier: int | None = None  # the input that is led through a test made while compiling
 
         def build(*tensors: tf.Tensor) -> tf.Tensor | None:
-            nonlocal is_fixed
+            nonlocal carrier
             if (holds := condition(*tensors)) is None:
                 return None
             holds = tf.reduce_all(holds)
             behind = ancestors([holds.op], lambda op: () if op.type in SHAPE_OPS else [item.op for item in op.inputs])
             known = [*self.is_fixed, False]
-            is_fixed = all(known[index] for index, tensor in enumerate(tensors) if tensor.op in behind)
-            if is_fixed:
+            if all(known[index] for index, tensor in enumerate(tensors) if tensor.op in behind):
+                arrays = [index for index, item in enumerate(tensors) if item.dtype not in (tf.resource, tf.variant)]
+                carrier = max(arrays, key=lambda index: bool(tensors[index].consumers()))
                 return _compiling_only_if(holds, tensors[carrier])
             self.body.requirements.append(f"its {self} met {fault}, for which XLA would give something else")
             return tf.where_v2(holds, 0, len(self.body.requirements))
 
         if (result := self.body.add(self.definition.name, build, inputs)) is None:
             return
-        if is_fixed:
+        if carrier is not None:
             self.definition.input[carrier] = result.name
         else:
             self.body.unmet.append(result.name)

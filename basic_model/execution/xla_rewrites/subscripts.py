@@ -47,5 +47,5 @@ def _are_in_range(masks: dict[str, int], x: tf.Tensor, begin: tf.Tensor, *_: tf.
 
 def _gathered(masks: dict[str, int], x: tf.Tensor, begin: tf.Tensor, _: tf.Tensor, strides: tf.Tensor) -> tf.Tensor:
     for position, axis in _indexed_axes(masks):
-        x = tf.gather(x, begin[position, None] % tf.shape(x, out_type=begin.dtype)[axis], axis=axis)
+        x = tf.gather(x, [begin[position] % tf.shape(x, out_type=begin.dtype)[axis]], axis=axis)
     return tf.strided_slice(x, 0 * strides, 0 * strides + 1, strides, **masks)

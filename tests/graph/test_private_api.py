@@ -24,6 +24,7 @@ def test_direct_callable_and_its_fallback(open_session):
     with open_session() as session:
         call = private_api.direct_callable(session, [x], [y], [], tf.RunOptions())
         assert call(np.ones(1, np.float32)) == [2]
+        assert private_api.bare_callable(call)([np.ones(1, np.float32)], None) == [2]
     assert hasattr(tf.Session, "_make_callable_from_options")
 
 
@@ -60,6 +61,12 @@ def test_is_closed():
 def test_is_stateful():
     assert private_api.is_stateful(tf.Variable(1.0).handle.op)
     assert not private_api.is_stateful(tf.constant(1.0).op)
+
+
+def test_a_function_has_a_hint_of_its_arguments_shapes():
+    tf.function(tf.square, autograph=False)(tf.placeholder(tf.float32, [2]))
+    (function,) = tf.get_default_graph().as_graph_def(add_shapes=True).library.function
+    assert private_api.INPUT_SHAPES_ATTRIBUTE in function.attr
 
 
 def test_op_definition():

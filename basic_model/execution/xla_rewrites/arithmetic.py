@@ -26,7 +26,7 @@ def rewrite(node: Node) -> None:
         case "Erf" if node.dtype == tf.float64:  # the kernel gives NaN for an infinity
             node.require(_are_finite, "NaN or an infinity")
         case "Cholesky" | "MatrixTriangularSolve":
-            node.require(_are_finite, "a matrix that it can't factor or solve", with_output=True)
+            node.require(_are_finite, "a matrix that it can't factor or solve", with_outputs=True)
 
 
 def _fits(x: tf.Tensor, target: tf.DType) -> tf.Tensor:

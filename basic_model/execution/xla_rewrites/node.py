@@ -74,15 +74,16 @@ class Node:
             waits = [name for name in self.definition.input if name.startswith("^")]
             _make_identity(self.definition, [result.name, *waits], result.dtype)
 
-    def require(self, condition: Builder, fault: str, with_output: bool = False) -> None:
+    def require(self, condition: Builder, fault: str, with_outputs: bool = False) -> None:
         """Have the single calls made instead, unless all of `condition(*inputs)` is true. `fault` says what it met.
 
         A condition on shapes and constants is tested while compiling, and costs nothing afterwards. Any other makes
-        the loop keep a copy of the variables, to put them back. `with_output` passes it the first output too.
+        the loop keep a copy of the variables, to put them back. `with_outputs` passes it the outputs too.
         """
         inputs = self._inputs()
-        if with_output:
-            inputs.append((f"{self.definition.name}:0", output_types(self.definition)[0], None))
+        if with_outputs:
+            dtypes = output_types(self.definition)
+            inputs += [(f"{self.definition.name}:{index}", dtype, None) for index, dtype in enumerate(dtypes)]
         carrier: int | None = None  # the input that is led through a test made while compiling
 
         def build(*tensors: tf.Tensor) -> tf.Tensor | None:
@@ -91,8 +92,7 @@ class Node:
                 return None
             holds = tf.reduce_all(holds)
             behind = ancestors([holds.op], lambda op: () if op.type in SHAPE_OPS else [item.op for item in op.inputs])
-            known = [*self.is_fixed, False]
-            if all(known[index] for index, tensor in enumerate(tensors) if tensor.op in behind):
+            if not with_outputs and all(self.is_fixed[index] for index, x in enumerate(tensors) if x.op in behind):
                 arrays = [index for index, item in enumerate(tensors) if item.dtype not in (tf.resource, tf.variant)]
                 carrier = max(arrays, key=lambda index: bool(tensors[index].consumers()))
                 return _compiling_only_if(holds, tensors[carrier])

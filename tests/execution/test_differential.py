@@ -1,0 +1,44 @@
+"""A quick part of `scripts/measure differential`."""
+
+from collections import Counter
+
+import pytest
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution.subgraph import Subgraph
+from basic_model.execution.xla_limits import COMPARED_OPS
+from scripts.benchmarks.differential import compare
+from scripts.benchmarks.op_table import OPS, UPDATES, Operands
+from scripts.benchmarks.random_graphs import RandomGraph
+
+
+@pytest.mark.parametrize("first", [0, 20, 40])
+def test_random_graphs_equal_session_run_and_most_are_compiled(first):
+    total = Counter()
+    for seed in range(first, first + 20):
+        counts, differences = compare(seed)
+        assert differences == []
+        total += counts
+    assert total["graphs compiled"] >= total["graphs"] / 2
+
+
+def test_each_op_that_may_be_compiled_is_among_those_tried():
+    with tf.Graph().as_default():
+        a, b, i = (tf.placeholder(dtype, [None, None]) for dtype in (tf.float32, tf.float32, tf.int32))
+        ids, k = tf.placeholder(tf.int32, [None]), tf.placeholder(tf.int32, [])
+        w, bias = tf.Variable(tf.eye(2)), tf.Variable(tf.ones(2))
+        operands = Operands(a, b, i, ids, k, w, bias, 1)
+        results = [entry(operands) for entry in OPS.values()]
+        for result in [result for result in results if result.dtype.is_floating]:
+            try:
+                gradients = tf.gradients(result, [a, b, w, bias])
+            except LookupError:
+                continue
+            results += [tf.convert_to_tensor(gradient) for gradient in gradients if gradient is not None]
+        pairs = [(tf.IndexedSlices(a, ids), w), (a[0], bias)]
+        results += [tf.group(update(operands, pairs)) for update in UPDATES.values()]
+        tried = {node.op for node in Subgraph(results).nodes}
+    for seed in range(100):  # these put ops into conds, loops and calls
+        graph = RandomGraph(seed, ["embedding", "case (final)"] if seed % 2 else ["abs"])
+        tried |= {node.op for node in Subgraph(graph.outputs).nodes}
+    assert COMPARED_OPS - tried == set()

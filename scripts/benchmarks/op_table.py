@@ -75,6 +75,11 @@ def _positive_definite(v: Operands) -> tf.Tensor:
     return tf.matmul(v.a, v.a, transpose_a=True) + tf.linalg.diag(tf.cast(v.i[0], v.a.dtype))
 
 
+def _rows(v: Operands) -> tf.Tensor:
+    """TensorFlow's own scatter kernels crash on rows of the wrong width."""
+    return tf.ensure_shape(v.a, [None, v.w.shape[1]])
+
+
 def _matrix(v: Operands) -> tf.TensorArray:
     return tf.TensorArray(v.a.dtype, tf.shape(v.a)[0]).unstack(v.a)
 
@@ -286,12 +291,12 @@ UPDATES: dict[str, Update] = {
     "assign": lambda v, _: v.bias.assign(v.a[0]),
     "assign_add": lambda v, _: v.bias.assign_add(tf.reduce_sum(v.b, 0)),
     "assign_sub": lambda v, _: v.bias.assign_sub(v.b[0]),
-    "scatter_add": lambda v, _: tf.scatter_add(v.w, v.ids, v.a),
-    "scatter_sub": lambda v, _: tf.scatter_sub(v.w, v.ids, v.a),
-    "scatter_update": lambda v, _: tf.scatter_update(v.w, v.ids, v.a),
-    "scatter_max": lambda v, _: tf.scatter_max(v.w, v.ids, v.a),
+    "scatter_add": lambda v, _: tf.scatter_add(v.w, v.ids, _rows(v)),
+    "scatter_sub": lambda v, _: tf.scatter_sub(v.w, v.ids, _rows(v)),
+    "scatter_update": lambda v, _: tf.scatter_update(v.w, v.ids, _rows(v)),
+    "scatter_max": lambda v, _: tf.scatter_max(v.w, v.ids, _rows(v)),
     "scatter_nd_add": lambda v, _: tf.scatter_nd_add(v.w, _column(v.ids), v.a),
     "scatter_nd_update": lambda v, _: tf.scatter_nd_update(v.w, _column(v.ids), v.a),
     "assign a row": lambda v, _: v.w[0].assign(v.a[0]),
-    "assign in a cond": lambda v, _: tf.cond(v.k > 0, lambda: tf.scatter_add(v.w, v.ids, v.a), v.w.read_value),
+    "assign in a cond": lambda v, _: tf.cond(v.k > 0, lambda: tf.scatter_add(v.w, v.ids, _rows(v)), v.w.read_value),
 }

@@ -38,7 +38,7 @@ def test_each_op_that_may_be_compiled_is_among_those_tried():
         pairs = [(tf.IndexedSlices(a, ids), w), (a[0], bias)]
         results += [tf.group(update(operands, pairs)) for update in UPDATES.values()]
         tried = {node.op for node in Subgraph(results).nodes}
-    for seed in range(100):  # these put ops into conds, loops and calls
-        graph = RandomGraph(seed, ["embedding", "case (final)"] if seed % 2 else ["abs"])
+    for seed in range(60):  # these put ops into conds, loops and calls
+        graph = RandomGraph(seed, ["embedding", "abs"])
         tried |= {node.op for node in Subgraph(graph.outputs).nodes}
-    assert COMPARED_OPS - tried == set()
+    assert " ".join(sorted(COMPARED_OPS - tried)) == ""

@@ -15,5 +15,5 @@ def rewrite(node: Node) -> None:
             node.replace(lambda y, dy: tf.where_v2(tf.equal(dy, 0), dy, op(y=y, dy=dy)))
         case "EluGrad":  # NaN counts as positive
             node.replace(lambda dy, y: tf.where_v2(y < 0, (y + 1) * dy, dy))
-        case "SeluGrad":  # and so does 0
-            node.replace(lambda dy, y: tf.where_v2(y < 0, (y + _SELU_SCALE_ALPHA) * dy, _SELU_SCALE * dy))
+        case "SeluGrad":  # 0 counts as positive
+            node.replace(lambda dy, y: tf.where_v2(y >= 0, _SELU_SCALE * dy, (y + _SELU_SCALE_ALPHA) * dy))

@@ -1,6 +1,8 @@
 """`repeat`: the XLA loop where that gives the same, and else one direct call for each slice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -19,6 +21,13 @@ MOST_SLICE_SHAPES = 8
 MOST_OWN_LENGTHS = 3  # for each of those, besides the length 1. All others share one padded loop.
 _MOST_PADDED_SLICES = 64
 _MOST_PADDED_BYTES = 2**20
+
+
+class _Progress(NamedTuple):
+    parts: list[list[np.ndarray]]  # the outputs of each piece of the stacks
+    done: int  # slices
+    reason: str | None = None  # why no more
+    is_refusal: bool = False  # whether XLA refused these shapes
 
 
 class Repetition:
@@ -49,21 +58,8 @@ class Repetition:
             return [_empty_stack(output) for output in self._plan.outputs], None
         if shapes not in self._own_lengths:
             self._feeds.check(shapes, self._n_stacked)
-        parts: list[list[np.ndarray]] = []
-        done, refusal, reason = 0, None, None if self._prefers_calls else self._why_not(shapes)
-        try:
-            while done < length and not (reason or self._prefers_calls):
-                piece, limit = self._next_piece(stacks, done, shapes)
-                parts.append(self._loop.run(session, [*piece, *constants], limit, options, metadata))
-                done += limit or length
-        except UnmetRequirementError as error:
-            reason = str(error)
-        except (tf.errors.DeadlineExceededError, tf.errors.CancelledError):  # the loop may have made its updates
-            raise
-        except tf.errors.OpError as error:  # from compiling, so no variable has changed
-            reason = refusal = _xla_said(error.message)
-        except (ValueError, TypeError, UncompilableError) as error:  # from building, whatever the shapes
-            reason = self._reason = str(error) if isinstance(error, UncompilableError) else _xla_said(str(error))
+        loop = partial(self._loop.run, session, options=options, metadata=metadata)
+        parts, done, reason, is_refusal = self._loop_over(stacks, constants, shapes, loop)
         if done == length:
             return parts[0] if len(parts) == 1 else [np.concatenate(part) for part in zip(*parts, strict=True)], None
         rows = [list(row) for part in parts for row in zip(*part, strict=True)]
@@ -71,12 +67,41 @@ class Repetition:
             for row in zip(*(stack[done:] for stack in stacks), strict=True):
                 rows.append(self._call.run(session, [*row, *constants], options, metadata))
         except tf.errors.OpError:
-            if refusal and not parts:  # the fault was in the input, which shouldn't use up a place
+            if is_refusal and not parts:  # the fault was in the input, which shouldn't use up a place
                 self._own_lengths.pop(shapes, None)
             raise
-        if refusal:
-            self._refusals[shapes] = refusal
+        if is_refusal and reason:
+            self._refusals[shapes] = reason
         return [_stack(column) for column in zip(*rows, strict=True)], reason
+
+    def _loop_over(
+        self,
+        stacks: Sequence[np.ndarray],
+        constants: Sequence[np.ndarray],
+        shapes: tuple[Shape, ...],
+        loop: Callable[[list[np.ndarray], int | None], list[np.ndarray]],
+    ) -> _Progress:
+        """As far as the loop can be trusted."""
+        if self._prefers_calls:
+            return _Progress([], 0)
+        if reason := self._why_not(shapes):
+            return _Progress([], 0, reason)
+        parts, done, length = [], 0, len(stacks[0])
+        try:
+            while done < length:
+                piece, limit = self._next_piece(stacks, done, shapes)
+                parts.append(loop([*piece, *constants], limit))
+                done += limit or length
+        except UnmetRequirementError as error:
+            return _Progress(parts, done, str(error))
+        except (tf.errors.DeadlineExceededError, tf.errors.CancelledError):  # the loop may have made its updates
+            raise
+        except tf.errors.OpError as error:  # from compiling, so no variable has changed
+            return _Progress(parts, done, _xla_said(error.message), is_refusal=True)
+        except (ValueError, TypeError, UncompilableError) as error:  # from building, whatever the shapes
+            self._reason = str(error) if isinstance(error, UncompilableError) else _xla_said(str(error))
+            return _Progress(parts, done, self._reason)
+        return _Progress(parts, done)
 
     def _why_not(self, shapes: tuple[Shape, ...]) -> str | None:
         if not self._is_examined:

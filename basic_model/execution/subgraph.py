@@ -33,7 +33,10 @@ def is_unsaved_random(node: tf.NodeDef) -> bool:
 
 
 def _is_source(op: tf.Operation) -> bool:
-    """Placeholders, variables, tables and queues: a copy would be another thing, not the same one again."""
+    """Placeholders, variables, tables and queues: a copy would be another thing, not the same one again.
+
+    Any other op without inputs, such as a `py_func`, has to run again in each step of a loop.
+    """
     if op.inputs or not is_stateful(op):
         return op.type in _PLACEHOLDERS
     return any(tensor.dtype == tf.resource or tensor.dtype != tensor.dtype.base_dtype for tensor in op.outputs)

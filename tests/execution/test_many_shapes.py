@@ -15,9 +15,9 @@ STACK = np.random.default_rng(0).standard_normal((150, 12, 3), np.float32)
 def programs(monkeypatch):
     seen, run = set(), XlaLoop.run
 
-    def recording(loop, session, arrays, limit, *rest):
+    def recording(loop, session, arrays, limit, **options):
         seen.add((arrays[0].shape, limit is not None))
-        return run(loop, session, arrays, limit, *rest)
+        return run(loop, session, arrays, limit, **options)
 
     monkeypatch.setattr(XlaLoop, "run", recording)
     return seen

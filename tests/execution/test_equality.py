@@ -11,6 +11,7 @@ from basic_model.execution.functions import Function
 from basic_model.execution.xla_limits import COMPARED_OPS
 from basic_model.graph.private_api import op_definition
 from basic_model.graph.randomness import RandomStream
+from scripts.benchmarks.op_table import UPDATES
 
 ROWS = np.array([[1, -2, 3, 0], [np.nan, 1, 2, 0], [3, np.nan, -np.inf, np.inf], [np.nan] * 4], np.float32)
 PLACES = {
@@ -176,6 +177,22 @@ def test_seeded_tf_random_ops_draw_what_session_run_draws(session):
         expected = [other.run(y, {x: 0}) for _ in range(3)]
     with pytest.warns(RuntimeWarning, match="call by call.*tf.random"):
         assert Function([x], y).repeat([0, 0, 0]).tolist() == expected
+
+
+@pytest.mark.filterwarnings("ignore:repeat runs call by call.*RMSProp")
+@pytest.mark.parametrize("name", ["sgd", "adam", "momentum", "rmsprop", "centered rmsprop", "adagrad", "adadelta"])
+def test_optimizers_on_gradients_that_are_not_finite(session, name):
+    stack = np.transpose(list(itertools.product([1, 0, np.inf, -np.inf, np.nan], repeat=2)))
+    gradient, weights = tf.placeholder(tf.float32, [25]), tf.Variable(tf.ones([25]))
+    update, variables = UPDATES[name](None, [(gradient, weights)]), tf.global_variables()
+    session.run(tf.variables_initializer(variables))
+    for row in stack:
+        session.run(update, {gradient: row})
+    expected = session.run(variables)
+    session.run(tf.variables_initializer(variables))
+    Function([gradient], [], [update]).repeat(stack)
+    for found, wanted in zip(session.run(variables), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-5)
 
 
 @pytest.mark.parametrize("optimizer", [tf.train.AdamOptimizer, tf.train.GradientDescentOptimizer])

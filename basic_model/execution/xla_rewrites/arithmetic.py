@@ -25,6 +25,8 @@ def rewrite(node: Node) -> None:
             node.require(_are_finite, "NaN or an infinity")
         case "Erf" if node.dtype == tf.float64:  # the kernel gives NaN for an infinity
             node.require(_are_finite, "NaN or an infinity")
+        case "ResourceApplyRMSProp" | "ResourceApplyCenteredRMSProp":
+            node.require(_has_finite_mean_square, "NaN or an infinity")
         case "Cholesky" | "MatrixTriangularSolve":
             node.require(_are_finite, "a matrix that it can't factor or solve", with_outputs=True)
 
@@ -32,6 +34,12 @@ def rewrite(node: Node) -> None:
 def _fits(x: tf.Tensor, target: tf.DType) -> tf.Tensor:
     x = x if x.dtype == tf.float64 else tf.cast(x, tf.float32)
     return (x > float(target.min - 1)) & (x < float(target.max + 1))
+
+
+def _has_finite_mean_square(*inputs: tf.Tensor) -> tf.Tensor | None:
+    """XLA's formula for it keeps an infinity, of which the kernel's makes NaN."""
+    mean_square, gradient = inputs[-7], inputs[-1]
+    return _are_finite(tf.raw_ops.ReadVariableOp(resource=mean_square, dtype=gradient.dtype), tf.square(gradient))
 
 
 def _are_finite(*tensors: tf.Tensor) -> tf.Tensor | None:

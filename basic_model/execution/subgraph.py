@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.core.framework.function_pb2 import FunctionDef
 
 from basic_model.graph.private_api import COLOCATION_ATTRIBUTE, is_stateful
 
 Edges = Mapping[tf.Operation, Sequence[tf.Operation]]  # op -> the ops that it must wait for
+Rewrite = Callable[[tf.GraphDef], Sequence[str] | None]  # may name tensors of its own, for the caller to get
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 
-def ancestors(roots: Iterable[tf.Operation], parents: Callable[[tf.Operation], Iterable[Any]]) -> set[tf.Operation]:
+def ancestors(
+    roots: Iterable[tf.Operation], parents: Callable[[tf.Operation], Iterable[tf.Operation]]
+) -> set[tf.Operation]:
     """`roots` and every op that can be reached from them through `parents`."""
     found, waiting = set(), list(roots)
     while waiting:
@@ -30,8 +33,13 @@ def is_unsaved_random(node: tf.NodeDef) -> bool:
 
 
 def _is_source(op: tf.Operation) -> bool:
-    """Placeholders, variables, tables and queues: a copy would be another thing, not the same one again."""
-    return op.type in _PLACEHOLDERS or (not op.inputs and bool(op.outputs) and is_stateful(op))
+    """Placeholders, variables, tables and queues: a copy would be another thing, not the same one again.
+
+    Any other op without inputs, such as a `py_func`, has to run again in each step of a loop.
+    """
+    if op.inputs or not is_stateful(op):
+        return op.type in _PLACEHOLDERS
+    return any(tensor.dtype == tf.resource or tensor.dtype != tensor.dtype.base_dtype for tensor in op.outputs)
 
 
 class Subgraph:
@@ -73,9 +81,9 @@ class Subgraph:
         self,
         inputs: Mapping[str, tf.Tensor],
         edges: Edges | None = None,
-        rewrite: Callable[[tf.GraphDef], None] | None = None,
-    ) -> list[Any]:
-        """Build the ops again in the current graph, and return the new `results`.
+        rewrite: Rewrite | None = None,
+    ) -> list[tf.Tensor | tf.Operation]:
+        """Build the ops again in the current graph, and return the new `results`, then what `rewrite` names.
 
         `inputs` replaces inputs by name, and `edges` adds control edges. `rewrite` may change the definition, whose
         first nodes are those of `ops`.
@@ -95,16 +103,16 @@ class Subgraph:
             node.attr.pop(COLOCATION_ATTRIBUTE, None)
             if is_unsaved_random(node) and (node.attr["seed"].i or node.attr["seed2"].i):
                 node.attr["seed2"].i += salt  # else the copy would draw the original's numbers again
-        if rewrite:
-            rewrite(definition)
+        added = list(rewrite(definition) or ()) if rewrite else []
 
         mapped = {tensor.name: _local(inputs.get(tensor.name, tensor)) for tensor in self.inputs}
         consumed = {tensor.name for op in self.ops for tensor in op.inputs}
-        wanted = [result.name for result in self.results if result.name.split(":")[0] in inside]
+        wanted = [result.name for result in self.results if result.name.split(":")[0] in inside] + added
         input_map = {name: tensor for name, tensor in mapped.items() if name in consumed}
         built = dict(zip(wanted, tf.import_graph_def(definition, input_map, wanted, name="copy") or [], strict=True))
         found = built | mapped
-        return [found[result.name] if result.name in found else tf.no_op() for result in self.results]
+        names = [result.name for result in self.results] + added
+        return [found[name] if name in found else tf.no_op() for name in names]
 
     def _is_input(self, item: tf.Tensor | tf.Operation) -> bool:
         return isinstance(item, tf.Tensor) and (item.name in self._cut or self._is_outside(item.op))
@@ -121,7 +129,7 @@ class Subgraph:
         return [op.node_def for op in self.ops]
 
     @cached_property
-    def _functions(self) -> list[Any]:
+    def _functions(self) -> list[FunctionDef]:
         waiting = [reference.name for node in self._node_defs for reference in function_references(node)]
         if not waiting:
             return []
@@ -152,7 +160,7 @@ def _local(tensor: tf.Tensor) -> tf.Tensor:
     return tensor if tensor.graph is tf.get_default_graph() else tf.identity(tensor)
 
 
-def function_references(node: tf.NodeDef) -> Iterator[Any]:
+def function_references(node: tf.NodeDef) -> Iterator[tf.NameAttrList]:
     for attribute in node.attr.values():
         if attribute.HasField("func"):
             yield attribute.func

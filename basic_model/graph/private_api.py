@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.client import pywrap_tf_session
+from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
 from tensorflow.python.training.saving import saveable_object_util
@@ -15,6 +19,7 @@ from tensorflow.python.util import _pywrap_util_port
 # Node attributes that tie an op to the graph it was built in, or to the ordinary executor.
 COLOCATION_ATTRIBUTE = "_class"
 LOWERING_ATTRIBUTE = "_lower_using_switch_merge"
+INPUT_SHAPES_ATTRIBUTE = "_input_shapes"  # of a function: a hint, with one entry for each argument
 
 FUSED_PRODUCT_OP = "_FusedMatMul"
 
@@ -38,6 +43,13 @@ def direct_callable(
         run_options=options,
     )
     return session._make_callable_from_options(request)
+
+
+def bare_callable(call: Callable[..., list[Any]]) -> Callable[[Sequence[Any], None], list[Any]]:
+    """A `direct_callable` as `run(feed_values, None)`, which passes through no Python. Keep `call` alive meanwhile."""
+    if not isinstance(call, tf.Session._Callable):
+        return lambda values, _: call(*values)
+    return partial(pywrap_tf_session.TF_SessionRunCallable, call._session._session, call._handle)
 
 
 def open_session(graph: tf.Graph, config: tf.ConfigProto) -> tf.Session:
@@ -71,6 +83,11 @@ def is_closed(session: tf.Session) -> bool:
 
 def is_stateful(op: tf.Operation) -> bool:
     return op._is_stateful
+
+
+def op_definition(op_type: str) -> OpDef:
+    """The arguments and attributes of a registered op."""
+    return op_def_registry.get(op_type)
 
 
 def read_only_inputs(op: tf.Operation) -> Sequence[int]:

@@ -166,7 +166,7 @@ class Model(Module):
             return False
         contents = self._checkpoint_contents()
         snapshot = read_first_whole(lambda: _checkpoints_at(path, best), contents.wanted_names())
-        self._load(snapshot, contents, partial)
+        self._load_snapshot(snapshot, contents, partial)
         pwc(f"Restored {self.model_name} from {snapshot.prefix}", "magenta")
         return True
 
@@ -243,7 +243,7 @@ class Model(Module):
         objects: dict[str, Stateful] = {"model": self} if isinstance(self, Stateful) else {}
         return Contents(self.__session, saver, self._ownership.owned(STATE), [*counters, *averages], objects)
 
-    def _load(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
+    def _load_snapshot(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
         contents.load(snapshot, partial)
 
     def _open_logs(self, log_dir: Path) -> None:

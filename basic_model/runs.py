@@ -152,12 +152,12 @@ def _stored_configs(folder: Path, overrides: Overrides, code_of: list[str]) -> t
 def _collector_for(config: RunConfig, address: str | None) -> "OpenCollector":
     if address and not config.train.workers:
         raise InputError("An address is for rollout workers, and this run has none. Add train.workers=N.")
-    if config.train.workers:
-        import_extra("ray", "ray")
-    if not config.train.workers:
-        from basic_model.training.assembly import local_collector
+    from basic_model.training import assembly, sizes
 
-        return local_collector
+    if not config.train.workers:
+        return assembly.local_collector
+    if not (import_extra("ray", "ray").is_initialized() or address):
+        sizes.check_local_workers(config.train.workers)
     from basic_model.cluster.collector import open_collector
 
     return functools.partial(open_collector, address)

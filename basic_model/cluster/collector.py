@@ -112,9 +112,8 @@ class RayCollector(Collector):
             # They reserve no CPU: a slow simulator mostly waits, and after a loss all must fit on the nodes left.
             actor: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Worker).remote()
             self._actors[number] = actor
-            pending[actor.prepare.remote(self._code, self._spaces, number, states[number], step, failures[number])] = (
-                number
-            )
+            prepared = actor.prepare.remote(self._code, self._spaces, number, states[number], step, failures[number])
+            pending[prepared] = number
 
         for number in range(len(states)):
             ask(number)

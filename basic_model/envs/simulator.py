@@ -1,19 +1,16 @@
 """One Gymnasium environment, held to its interface. It loads no TensorFlow, so a subprocess starts quickly."""
 
-import copy
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.environments import Info, Statistics
 from basic_model.envs.make_env import make_env
+from basic_model.envs.wrapper_statistics import WrapperStatistics
 from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.extras import install_advice
 from basic_model.support.generators import RandomGenerator, generator_state, set_generator_state
@@ -32,15 +29,7 @@ class Simulator:
         with _not_exiting():
             self._env = make_env(settings)
         self._has_stepped = False
-        self._normalizers = [
-            item for item in _layers(self._env) if isinstance(item, NormalizeObservation | NormalizeReward)
-        ]
-        if any(isinstance(item, NormalizeObservation) for item in self._normalizers):
-            warnings.warn(
-                "Evaluation gets the statistics of the wrapper NormalizeObservation, but `load_policy` and exports "
-                "don't. Use env.normalize in its place, which is part of the policy.",
-                stacklevel=1,
-            )
+        self._statistics = WrapperStatistics(self._env)
 
     def description(self) -> tuple[gym.Space, gym.Space, bool]:
         """Its observation and action spaces, and whether it has a time limit."""
@@ -58,11 +47,18 @@ class Simulator:
 
     def step(self, action: Any) -> Outcome:
         try:
-            observation, reward, terminated, truncated, info = (
-                self._env.step(action) if self._has_stepped else self._first_step(action)
-            )
+            result = self._env.step(action)
         except SystemExit as stop:
             _refuse_exit(stop)
+        except (ValueError, TypeError, AssertionError, gym.error.Error) as error:
+            if not self._has_stepped and self._is_of_the_old_gym(action):
+                raise InputError(_FIVE_VALUES) from error
+            raise
+        try:
+            observation, reward, terminated, truncated, info = result
+        except (ValueError, TypeError):
+            raise InputError(_FIVE_VALUES) from None
+        self._has_stepped = True
         if type(reward) is not float:
             reward = _number(reward)
         try:
@@ -78,18 +74,13 @@ class Simulator:
     def return_to(self, origin: Origin) -> None:
         if origin["random_state"] is not None:
             set_generator_state(self._generator(), origin["random_state"])
-        self._adopt(origin["statistics"])
+        self._statistics.adopt(origin["statistics"])
 
     def statistics(self) -> Statistics:
-        return [
-            copy.deepcopy(vars(item.obs_rms) if isinstance(item, NormalizeObservation) else _of_rewards(item))
-            for item in self._normalizers
-        ]
+        return self._statistics.current()
 
     def freeze(self, statistics: Statistics) -> None:
-        self._adopt(statistics)
-        for item in self._normalizers if statistics else ():
-            item.update_running_mean = False
+        self._statistics.freeze(statistics)
 
     def render(self) -> tuple[np.ndarray, float]:
         try:
@@ -106,24 +97,11 @@ class Simulator:
         except SystemExit:  # games often quit there, which mustn't cut the run's own ending short
             return
 
-    def _first_step(self, action: Any) -> Any:
-        """Gymnasium's wrappers would fail to unpack an old environment's four values, so watch the innermost."""
-        self._has_stepped, inner, results = True, self._env.unwrapped, []
-
-        def watched(*args: Any, step: Any = inner.step, **kwargs: Any) -> Any:
-            results.append(step(*args, **kwargs))
-            return results[-1]
-
-        try:
-            with mock.patch.object(inner, "step", watched):
-                result = self._env.step(action)
-        except (ValueError, TypeError, AssertionError, gym.error.Error) as error:
-            if results and not _has_five_values(results[-1]):
-                raise InputError(_FIVE_VALUES) from error
-            raise
-        if not _has_five_values(result):
-            raise InputError(_FIVE_VALUES)
-        return result
+    def _is_of_the_old_gym(self, action: Any) -> bool:
+        """Gymnasium's wrappers fail to unpack such an environment's four values, so ask the innermost."""
+        with suppress(Exception):
+            return len(self._env.unwrapped.step(action)) != 5
+        return False
 
     def _generator(self) -> RandomGenerator:
         generator = self._env.unwrapped.np_random
@@ -133,28 +111,6 @@ class Simulator:
                 "Call super().reset(seed=seed), which makes one."
             )
         return generator
-
-    def _adopt(self, statistics: Statistics) -> None:
-        if statistics and len(statistics) != len(self._normalizers):
-            raise InputError("The run was trained with other wrappers that normalise. Keep those as they were.")
-        for item, values in zip(self._normalizers, copy.deepcopy(statistics), strict=False):
-            if isinstance(item, NormalizeReward):
-                item.discounted_reward = values.pop("discounted_reward")
-            vars(item.obs_rms if isinstance(item, NormalizeObservation) else item.return_rms).update(values)
-
-
-def _layers(env: gym.Env) -> Iterator[gym.Env]:
-    yield env
-    if isinstance(env, gym.Wrapper):
-        yield from _layers(env.env)
-
-
-def _of_rewards(wrapper: NormalizeReward) -> dict[str, Any]:
-    return {**vars(wrapper.return_rms), "discounted_reward": wrapper.discounted_reward}
-
-
-def _has_five_values(result: Any) -> bool:
-    return isinstance(result, tuple | list) and len(result) == 5
 
 
 def _number(reward: Any) -> float:

@@ -15,6 +15,7 @@ from basic_model.execution.fused_dense import fuse, layers_to_fuse
 from basic_model.execution.ordering import accesses
 from basic_model.execution.plan import Plan
 from basic_model.execution.subgraph import Subgraph, ancestors
+from basic_model.graph.devices import gpu_in_use
 from basic_model.graph.private_api import bare_callable
 
 _MAX_WEIGHTS_ON_CALLING_THREAD = 100_000
@@ -63,7 +64,8 @@ class DirectCall:
 
 def _endpoints(plan: Plan, config: tf.ConfigProto) -> Endpoints:
     lacks_grappler = config.graph_options.rewrite_options.disable_meta_optimizer
-    layers = layers_to_fuse(plan.subgraph) if lacks_grappler and _is_tiny(plan.subgraph) else []
+    is_on_cpu = not gpu_in_use(config, {op.device for op in plan.subgraph.ops})
+    layers = layers_to_fuse(plan.subgraph) if lacks_grappler and is_on_cpu and _is_tiny(plan.subgraph) else []
     with tf.name_scope("function"):
         outputs, updates = plan.outputs, plan.updates
         if plan.edges or layers:  # the changes go into a copy, so that the user's own ops behave as before

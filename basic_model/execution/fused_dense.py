@@ -13,8 +13,8 @@ _ACTIVATIONS = ("Relu", "Tanh")
 
 
 def layers_to_fuse(subgraph: Subgraph) -> Layers:
-    """Those of whose values only the last is used."""
-    if uses_onednn() or tf.config.get_visible_devices("GPU"):  # oneDNN's fused kernel takes twice as long as the parts
+    """Those of whose values only the last is used. The fused op is for a CPU."""
+    if uses_onednn():  # its fused kernel takes twice as long as the parts
         return []
     uses = Counter(item.name for item in [*subgraph.results, *(item for op in subgraph.ops for item in op.inputs)])
     fed = {tensor.name for tensor in subgraph.inputs}

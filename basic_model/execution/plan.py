@@ -7,6 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.ordering import accesses, ordering_edges
 from basic_model.execution.subgraph import Rewrite, Subgraph
+from basic_model.graph.devices import gpu_in_use
 from basic_model.support.errors import InputError
 
 
@@ -41,6 +42,11 @@ class Plan:
         results = self.subgraph.copy(by_name, self.edges, rewrite)
         n_outputs, n_results = len(self.outputs), len(self.subgraph.results)
         return Built(results[:n_outputs], results[n_outputs:n_results], results[n_results:])
+
+    def gpu(self, config: tf.ConfigProto) -> str | None:
+        """The GPU that holds its variables in a session with this config; without any, the one that its ops run on."""
+        variables = [tensor.op for tensor in self.subgraph.inputs if tensor.dtype == tf.resource]
+        return gpu_in_use(config, {op.device for op in variables or self.subgraph.ops})
 
     def written_variables(self) -> list[tf.Tensor]:
         """The handles of those that a call may change."""

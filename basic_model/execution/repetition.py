@@ -12,9 +12,10 @@ from basic_model.execution.callables import Value
 from basic_model.execution.direct_call import DirectCall
 from basic_model.execution.feeds import Feeds, Shape
 from basic_model.execution.plan import Plan
-from basic_model.execution.xla_limits import is_faster_uncompiled, why_not_compilable
+from basic_model.execution.xla_limits import has_convolution, why_not_compilable
 from basic_model.execution.xla_loop import UnmetRequirementError, XlaLoop
 from basic_model.execution.xla_rewrites.node import UncompilableError
+from basic_model.graph.private_api import config_of
 
 # XLA keeps each program that it has compiled until the session closes. These bound their number.
 MOST_SLICE_SHAPES = 8
@@ -36,7 +37,7 @@ class Repetition:
     def __init__(self, plan: Plan, n_stacked: int, call: DirectCall) -> None:
         self._plan, self._n_stacked, self._call = plan, n_stacked, call
         self._feeds, self._loop = Feeds(plan.feeds), XlaLoop(plan, n_stacked)
-        self._prefers_calls = is_faster_uncompiled(plan.subgraph)
+        self._prefers_calls = False
         self._is_examined = False  # most functions are never repeated
         self._reason: str | None = None
         self._own_lengths: dict[tuple[Shape, ...], set[int]] = {}  # both by the shapes of one slice
@@ -58,6 +59,8 @@ class Repetition:
             return [_empty_stack(output) for output in self._plan.outputs], None
         if shapes not in self._own_lengths:
             self._feeds.check(shapes, self._n_stacked)
+        if not self._is_examined:
+            self._examine(session)
         loop = partial(self._loop.run, session, options=options, metadata=metadata)
         parts, done, reason, is_refusal = self._loop_over(stacks, constants, shapes, loop)
         if done == length:
@@ -103,9 +106,11 @@ class Repetition:
             return _Progress(parts, done, self._reason)
         return _Progress(parts, done)
 
+    def _examine(self, session: tf.Session) -> None:
+        self._prefers_calls = has_convolution(self._plan.subgraph) and not self._plan.gpu(config_of(session))
+        self._reason, self._is_examined = why_not_compilable(self._plan.subgraph), True
+
     def _why_not(self, shapes: tuple[Shape, ...]) -> str | None:
-        if not self._is_examined:
-            self._reason, self._is_examined = why_not_compilable(self._plan.subgraph), True
         if shapes not in self._own_lengths and len(self._own_lengths) >= MOST_SLICE_SHAPES:
             return f"its slices have had over {MOST_SLICE_SHAPES} shapes, and XLA would keep a program for each"
         return self._reason or self._refusals.get(shapes)

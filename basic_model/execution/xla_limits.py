@@ -67,7 +67,6 @@ def unsaved_random_advice(name: str) -> str:
     )
 
 
-def is_faster_uncompiled(subgraph: Subgraph) -> bool:
-    """On a CPU, XLA takes many times as long over convolutions as the ordinary kernels do."""
-    has_convolution = any(_CONVOLUTION.match(node.op) for node in subgraph.nodes)
-    return has_convolution and not tf.config.get_visible_devices("GPU")
+def has_convolution(subgraph: Subgraph) -> bool:
+    """On a CPU, XLA takes many times as long over these as the ordinary kernels do."""
+    return any(_CONVOLUTION.match(node.op) for node in subgraph.nodes)

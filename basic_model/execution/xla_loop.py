@@ -14,6 +14,7 @@ from basic_model.execution.feeds import Shape
 from basic_model.execution.plan import Plan
 from basic_model.execution.xla_rewrites import for_xla
 from basic_model.execution.xla_rewrites.editor import Editor
+from basic_model.graph.devices import get_available_gpus
 from basic_model.graph.private_api import functional_cond
 
 Result = TypeVar("Result")
@@ -57,8 +58,10 @@ class XlaLoop:
         return [result.copy() for result in results]  # XLA may give one constant to every call
 
     def _endpoints(self, config: tf.ConfigProto) -> Endpoints:
-        feeds, rewrite = self._plan.feeds, for_xla(self._plan, has_threads=config.intra_op_parallelism_threads != 1)
-        with tf.name_scope("repeat"):
+        feeds, rewrite = self._plan.feeds, for_xla(self._plan, config)
+        # Left alone, TensorFlow puts a compiled call on the first GPU, where it can't reach variables elsewhere.
+        device = self._plan.gpu(config) or ("/device:CPU:0" if get_available_gpus() else "")
+        with tf.name_scope("repeat"), tf.device(device):
             limits = tf.placeholder(tf.int32, [None])
             stacks = {
                 feed: tf.placeholder(feed.dtype, tf.TensorShape([None]).concatenate(feed.shape))

@@ -1,13 +1,16 @@
 """Whether a graph's weights were trained under release 0.1. It is a variable, so it goes wherever they go."""
 
+import warnings
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.graph.ownership import state_variable
+from basic_model.graph.ownership import host_session, state_variable
 from basic_model.graph.scopes import cached_in_graph, outer_graph
 
 NAME = "compatibility/v0_1"
 _BUILT_COMPATIBLE = ("basic_model", "built_compatible")
+_DIFFERENCES = ("basic_model", "differences_from_0_1")
 
 
 def build_compatible() -> None:
@@ -26,4 +29,19 @@ def is_compatible() -> tf.Variable:
         with tf.variable_scope(tf.VariableScope(False), auxiliary_name_scope=False):
             return state_variable(NAME, np.array(is_built_compatible()))
 
-    return cached_in_graph(outer_graph(), NAME, make)
+    return cached_in_graph(outer_graph(), (NAME, id(host_session())), make)  # Models may share a graph
+
+
+def note_difference(former_way: str) -> None:
+    """The current graph is being built otherwise than that release built it."""
+    outer_graph().add_to_collection(_DIFFERENCES, former_way)
+
+
+def warn_of_differences(graph: tf.Graph) -> None:
+    """As that release's weights are loaded."""
+    if differences := dict.fromkeys(graph.get_collection(_DIFFERENCES)):
+        warnings.warn(
+            f"These weights were trained with release 0.1, where {' and '.join(differences)}. "
+            "To have the agent as it was, build it with compatibility='v0.1'.",
+            stacklevel=5,
+        )

@@ -1,13 +1,23 @@
 """Sharing the variables that variable scopes know nothing of: those of `tf.Variable`, and so of Keras's layers."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.compatibility import note_difference
 from basic_model.graph.ownership import STATE, TRAINABLE, VARIABLES, own
+from basic_model.graph.scopes import outer_graph
 from basic_model.support.errors import InputError
+
+_CALLING = ("basic_model", "sharing_calls")  # the graph's collection of those in a call, the innermost last
+
+
+class _Made(NamedTuple):
+    name: str | None
+    variable: tf.Variable
 
 
 class VariableSharing:
@@ -15,16 +25,30 @@ class VariableSharing:
 
     def __init__(self, name: str, trainable: bool) -> None:
         self._name, self._trainable = name, trainable
-        self._first: list[tuple[str | None, tf.Variable]] | None = None
-        self._made: list[tuple[str | None, tf.Variable]] = []
+        self._made_within = list(_calling())
+        self._firsts: dict[tuple[int | str, ...], list[_Made]] = {}  # by the call's `choices`
+        self._first: list[_Made] | None = None
+        self._made: list[_Made] = []
         self._is_getting = False
 
     @contextmanager
-    def call(self) -> Iterator[None]:
-        self._made = []
-        with tf.variable_creator_scope(self._create):
-            yield
-        self._first = self._made if self._first is None else self._first
+    def call(self, arguments: Sequence[object]) -> Iterator[None]:
+        """A number or a text among the `arguments` may choose other layers, so only calls with the same ones share."""
+        choices = tuple(item for item in arguments if isinstance(item, int | str) and not isinstance(item, bool))
+        self._first, self._made = self._firsts.get(choices), []
+        _calling().append(self)
+        try:
+            with tf.variable_creator_scope(self._create):
+                yield
+        finally:
+            _calling().pop()
+        if self._first is None and self._made and self._firsts:
+            warnings.warn(
+                f"The Network {self._name!r} has made new variables for a call with the arguments {choices}, and "
+                "shares them only with calls that have the same. To share them with all, use tf.get_variable.",
+                stacklevel=4,
+            )
+        self._firsts.setdefault(choices, self._made)
 
     def getter(self, getter: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """A custom getter, which tells that `tf.get_variable` is at work and shares by itself."""
@@ -35,7 +59,8 @@ class VariableSharing:
             self._is_getting = was_getting
 
     def _create(self, create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
-        if self._is_getting or STATE in (options.get("collections") or ()):  # each random draw has a state of its own
+        is_random_state = STATE in (options.get("collections") or ())  # each draw has its own
+        if self._is_getting or is_random_state or self._is_anothers():
             return create(**options)
         if self._first is None:
             variable = create(**options if self._trainable else {**options, "trainable": False})
@@ -43,15 +68,26 @@ class VariableSharing:
             variable = self._earlier(self._first[len(self._made) :], options)
             own(VARIABLES, [variable])
             own(TRAINABLE, [variable] if variable.trainable else [])
-        self._made.append((options.get("name"), variable))
+            note_difference(f"each call of the Network {self._name!r} made variables of its own")
+        self._made.append(_Made(options.get("name"), variable))
         return variable
 
-    def _earlier(self, left: list[tuple[str | None, tf.Variable]], options: dict[str, Any]) -> tf.Variable:
+    def _is_anothers(self) -> bool:
+        """Whether a Network from outside is making it, which won't do so again in our next call."""
+        calling = _calling()
+        inner = calling[calling.index(self) + 1 :] if self in calling else []
+        return any(self not in other._made_within or other._is_getting for other in inner)
+
+    def _earlier(self, left: list[_Made], options: dict[str, Any]) -> tf.Variable:
         value = options.get("initial_value")
         shape = tf.convert_to_tensor(value() if callable(value) else value).shape
-        if left and left[0][0] == options.get("name") and left[0][1].shape.is_compatible_with(shape):
-            return left[0][1]
+        if left and left[0].name == options.get("name") and left[0].variable.shape.is_compatible_with(shape):
+            return left[0].variable
         raise InputError(
             f"The Network {self._name!r} makes a variable {options.get('name') or ''} of shape {shape} that its first "
             "call didn't make at that point, so the two calls would use other weights. Make the same layers in each."
         )
+
+
+def _calling() -> list[VariableSharing]:
+    return outer_graph().get_collection_ref(_CALLING)

@@ -39,10 +39,11 @@ from basic_model.spaces.observations import Tensors, warn_of_outside
 from basic_model.storage.checkpoint import Snapshot
 from basic_model.storage.contents import Contents
 from basic_model.storage.logger import Logger
+from basic_model.storage.migrations import FRAMEWORK_VARIABLES
 from basic_model.storage.weights import Extras
 from basic_model.support.errors import InputError
 from basic_model.support.seeds import Stream, derived_seed
-from basic_model.support.stateful import Stateful, stored, warn_of_unsaved_fields
+from basic_model.support.stateful import Stateful, make_room, stored, warn_of_unsaved_fields
 
 SettingsType = TypeVar("SettingsType", default=Any)
 
@@ -98,7 +99,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         self._observation_normalizer = self.__new_normalizer() if normalize_observations else None
         self._settings_read: set[str] = set()
         self._request_save: Callable[[], None] | None = None
-        self._is_restored = False
+        self._has_loaded_weights = False
         self.__episode_state: np.ndarray | None = None
         args = {**dataclasses.asdict(self.settings), **model_args}
         config = agent_session_config(int(model_args.get("threads") or 0))
@@ -106,7 +107,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         start_copies(self.sess, self._ownership.owned(COPIES))
         warn_of_unsaved_fields(self)
         self._run_clock.start()
-        self._hand_driver = HandDriver(self, self._run_clock, is_normalized=self._observation_normalizer is not None)
+        self._hand_driver = HandDriver(self, self._run_clock, self._policy_actor)
         vars(self).setdefault("learn", self._hand_driver.learn)
         self.__follow_compatibility()
 
@@ -200,9 +201,9 @@ class Agent(Model, Stateful, Generic[SettingsType]):
 
     @contextmanager
     def _noticing_new_layers(self, method: str) -> Iterator[None]:
-        count = len(self.graph.get_collection_ref(tf.GraphKeys.TRAINABLE_VARIABLES)) if self._is_restored else None
+        count = len(tf.trainable_variables())
         yield
-        if count is not None and len(self.graph.get_collection_ref(tf.GraphKeys.TRAINABLE_VARIABLES)) > count:
+        if self._has_loaded_weights and len(tf.trainable_variables()) > count:
             warnings.warn(
                 f"{method} has built new, untrained layers in a restored agent. For the trained ones, keep their "
                 "tensors in _build_graph, or call it in their variable scope with reuse=True.",
@@ -221,10 +222,12 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         self._run_clock.catch_up()
         return super()._checkpoint_contents()
 
-    def _load(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
-        super()._load(snapshot, contents, partial)
+    def _load_snapshot(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
+        if snapshot.state.get(FRAMEWORK_VARIABLES, {}).get(compatibility.NAME):
+            compatibility.warn_of_differences(self.sess.graph)
+        super()._load_snapshot(snapshot, contents, partial)
         self._hand_driver.start_at(*self._run_clock.restored(self.sess))
-        self._is_restored = True
+        self._has_loaded_weights = True
         self.__follow_compatibility()
 
     def _weights_extras(self) -> Extras:
@@ -232,7 +235,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
 
     def _take_weights_extras(self, extras: Extras) -> None:
         weights_extras.take(extras, self.sess, self._policy_actor, self.__is_compatible)
-        self._observation_normalizer, self._is_restored = self._policy_actor.normalizer, True
+        self._observation_normalizer, self._has_loaded_weights = self._policy_actor.normalizer, True
         self.__follow_compatibility()
 
     def __new_normalizer(self) -> ObservationNormalizer | None:
@@ -307,7 +310,8 @@ class _AgentAsLearner:
         return self._agent._checkpoint_contents()
 
     def load(self, snapshot: Snapshot, contents: Contents) -> None:
-        self._agent._load(snapshot, contents)
+        make_room(self._agent, snapshot.state.get("model"))  # the config is the same, so the agent itself grew them
+        self._agent._load_snapshot(snapshot, contents)
 
     def open_logs(self, folder: Path) -> tuple[Logger, tf.summary.FileWriter]:
         self._agent._open_logs(folder)

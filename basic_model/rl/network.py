@@ -22,7 +22,8 @@ class Network:
     """Layers that are used more than once. Call it as you would `build`, which runs in the variable scope `name`.
 
     Each call gets the first one's variables. Those of `tf.get_variable` go by their names, and any others, such as a
-    Keras layer's, by the order in which they are made. If they don't match, it raises an InputError.
+    Keras layer's, by the order in which they are made. If they don't match, it raises an InputError. A call that
+    differs in an int or a text argument makes those others anew, with a warning.
     """
 
     def __init__(self, name: str, build: Callable[..., Any], trainable: bool = True) -> None:
@@ -37,7 +38,7 @@ class Network:
             default_names_repeated(),
             tf.variable_scope(self._parent, auxiliary_name_scope=False),
             tf.variable_scope(self._name, reuse=self._is_built or None, custom_getter=getter),
-            nullcontext() if is_built_compatible() else self._sharing.call(),
+            nullcontext() if is_built_compatible() else self._sharing.call([*args, *kwargs.values()]),
         ):
             self._is_built = True
             return self._build(*args, **kwargs)

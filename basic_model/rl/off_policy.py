@@ -141,8 +141,8 @@ class OffPolicyAgent(Agent[SettingsType]):
 
     @contextmanager
     def __critic_scope(self, name: str) -> Iterator[None]:
-        """Outside any scope, a restored agent's critic is the one that was first trained under this name, and no target."""
-        is_outside = self._is_restored and not tf.get_variable_scope().name
+        """Outside any scope, a restored agent's critic is the first trained one of this name, and never a target."""
+        is_outside = self._has_loaded_weights and not tf.get_variable_scope().name
         if is_outside and name not in self.__critic_homes:
             advice = suggest(name, self.__critic_homes)
             warnings.warn(f"This agent has no trained critic {name!r}, so a new one is built. {advice}", stacklevel=4)

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.compatibility import warn_of_differences
 from basic_model.graph.variables import assign_values
 from basic_model.rl.actor import Actor
 from basic_model.rl.normalizers import ObservationNormalizer
@@ -24,7 +25,10 @@ def gathered(session: tf.Session, actor: Actor, is_compatible: tf.Variable) -> E
 
 def take(extras: Extras, session: tf.Session, actor: Actor, is_compatible: tf.Variable) -> None:
     """A file of release 0.1 has no extras."""
-    assign_values(session, [(is_compatible, extras.get(_COMPATIBLE, np.array(True)))])
+    is_old = extras.get(_COMPATIBLE, np.array(True))
+    assign_values(session, [(is_compatible, is_old)])
+    if is_old:
+        warn_of_differences(session.graph)
     normalizer = ObservationNormalizer(actor.observations)
     names = {key: {name: _name(key, name) for name in _MOMENTS} for key in normalizer.statistics}
     if names and all(name in extras for entry in names.values() for name in entry.values()):

@@ -41,6 +41,11 @@ class BoxObservations(Observations):
     def outside(self, values: np.ndarray) -> np.ndarray:
         return values[:0] if self._holds_any_byte else values[~((values >= self._low) & (values <= self._high))]
 
+    def share_reached(self, values: np.ndarray) -> float:
+        if self.has_statistics or not self.is_picture:
+            return 1.0
+        return float(((values - self._low) / np.where(self._high > self._low, self._high - self._low, 1)).max())
+
 
 @actions_of.register(Box)
 class BoxActions(Actions):

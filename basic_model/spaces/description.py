@@ -1,6 +1,7 @@
 """Spaces as plain data, so that a run can be loaded without its simulator, and a changed space is noticed."""
 
 import inspect
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -17,22 +18,24 @@ _BOUNDS = ("low", "high", "dtype")  # a policy still runs if only these change
 def described(space: gym.Space) -> dict[str, Any]:
     """Gymnasium's class for it, with the constructor's arguments. `is_exact` is false for a subclass of the user's."""
     kind = next(base for base in type(space).__mro__ if getattr(gym.spaces, base.__name__, None) is base)
-    arguments = {
-        name: getattr(space, name) for name in inspect.signature(kind).parameters if name not in _OF_NO_MEANING
-    }
-    parts = arguments.pop("spaces", None)
+    names = [name for name in inspect.signature(kind).parameters if name not in _OF_NO_MEANING]
+    arguments = {name: _packed(getattr(space, name, None)) for name in names}
     if "dtype" in arguments:
         arguments["dtype"] = np.dtype(arguments["dtype"]).name
-    held = None if parts is None else {key: described(part) for key, part in parts.items()}
-    is_exact = type(space) is kind and all(part["is_exact"] for part in (held or {}).values())
-    return {"kind": kind.__name__, "arguments": arguments, "parts": held, "is_exact": is_exact}
+    parts = arguments.pop("spaces", None)
+    if parts is not None:
+        keyed = parts.items() if isinstance(parts, Mapping) else enumerate(parts)
+        parts = {key: described(part) for key, part in keyed}
+    is_exact = type(space) is kind and all(part["is_exact"] for part in (parts or {}).values())
+    return {"kind": kind.__name__, "arguments": arguments, "parts": parts, "is_exact": is_exact}
 
 
 def space_from(description: Mapping[str, Any]) -> gym.Space:
     kind, parts = getattr(gym.spaces, description["kind"]), description["parts"]
     if parts is None:
-        return kind(**description["arguments"])
-    return kind([(key, space_from(part)) for key, part in parts.items()])
+        return kind(**{name: _unpacked(value) for name, value in description["arguments"].items()})
+    spaces = {key: space_from(part) for key, part in parts.items()}
+    return kind(list(spaces.items() if issubclass(kind, Mapping) else spaces.values()))
 
 
 def notice_change(what: str, trained: gym.Space, now: gym.Space) -> None:
@@ -42,14 +45,32 @@ def notice_change(what: str, trained: gym.Space, now: gym.Space) -> None:
     if _differ(then, current, ignored=_BOUNDS):
         raise InputError(f"{change} Use the environment as it was, or train a new run.")
     if _differ(then, current, ignored=()):
-        warnings.warn(f"{change} The policy keeps the bounds that it was trained with.", stacklevel=1)
+        kept = "keeps the bounds that it was trained with" if current["is_exact"] else "may act otherwise"
+        warnings.warn(f"{change} The policy {kept}.", stacklevel=1)
 
 
 def _differ(one: Mapping[str, Any], other: Mapping[str, Any], ignored: tuple[str, ...]) -> bool:
     parts, other_parts = one["parts"] or {}, other["parts"] or {}
     if one["kind"] != other["kind"] or list(parts) != list(other_parts):
         return True
-    names = [name for name in one["arguments"] if name not in ignored]
-    return any(not np.array_equal(one["arguments"][name], other["arguments"][name]) for name in names) or any(
-        _differ(part, other_parts[key], ignored) for key, part in parts.items()
-    )
+    if any(value != other["arguments"][name] for name, value in one["arguments"].items() if name not in ignored):
+        return True
+    return any(_differ(part, other_parts[key], ignored) for key, part in parts.items())
+
+
+def _packed(value: Any) -> Any:
+    """A checkpoint would keep a large array among its bulk, which is not always read. Most bounds are one number."""
+    if not isinstance(value, np.ndarray):
+        return value
+    flat = value.ravel()
+    return {
+        "values": (flat[:1] if (flat == flat[:1]).all() else flat).tolist(),
+        "shape": value.shape,
+        "dtype": value.dtype.name,
+    }
+
+
+def _unpacked(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return np.full(math.prod(value["shape"]), np.array(value["values"], value["dtype"])).reshape(value["shape"])

@@ -9,13 +9,13 @@ from gymnasium.spaces import Box
 
 from basic_model.configuration.sections import Channels
 from basic_model.configuration.settings import SettingError
-from basic_model.graph.compatibility import is_compatible
+from basic_model.graph.compatibility import is_compatible, note_difference
 from basic_model.graph.tensors import flattenallbut0
 from basic_model.layer import Layer
 from basic_model.spaces.observations import Reading
 
 CONVOLUTIONAL = ("nature", "impala")
-_SMALLEST_NATURE_IMAGE = 36
+SMALLEST_NATURE_IMAGE = 36
 _MOST_COLOURS = 4
 
 
@@ -23,7 +23,7 @@ def is_picture(space: Box, reading: Reading) -> bool:
     """A uint8 Box of two axes or more is one. Any other is only if the config speaks of it as one."""
     if len(space.shape) < 2 or space.dtype == np.uint8:
         return len(space.shape) >= 2
-    is_large, has_channels = sorted(space.shape)[-2] >= _SMALLEST_NATURE_IMAGE, len(space.shape) > 2
+    is_large, has_channels = sorted(space.shape)[-2] >= SMALLEST_NATURE_IMAGE, len(space.shape) > 2
     if reading.network in CONVOLUTIONAL and not reading.compatibility:
         return is_large or (has_channels and reading.network == "impala")
     return has_channels and reading.channels is not None
@@ -50,7 +50,7 @@ class Picture:
 
     def features(self, layer: Layer, x: tf.Tensor) -> tf.Tensor:
         """Through the run's network; by default Nature's, if the image is large enough."""
-        network, fits_nature = self._reading.network, min(x.shape.as_list()[1:3]) >= _SMALLEST_NATURE_IMAGE
+        network, fits_nature = self._reading.network, min(x.shape.as_list()[1:3]) >= SMALLEST_NATURE_IMAGE
         if network == "impala":
             with tf.variable_scope(None, "impala"):
                 return layer.impala_cnn(x, fixup=False)
@@ -75,24 +75,39 @@ class Picture:
     def _channel_axis(self) -> Channels:
         """Which of a frame's three axes holds its channels."""
         reading, frame = self._reading, self._space.shape[-3:]
-        smaller_end: Channels = "first" if frame[0] < frame[2] else "last"
-        formerly: Channels = smaller_end if len(self._space.shape) == 3 else "last"
-        may_convolve = reading.network != "mlp" and (reading.network or sorted(frame)[1] >= _SMALLEST_NATURE_IMAGE)
+        formerly = _smaller_end(frame) if len(self._space.shape) == 3 else "last"
+        may_convolve = reading.network != "mlp" and (reading.network or sorted(frame)[1] >= SMALLEST_NATURE_IMAGE)
         if reading.channels or reading.compatibility or not may_convolve:
             return reading.channels or formerly
-        channels, sides = (frame[0], frame[1:]) if smaller_end == "first" else (frame[2], frame[:2])
-        if channels < sides[0] == sides[1] or channels * (2 if channels <= _MOST_COLOURS else 4) <= min(sides):
-            return smaller_end
-        question = f"Which axis of the observations, of shape {self._space.shape}, holds the channels?"
-        advice = "Set env.channels to first or last (`channels=` for an agent that is built by hand)."
-        if frame[1] == frame[0] or frame[1] == frame[2]:
-            likely: Channels = "last" if frame[1] == frame[0] else "first"
-        elif frame[2] == min(frame):
-            likely = "last"
-        else:
-            raise SettingError("env.channels", f"{question} {advice}")
-        warnings.warn(f"{question} They are read as channels-{likely}. {advice}", stacklevel=1)
-        return likely
+        axis = _evident_axis(frame) or _likely_axis(frame)
+        if not _evident_axis(frame):
+            warnings.warn(
+                f"Which axis of the observations, of shape {self._space.shape}, holds the channels? They are read as "
+                f"channels-{axis}. Set env.channels to first or last (`channels=` for an agent that is built by hand).",
+                stacklevel=1,
+            )
+        if axis != formerly:
+            note_difference(f"observations of shape {self._space.shape} were read as channels-{formerly}")
+        return axis
+
+
+def _smaller_end(frame: tuple[int, ...]) -> Channels:
+    return "first" if frame[0] < frame[2] else "last"
+
+
+def _evident_axis(frame: tuple[int, ...]) -> Channels | None:
+    """The smaller end, if it is below two equal sides or far below both."""
+    end = _smaller_end(frame)
+    channels, sides = (frame[0], frame[1:]) if end == "first" else (frame[2], frame[:2])
+    margin = 2 if channels <= _MOST_COLOURS else 4
+    return end if channels < sides[0] == sides[1] or channels * margin <= min(sides) else None
+
+
+def _likely_axis(frame: tuple[int, ...]) -> Channels:
+    """Boards are mostly square."""
+    if frame[1] == frame[0]:
+        return "last"
+    return "first" if frame[1] == frame[2] else _smaller_end(frame)
 
 
 def _nature(layer: Layer, x: tf.Tensor) -> tf.Tensor:

@@ -42,6 +42,8 @@ class Observations(ABC):
 
     def __init__(self, space: gym.Space, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.space, self.shape, self.dtype = space, shape, dtype
+        # Each is told once, and then costs no more time.
+        self.was_outside = self._was_cast_badly = False
 
     @property
     def leaves(self) -> dict[str, "Observations"]:
@@ -57,7 +59,7 @@ class Observations(ABC):
                 f"The observation {odd!r:.80} hasn't the shape of its observation_space, {self.space!s:.200}, or "
                 f"isn't numbers. One has shape {self.shape}."
             )
-        if batch.dtype != self.space.dtype:
+        if batch.dtype != self.space.dtype and not self._was_cast_badly:
             self._check_cast(batch)
         return batch
 
@@ -84,6 +86,10 @@ class Observations(ABC):
         """Those numbers of a batch that the space doesn't allow."""
         return values[:0]
 
+    def share_reached(self, values: np.ndarray) -> float:
+        """How far a batch goes from the lower bound to the upper one, if it is scaled by them. Otherwise 1."""
+        return 1.0
+
     def _has_form(self, value: Any) -> bool:
         return (array := _numbers(value)) is not None and array.shape == self.shape
 
@@ -100,9 +106,11 @@ class Observations(ABC):
             f"The observation space is {self.space!s:.200}, of {declared}, but the environment sends {batch.dtype}"
         )
         advice = "Declare the type and the bounds that it really has."
-        if self.dtype.kind != "f" and not (lost.max() < 1 < np.abs(batch).max()):
-            raise InputError(f"{problem} such as {batch.flat[np.argmax(lost != 0)]}, which that can't hold. {advice}")
-        warnings.warn(f"{problem} that this type can't hold exactly. {advice}", stacklevel=1)
+        example = batch.flat[np.argmax(lost != 0)]
+        if self.dtype.kind != "f" and batch.dtype.kind == "f" and np.abs(batch).max() <= 1:  # next to nothing is left
+            raise InputError(f"{problem} such as {example}, which that can't hold. {advice}")
+        self._was_cast_badly = True
+        warnings.warn(f"{problem} such as {example}, which that can't hold exactly. {advice}", stacklevel=1)
 
 
 @singledispatch
@@ -119,7 +127,8 @@ def warn_of_outside(observations: Observations, batch: np.ndarray, source: str) 
     """Bounds are how images are scaled and choices encoded, so a value past them may be misread."""
     values = fields(batch)
     for key, leaf in observations.leaves.items():
-        if leaf.outside(values[key]).size:
+        if not leaf.was_outside and leaf.outside(values[key]).size:
+            leaf.was_outside = True
             warnings.warn(
                 f"{source} an observation{key and f' whose {key} is'} outside its space, {leaf.space!s:.200}. "
                 "Declare the bounds that it really has.",

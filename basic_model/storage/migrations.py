@@ -36,7 +36,17 @@ def _collector_from_format_1(old: State) -> State:
         "finished": old["environments"]["finished"],
     }
     steps = [
-        [observation, action, reached, outcomes[::3], outcomes[1::3], outcomes[2::3], state, None, None, *extras]
+        {
+            "observation": observation,
+            "action": action,
+            "reward": outcomes[::3],
+            "next_observation": reached,
+            "terminated": outcomes[1::3],
+            "truncated": outcomes[2::3],
+            "extras": extras,
+            "state": state,
+            "raw": None,
+        }
         for observation, action, reached, outcomes, state, *extras in old["steps_taken"]
     ]
     return {**old, "environments": {"members": members}, "episodes": episodes, "steps_taken": steps}

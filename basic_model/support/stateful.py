@@ -84,6 +84,23 @@ def state_misfits(target: Stateful, state: Any) -> list[str]:
     return list(_misfits(target, state, type(target).__name__))
 
 
+def make_room(target: Any, state: Any) -> None:
+    """Empty each array or plain tuple whose size differs from its state's, so that `set_state` takes that."""
+    if not isinstance(target, Stateful) or not isinstance(state, Mapping):
+        return
+    for key, name in _attributes_by_key(target).items():
+        current, saved = getattr(target, name, None), state.get(key)
+        make_room(current, saved)
+        is_plain = isinstance(current, np.ndarray | tuple) and not _restores_in_place(current)
+        if is_plain and type(saved) is type(current) and any(_misfits(current, saved, key)):
+            setattr(target, name, None)
+
+
+def objects_in(target: Stateful) -> set[str]:
+    """The fields that hold Stateful objects or generators, whose state can be put only into ones that exist."""
+    return {name for name in target.stateful_fields_names if _restores_in_place(getattr(target, name, None))}
+
+
 def warn_of_unsaved_fields(target: Stateful) -> None:
     """Annotated data in a class without the decorator looks saved, and would start afresh at each restart."""
     for base in type(target).__mro__:

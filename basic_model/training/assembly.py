@@ -76,12 +76,13 @@ def resume(
 def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_env: Callable[[], None]) -> LoadedRun:
     """A run's agent, on its averaged weights if it keeps them. It writes nothing.
 
-    Only if the checkpoint can't give the spaces does it make an environment, after calling `admit_env`.
+    It makes an environment, after calling `admit_env`, only if the checkpoint can't give the spaces or the overrides
+    name another.
     """
     changes.refuse_fixed_changes(stored, wanted, changes.FREE_IN_EVALUATION)
     snapshot = _read(stored, prefix, best, with_bulk=False)
     run = snapshot.state["run"]
-    if _are_exact(run["spaces"]):
+    if _are_exact(run["spaces"]) and wanted.env == stored.env:
         spaces = space_from(run["spaces"][0]), space_from(run["spaces"][1])
     else:
         admit_env()

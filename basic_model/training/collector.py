@@ -72,7 +72,7 @@ class LocalCollector(Collector):
         self._environments, self._actor, self._seed, self._first_index = environments, actor, seed, first_index
         self._episodes = EpisodeCounter(self.n_envs, log_info)
         self._policy_state = actor.initial_state(self.n_envs)
-        self._steps_taken: list[list[Any]] = []  # each in the order that `_take_rollout` names
+        self._steps_taken: list[dict[str, Any]] = []  # their keys are part of the checkpoint format
         self._first_starts: list[bool] = []  # whether each environment began an episode with the first of those
 
     def start(self, restart_at: int | None = None) -> None:
@@ -108,9 +108,19 @@ class LocalCollector(Collector):
             if normalizer:
                 normalizer.update(environments.observation)
             reached = actor.perceive(taken.observation)
-            raws = (raw, taken.observation) if normalizer else (None, None)
-            outcome = taken.reward, taken.terminated, taken.truncated
-            self._steps_taken.append([observation, action, reached, *outcome, state, *raws, *extras])
+            self._steps_taken.append(
+                {
+                    "observation": observation,
+                    "action": action,
+                    "reward": taken.reward,
+                    "next_observation": reached,
+                    "terminated": taken.terminated,
+                    "truncated": taken.truncated,
+                    "extras": extras,
+                    "state": state,
+                    "raw": (raw, taken.observation) if normalizer else None,
+                }
+            )
             observation = actor.perceive(environments.observation) if ended else reached
             if ended and self._policy_state is not None:
                 self._policy_state = self._policy_state.copy()  # TensorFlow may share the array with an input
@@ -126,19 +136,22 @@ class LocalCollector(Collector):
         self._environments.reset([derived_seed(seed, Stream.ENVIRONMENTS, index) for index in indices])
 
     def _take_rollout(self) -> Rollout:
-        columns, self._steps_taken = zip(*self._steps_taken, strict=True), []
-        observation, action, reached, reward, terminated, truncated, state, raw, raw_reached, *extras = columns
+        steps, self._steps_taken = self._steps_taken, []
+        columns = {name: [step[name] for step in steps] for name in steps[0]}
+        extras = map(np.array, zip(*columns["extras"], strict=True))
         batch = Batch(
-            np.array(observation),
-            np.array(action),
-            np.array(reward, float),
-            np.array(reached),
-            np.array(terminated, bool),
-            np.array(truncated, bool),
-            dict(zip(self._actor.policy.extras, map(np.array, extras), strict=True)),
-            None if self._policy_state is None else np.array(state),
+            np.array(columns["observation"]),
+            np.array(columns["action"]),
+            np.array(columns["reward"], float),
+            np.array(columns["next_observation"]),
+            np.array(columns["terminated"], bool),
+            np.array(columns["truncated"], bool),
+            dict(zip(self._actor.policy.extras, extras, strict=True)),
+            None if self._policy_state is None else np.array(columns["state"]),
         )
         batch.starts = np.concatenate([[self._first_starts], batch.ended[:-1]])
         episodes, self._episodes.finished = self._episodes.finished, []
-        raws = {} if raw[0] is None else {"observation": np.array(raw), "next_observation": np.array(raw_reached)}
-        return Rollout(batch, episodes, raws)
+        if steps[0]["raw"] is None:
+            return Rollout(batch, episodes, {})
+        before, after = map(np.array, zip(*columns["raw"], strict=True))
+        return Rollout(batch, episodes, {"observation": before, "next_observation": after})

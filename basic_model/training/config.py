@@ -50,14 +50,12 @@ class RunConfig:
             with check.problems.gathering():
                 check_references(env)
         check.refuse_any()
-        return cls(
-            written,
-            cast(EnvSettings, env),
-            cast(TrainSettings, train),
-            algorithm,
-            agent_class,
-            agent,
-        )
+        return cls(written, cast(EnvSettings, env), cast(TrainSettings, train), algorithm, agent_class, agent)
+
+    @property
+    def rollout_steps(self) -> int:
+        """Those of all environments, of all workers, that the agent gets at once."""
+        return getattr(self.agent, "n_steps", 1) * self.env.n_envs * max(self.train.workers, 1)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -11,13 +11,15 @@ from basic_model.rl.batch import Batch
 from basic_model.rl.learner import Learner
 from basic_model.spaces.observations import fields, warn_of_outside
 from basic_model.support.errors import InputError, TrainingError
-from basic_model.support.stateful import Stateful, stored
+from basic_model.support.stateful import Stateful, objects_in, stored
 from basic_model.training.collector import Rollout
 
 # Both must be reached: one bad batch can spoil hundreds of updates, and some agents make one update a batch.
 MAX_SKIPPED_IN_A_ROW = 10
 MAX_BAD_BATCHES = 3
 _STEPS_BETWEEN_CHECKS = 16  # smaller batches count as one, as a check takes a call
+_WATCHED_STEPS = 256
+_LEAST_SHARE_OF_BOUNDS = 0.05
 
 
 @stored(bad_batches="bad_batches")
@@ -27,6 +29,9 @@ class Health(Stateful):
         self.updates = learner.monitor()
         self._learner = learner
         self._variable_count = len(learner.variables())
+        self._agent_state = learner.contents().objects["model"]
+        self._first_objects = objects_in(self._agent_state)
+        self._shares_reached: dict[str, float] = {}  # of each image's bounds, in the run's first steps
 
     def check_experience(self, rollout: Rollout, step: int) -> None:
         """The policy and the normaliser don't recover from what isn't finite. A bad reward only costs its updates."""
@@ -38,8 +43,12 @@ class Health(Stateful):
                 source = "The policy gave an action" if name == "action" else "The environment gave an observation"
                 raise TrainingError(f"{source} that isn't finite at step {step + time * values.shape[1] + env:,}.")
         given = rollout.raw if actor.normalizer else vars(batch)
-        for name in ["next_observation", *["observation"] * bool(np.any(batch.starts))] if given else ():
-            warn_of_outside(actor.observations, given[name], "The environment gave")
+        if given:
+            warn_of_outside(actor.observations, given["next_observation"], "The environment gave")
+        if given and np.any(batch.starts):  # the others have been some step's next
+            warn_of_outside(actor.observations, given["observation"], "The environment gave")
+        if step < _WATCHED_STEPS:
+            self._watch_images(batch, is_last=step + batch.size >= _WATCHED_STEPS)
         if actor.actions.outside(batch.action).size:
             warnings.warn(
                 f"The policy gave an action outside {actor.actions.space}. Choices count from 0.", stacklevel=1
@@ -69,6 +78,12 @@ class Health(Stateful):
             raise InputError(
                 f"{late[0].op.name} was made during training, so it can't be resumed. Make it in _build_graph."
             )
+        for name in sorted(objects_in(self._agent_state) - self._first_objects):
+            warnings.warn(
+                f"The field {name} has been given a generator or a Stateful object during training, which a resumed "
+                "run would get back as a plain dict. Make it in _build_graph.",
+                stacklevel=1,
+            )
         trained = [variable for variable in variables if variable.trainable]
         weights = dict(
             zip([item.op.name for item in trained], read_values(self._learner.session, trained), strict=True)
@@ -77,3 +92,15 @@ class Health(Stateful):
             if not np.isfinite(value).all():
                 raise TrainingError(f"At step {step:,}, {name} isn't finite. Lower the learning rate.")
         return weights
+
+    def _watch_images(self, batch: Batch, is_last: bool) -> None:
+        """A board of 0 and 1 that is declared up to 255 would reach the network as all but blank."""
+        for key, leaf in self._learner.actor.observations.leaves.items():
+            share = leaf.share_reached(fields(batch.observation)[key])
+            share = self._shares_reached[key] = max(share, self._shares_reached.get(key, 0))
+            if is_last and 0 < share < _LEAST_SHARE_OF_BOUNDS:
+                warnings.warn(
+                    f"So far the {key or 'observation'} has stayed in the lowest {share:.1%} of its space, "
+                    f"{leaf.space!s:.200}. An image is scaled by its bounds, so declare those that it really has.",
+                    stacklevel=1,
+                )

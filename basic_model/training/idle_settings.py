@@ -23,10 +23,11 @@ from basic_model.rl.agent import Agent
 from basic_model.rl.agent_settings import AgentSettings
 from basic_model.rl.learner import Learner
 from basic_model.rl.off_policy import OffPolicySettings
-from basic_model.spaces.image import CONVOLUTIONAL
+from basic_model.spaces.image import CONVOLUTIONAL, SMALLEST_NATURE_IMAGE
 from basic_model.training.config import RunConfig
 
-_LARGEST_USUAL_EPSILON = 0.01  # of Adam; RMSProp's is up to 0.1
+_USUAL_EPSILON_BELOW = 0.01
+_LARGEST_USUAL_EPSILON_OF_RMSPROP = 0.1
 
 Reasons = Iterator[tuple[str, str]]  # a dotted key, and why that setting has no effect
 
@@ -38,7 +39,7 @@ def warn_of_idle_settings(config: RunConfig, learner: Learner) -> None:
     for key, reason in dict(reversed(reasons)).items():
         if key in changed and not (key.startswith("agent.") and words[key.removeprefix("agent.")] > 0):
             warnings.warn(config.written.located(key, f"{key} has no effect: {reason}."), stacklevel=1)
-    for key, message in _pitfalls(config):
+    for key, message in [*_pitfalls(config), *_flattened_images(config, learner)]:
         warnings.warn(config.written.located(key, message), stacklevel=1)
 
 
@@ -68,6 +69,8 @@ def _of_the_agent(config: RunConfig, learner: Learner) -> Reasons:
             if not learner.has_read(name) and (name != "network" or agent.network != "mlp"):
                 yield f"agent.{name}", "the agent's layers are built without it"
     if isinstance(agent, PPOSettings):
+        if agent.batch_size > config.rollout_steps:
+            yield "agent.batch_size", f"a whole rollout, agent.n_steps × env.n_envs, is only {config.rollout_steps:,}"
         if not agent.memory:
             yield "agent.sequence_length", "agent.memory is 0"
         if not isinstance(learner.actor.actions.space, Box):
@@ -92,9 +95,9 @@ def _unread(config: RunConfig, words: Counter[str]) -> Reasons:
         _is_ours(base) and base is not Agent and issubclass(base, Agent) for base in config.agent_class.__mro__
     )
     of_the_run = {"n_steps", "hidden", "activation", "initializer", "network", *setting_names(OptimizerSettings)}
-    names = {*own} - ours - of_the_run - {"gamma"} | (
-        {"gamma"} if is_plain and not config.env.normalizes("rewards") else set()
-    )
+    names = {*own} - ours - of_the_run - {"gamma"}
+    if is_plain and not config.env.normalizes("rewards"):
+        names.add("gamma")
     for name in sorted(names) if words else ():
         yield f"agent.{name}", "the agent's code never reads it"
 
@@ -103,22 +106,35 @@ def _pitfalls(config: RunConfig) -> Reasons:
     """Settings that do take effect, but not the one that was meant."""
     agent, steps = config.agent, config.train.steps
     if isinstance(agent, OffPolicySettings) and agent.learning_starts >= steps:
-        yield (
-            "agent.learning_starts",
-            (
-                f"agent.learning_starts is {agent.learning_starts:,}, but the run ends after {steps:,} steps, so the "
-                "agent will hardly learn. Lower it, or raise train.steps."
-            ),
-        )
-    if isinstance(agent, OptimizerSettings) and agent.epsilon >= _LARGEST_USUAL_EPSILON * (
-        11 if agent.optimizer == "rmsprop" else 1
-    ):
-        meant = "The rate of epsilon-greedy exploration is agent.final_exploration. " * isinstance(agent, DQNSettings)
-        meant += "PPO's epsilon is agent.clip_range. " * isinstance(agent, PPOSettings)
-        yield (
-            "agent.epsilon",
-            f"agent.epsilon is the optimizer's, and {agent.epsilon} all but stops learning. {meant}".strip(),
-        )
+        problem = f"agent.learning_starts is {agent.learning_starts:,}, but the run ends after {steps:,} steps"
+        yield "agent.learning_starts", f"{problem}, so the agent will hardly learn. Lower it, or raise train.steps."
+    elif isinstance(agent, OffPolicySettings) and (steps - agent.learning_starts) * agent.updates_per_step < 1:
+        problem = f"With agent.updates_per_step at {agent.updates_per_step}, the run ends before its first update"
+        yield "agent.updates_per_step", f"{problem}. Raise it, or train.steps."
+    if isinstance(agent, OptimizerSettings) and _is_unusual_epsilon(agent):
+        message = f"agent.epsilon is the optimizer's, and {agent.epsilon} all but stops learning."
+        if isinstance(agent, DQNSettings):
+            message += " The rate of epsilon-greedy exploration is agent.final_exploration."
+        if isinstance(agent, PPOSettings):
+            message += " PPO's epsilon is agent.clip_range."
+        yield "agent.epsilon", message
+
+
+def _is_unusual_epsilon(settings: OptimizerSettings) -> bool:
+    if not isinstance(settings.epsilon, int | float):  # a subclass may have declared it anew
+        return False
+    if settings.optimizer == "rmsprop":
+        return settings.epsilon > _LARGEST_USUAL_EPSILON_OF_RMSPROP
+    return settings.epsilon >= _USUAL_EPSILON_BELOW
+
+
+def _flattened_images(config: RunConfig, learner: Learner) -> Reasons:
+    if not learner.has_read("network") or getattr(config.agent, "network", None):
+        return
+    for key, leaf in learner.actor.observations.leaves.items():
+        if not leaf.is_picture and len(leaf.shape) > 1 and sorted(leaf.shape)[-2] >= SMALLEST_NATURE_IMAGE:
+            problem = f"The {key or 'observation'}, of shape {leaf.shape}, is flattened, as it isn't of uint8"
+            yield "agent.network", f"{problem}. If it is an image, set agent.network to nature; if not, to mlp."
 
 
 def _changed(config: RunConfig) -> set[str]:

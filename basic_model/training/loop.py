@@ -131,12 +131,8 @@ class Loop(Stateful):
 
     def _normalized(self, rollout: Rollout) -> Batch:
         """The collector has seen to the observations."""
-        batch, raw, rewards, observations = (
-            rollout.batch,
-            rollout.raw,
-            self._reward_normalizer,
-            self._learner.actor.normalizer,
-        )
+        batch, raw = rollout.batch, rollout.raw
+        rewards, observations = self._reward_normalizer, self._learner.actor.normalizer
         if rewards:
             raw, batch.reward = raw | {"reward": batch.reward}, rewards(batch.reward, batch.ended)
         if raw and not self._settings.compatibility:

@@ -10,20 +10,24 @@ import gymnasium as gym
 from basic_model.agents.ppo import PPOSettings
 from basic_model.agents.trpo import TRPOSettings
 from basic_model.configuration.settings import SettingError
-from basic_model.rl.agent_settings import AgentSettings
 from basic_model.rl.off_policy import OffPolicySettings
 from basic_model.spaces import Observations, Reading, actions_of, observations_of
 from basic_model.support.machine import too_large
 from basic_model.training.config import RunConfig
 
 _BYTES_A_PROCESS = 20e6  # Python with NumPy and Gymnasium
-_BYTES_A_WEIGHT = 8  # with its gradient
+_BYTES_A_WORKER = 150e6  # with TensorFlow
 
 
 def check_processes(config: RunConfig) -> None:
     count = config.env.n_envs if config.env.subprocesses else 0
     if problem := too_large(f"{count:,} processes for env.subprocesses", count * _BYTES_A_PROCESS):
         raise SettingError("env.n_envs", f"{problem} Lower env.n_envs.")
+
+
+def check_local_workers(count: int) -> None:
+    if problem := too_large(f"{count:,} workers", count * _BYTES_A_WORKER):
+        raise SettingError("train.workers", f"{problem} Lower train.workers, or give the address of a cluster.")
 
 
 def check_arrays(config: RunConfig, observation_space: gym.Space, action_space: gym.Space) -> None:
@@ -44,28 +48,24 @@ def check_arrays(config: RunConfig, observation_space: gym.Space, action_space: 
 
 def _needs(config: RunConfig, row: int) -> Iterator[tuple[str, float, list[str]]]:
     """What is held at once, its bytes, and the settings that it grows with. Each may build on those before."""
-    agent, n_steps = config.agent, getattr(config.agent, "n_steps", 1)
-    steps = n_steps * config.env.n_envs * max(config.train.workers, 1)
+    agent, steps = config.agent, config.rollout_steps
     yield f"A rollout of {steps:,} steps", 2 * steps * row, ["agent.n_steps", "env.n_envs"]
-    if isinstance(agent, AgentSettings):
-        weights = sum(one * other for one, other in itertools.pairwise([1, *agent.hidden, 1]))
-        yield "The dense layers", weights * _BYTES_A_WEIGHT, ["agent.hidden"]
+    hidden, optimizer = getattr(agent, "hidden", ()), getattr(agent, "optimizer", None)
+    widths = [width for width in hidden if isinstance(width, int)] if isinstance(hidden, tuple) else []
+    bytes_a_weight = 16 if optimizer == "adam" else 8  # with its gradient, and Adam's two moments
+    weights = sum(one * other for one, other in itertools.pairwise([1, *widths, 1]))
+    yield "The dense layers", weights * bytes_a_weight, ["agent.hidden"]
+    if optimizer == "kfac":
+        yield "K-FAC's factors", 8 * sum(width**2 for width in widths), ["agent.hidden"]
     if isinstance(agent, PPOSettings):
-        yield "The LSTM", 4 * agent.memory**2 * _BYTES_A_WEIGHT, ["agent.memory"]
+        yield "The LSTM", 4 * agent.memory**2 * bytes_a_weight, ["agent.memory"]
     if isinstance(agent, PPOSettings | TRPOSettings):
         yield "The minibatches of all epochs", agent.n_epochs * steps * row, ["agent.n_epochs"]
     if isinstance(agent, OffPolicySettings):
         sampled = max(steps * agent.updates_per_step, 1) * agent.batch_size
-        yield (
-            "The transitions that are sampled at once",
-            2 * sampled * row,
-            ["agent.batch_size", "agent.updates_per_step"],
-        )
-        yield (
-            "A layer's outputs",
-            4 * agent.batch_size * max(agent.hidden, default=1),
-            ["agent.batch_size", "agent.hidden"],
-        )
+        keys = ["agent.batch_size", "agent.updates_per_step"]
+        yield "The transitions that are sampled at once", 2 * sampled * row, keys
+        yield "A layer's outputs", 4 * agent.batch_size * max(widths, default=1), ["agent.batch_size", "agent.hidden"]
 
 
 def _bytes(observations: Observations) -> int:

@@ -159,3 +159,51 @@ def test_a_wrappers_statistics_reach_evaluation(tmp_path):
     with pytest.warns(UserWarning, match="Use env.normalize"):
         result = train(config("", "ppo", env, agent, steps=1500, eval_every=9999, eval_episodes=20), run_dir=tmp_path)
     assert result.eval_return == evaluate(tmp_path, ["env.subprocesses=true"], episodes=20).mean_return == 1
+
+
+class Centring(gym.ObservationWrapper):
+    def __init__(self, env, rate):
+        super().__init__(env)
+        self.running_mean, self.rate = np.zeros(1, np.float32), rate
+
+    def observation(self, observation):
+        self.running_mean += self.rate * (observation - self.running_mean)
+        return np.abs(observation - self.running_mean)
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.1])
+def test_a_users_own_wrapper_with_moving_statistics_is_pointed_out(rate, tmp_path, recwarn):
+    env = {"name": f"{HERE}:Gauge", "wrappers": [{"name": f"{HERE}:Centring", "kwargs": {"rate": rate}}]}
+    train(config(env_settings=env, steps=1), run_dir=tmp_path)
+    assert any("Centring seems to keep" in str(item.message) for item in recwarn) == bool(rate)
+
+
+def test_evaluation_may_leave_out_the_wrapper_that_scales_rewards(tmp_path):
+    train(
+        config("Counting", env_settings={"kwargs": {"lengths": [4]}, "wrappers": ["NormalizeReward"]}, steps=1),
+        run_dir=tmp_path,
+    )
+    assert evaluate(tmp_path, ["env.wrappers=[]"], episodes=1).mean_return == 4
+
+
+class Showing(gym.Env):
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, high, size, dtype):
+        self.observation_space, self.board = gym.spaces.Box(0, high, (size, size), dtype), np.eye(size, dtype=dtype)
+
+    def reset(self, *, seed=None, options=None):
+        return self.board, {}
+
+    def step(self, action):
+        return self.board, 0.0, True, False, {}
+
+
+@pytest.mark.parametrize(
+    ("high", "size", "dtype", "said"),
+    [(255, 3, "uint8", ["lowest 0.4%"]), (1, 3, "uint8", []), (1, 40, "float32", ["is flattened"])],
+)
+def test_an_image_that_would_not_be_seen_as_meant_is_pointed_out(high, size, dtype, said, tmp_path, recwarn):
+    env = {"name": f"{HERE}:Showing", "kwargs": {"high": high, "size": size, "dtype": dtype}}
+    train(config(env_settings=env), run_dir=tmp_path)
+    assert [part for item in recwarn for part in ("lowest 0.4%", "is flattened") if part in str(item.message)] == said

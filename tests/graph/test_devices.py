@@ -46,3 +46,24 @@ def test_our_own_step_counter_can_live_on_a_gpu_and_loads_on_a_cpu(tmp_path, mon
     with counting() as model:
         model.restore()
         assert (model.step.dtype, model.sess.run(model.step)) == (tf.int32, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "GPU:0"),
+        ({"device": "/gpu:1"}, "GPU:1"),
+        ({"device": "/cpu:0"}, "CPU:0"),
+        ({"sess_config": WITHOUT_GPUS}, "CPU:0"),
+    ],
+)
+def test_the_compiled_loop_is_placed_with_its_variables(options, expected, monkeypatch):
+    def build(model):
+        x, total = tf.placeholder(tf.float32, []), tf.get_variable("total", initializer=0.0)
+        model.add = model.function([x], total, [total.assign_add(x)])
+
+    show_two_gpus(monkeypatch)
+    with model_of(build, {}, **options) as model:  # soft placement runs it on the CPU all the same
+        assert model.add.repeat([1, 2, 3]).tolist() == [0, 1, 3]
+        loops = [op for op in model.graph.get_operations() if op.type == "StatefulPartitionedCall"]
+    assert [op.device for op in loops] == [f"/device:{expected}"]

@@ -130,3 +130,20 @@ def test_acting_on_a_value_outside_the_space_is_pointed_out(observation):
         pytest.warns(UserWarning, match="outside its space"),
     ):
         agent.act(observation)
+
+
+def test_by_hand_learn_keeps_its_own_arguments_and_may_count_by_itself():
+    class Counting(PPO):
+        def learn(self, batch, scale=1):
+            self.steps_done += scale * batch.size
+
+    with Counting("a", {}, VECTOR, VECTOR) as agent:
+        agent.learn(BATCH), agent.learn(BATCH, 2), agent.learn(batch=BATCH, scale=3)
+        assert agent.steps_done == 24
+
+
+def test_two_agents_may_share_a_graph(tmp_path):
+    graph, board = tf.Graph(), Box(0, 1, (2, 2), np.uint8)
+    with PPO("a", {}, board, VECTOR, graph=graph) as one, PPO("b", {}, board, VECTOR, graph=graph) as other:
+        one.save_weights(tmp_path / "weights.npz"), other.load_weights(tmp_path / "weights.npz")
+        np.testing.assert_array_equal(one.act(np.eye(2, dtype=np.uint8)), other.act(np.eye(2, dtype=np.uint8)))

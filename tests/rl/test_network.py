@@ -49,11 +49,33 @@ def test_each_call_draws_its_own_random_numbers():
 
 def test_a_second_call_that_makes_other_layers_is_refused():
     def build(model):
-        network = Network("net", lambda units: keras.layers.Dense(units)(tf.ones([1, 2])))
-        network(3), network(4)
+        network = Network("net", lambda x: keras.layers.Dense(3)(x))
+        network(tf.ones([1, 2])), network(tf.ones([1, 4]))
 
     with pytest.raises(InputError, match="first call didn't make"):
         model_of(build)
+
+
+def test_heads_that_an_argument_chooses_stay_apart():
+    def build(model):
+        network = Network("net", lambda task: keras.layers.Dense(3)(tf.ones([1, 2])))
+        model.outputs = model.function([], [network("walk"), network("run"), network("walk")])
+
+    with pytest.warns(UserWarning, match="new variables.*'run'"), model_of(build) as model:
+        walk, run, walk_again = model.outputs()
+    assert (walk == walk_again).all() and (walk != run).all()
+
+
+def test_a_trunk_may_be_called_inside_two_networks():
+    def build(model):
+        trunk = Network("trunk", lambda x: keras.layers.Dense(2)(x))
+        heads = [Network(name, lambda x: keras.layers.Dense(2)(trunk(x))) for name in ("actor", "critic")]
+        model.outputs = model.function([], [head(tf.ones([1, 2])) for head in heads * 2])
+
+    with model_of(build) as model:
+        outputs = model.outputs()
+        assert len(model.trainable_variables) == 6
+    np.testing.assert_array_equal(outputs[:2], outputs[2:])
 
 
 def test_a_copy_of_layers_that_were_made_outside_is_refused():

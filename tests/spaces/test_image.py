@@ -7,7 +7,6 @@ import pytest
 import tensorflow.compat.v1 as tf
 from gymnasium.spaces import Box, Dict, Discrete
 
-from basic_model import InputError
 from basic_model.agents.ppo import PPO
 from basic_model.spaces import Reading, observations_of
 
@@ -50,7 +49,9 @@ def test_a_shape_that_tells_its_channels_is_read_without_a_word(shape, axis):
     np.testing.assert_allclose(found, np.moveaxis(sample, axis, 2) / 255, 1e-6)
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((8, 8, 12), 2), ((4, 4, 16), 2), ((17, 9, 9), 0), ((5, 6, 4), 2)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((8, 8, 12), 2), ((4, 4, 16), 2), ((17, 9, 9), 0), ((5, 6, 4), 2), ((4, 6, 7), 0)]
+)
 def test_a_likely_axis_is_said(shape, axis):
     with pytest.warns(UserWarning, match=f"channels-{'last' if axis else 'first'}.*env.channels"):
         sample, found = seen(Box(0, 1, shape, np.uint8), network=OWN)
@@ -60,7 +61,7 @@ def test_a_likely_axis_is_said(shape, axis):
 @pytest.mark.parametrize("shape", [(6, 7, 12), (12, 6, 7)])
 def test_any_other_is_asked_for_unless_it_makes_no_difference(shape):
     space = Box(0, 1, shape, np.uint8)
-    with pytest.raises(InputError, match=r"Which axis.*env.channels"):
+    with pytest.warns(UserWarning, match=r"Which axis.*env.channels"):
         seen(space, network="impala")
     for channels, axis in ("first", 0), ("last", 2):
         sample, found = seen(space, network=OWN, channels=channels)

@@ -108,8 +108,7 @@ def test_bounds_that_changed_deep_inside_are_pointed_out():
     ("space", "value", "message"),
     [
         (Box(0, 255, (2, 2), np.uint8), np.full((2, 2), 0.5), "uint8.*such as 0.5"),
-        (Box(0, 255, (2, 2), np.uint8), np.full((2, 2), 300), "uint8.*such as 300"),
-        (Dict(a=Box(0, 255, (2, 2), np.uint8)), {"a": np.full((2, 2), -1)}, "uint8.*such as -1"),
+        (Dict(a=Box(0, 255, (2, 2), np.uint8)), {"a": np.full((2, 2), -1.0)}, "uint8.*such as -1"),
         (Box(0, 1, (2,)), ["a", "b"], "isn't numbers"),
         (Box(0, 1, (2,)), None, "hasn't the shape"),
         (Box(0, 1, (2,)), [[1], [1, 2]], "hasn't the shape"),
@@ -126,5 +125,16 @@ def test_a_harmless_type_is_taken():
     image, numbers = (observations_of(space, Reading()) for space in OBSERVED[1::-1])
     assert image.stack([np.full((4, 4, 3), 7.0)]).astype(np.uint8).max() == 7
     assert numbers.stack([np.array([[1, 2.5], [True, 0]], object)]).tolist() == [[[1, 2.5], [1, 0]]]
-    with pytest.warns(UserWarning, match="can't hold exactly"):
-        image.stack([np.full((4, 4, 3), 127.5)])
+
+
+@pytest.mark.parametrize("value", [127.5, 300, -1])
+def test_a_value_that_its_type_changes_is_pointed_out_once(value, recwarn):
+    image = observations_of(OBSERVED[1], Reading())
+    image.stack([np.full((4, 4, 3), value)]), image.stack([np.full((4, 4, 3), value + 256)])
+    assert [f"such as {value}," in str(item.message) for item in recwarn] == [True]
+
+
+def test_the_bounds_of_a_large_image_take_no_room():
+    arrays = {}
+    assert len(str(state_codec.encode(described(Box(0, 255, (1024, 1024, 3), np.uint8)), arrays))) < 1000
+    assert not arrays

@@ -15,6 +15,7 @@ from tests.helpers.agents import Quick
 from tests.helpers.envs import Matching
 from tests.helpers.outputs import file_contents
 from tests.helpers.runs import config, stop_at
+from utility.stateful import Stateful
 from utility.yaml_op import load_args, save_args
 
 
@@ -39,6 +40,20 @@ class Newer(Quick):
 
     def learn(self, batch):
         Newer.seen = self.settings.added
+
+
+@Stateful.infer_class_state
+class Growing(Quick):
+    rewards: np.ndarray
+    late: np.random.Generator | None = None
+
+    def _build_graph(self):
+        super()._build_graph()
+        self.rewards = np.zeros(1)
+
+    def learn(self, batch):
+        self.rewards = np.append(self.rewards, batch.reward)
+        self.late = np.random.default_rng(0) if self.settings.saves_itself else None
 
 
 def changeable(**env):
@@ -110,6 +125,19 @@ def test_a_simulator_that_opens_once_evaluates_afterwards_and_loses_nothing_duri
         train(changeable(), ["train.eval_every=48", "train.save_every=0"], run_dir=tmp_path)
     found = evaluate(tmp_path, episodes=3)
     assert (found.step, len(found.returns)) == (48, 3)
+
+
+def test_a_field_that_has_grown_is_read_back(tmp_path):
+    train(config(agent_settings={"algorithm": f"{__file__}:Growing"}), run_dir=tmp_path, hook=stop_at(64))
+    with load_policy(resume(tmp_path).run_dir) as policy:
+        assert policy.rewards.shape == (321,)
+
+
+def test_a_generator_that_is_made_during_training_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="late has been given a generator"):
+        train(
+            config(agent_settings={"algorithm": f"{__file__}:Growing", "saves_itself": True}, steps=1), run_dir=tmp_path
+        )
 
 
 def test_a_config_of_any_size_is_read_back(tmp_path):

@@ -87,6 +87,7 @@ def test_each_of_our_names_in_the_table_exists():
         ),
         ("dqn_acrobot", "agent.hidden_size=256 agent.epsilon=0.1 agent.target_every=1e9"),
         ("acktr_cartpole", "agent.beta1=0.5"),
+        ("ppo_cartpole", "agent.batch_size=4096"),
     ],
 )
 def test_a_setting_without_effect_is_named(config, overrides):
@@ -135,6 +136,8 @@ class Forgetful(Agent):
         ("ppo_cartpole", "agent.memory=1e7"),
         ("trpo_cartpole", "agent.n_epochs=1e12"),
         ("acktr_cartpole", "agent.hidden=[1e10,1e10]"),
+        ("acktr_cartpole", "agent.hidden=[1e7]"),
+        ("ppo_cartpole", "train.workers=1e7"),
         ("td3_pendulum", "agent.batch_size=1e13"),
         ("dqn_cartpole", "agent.updates_per_step=1e12"),
     ],

@@ -5,6 +5,8 @@ To add one, write a file here with a function `rewrite(node: Node)`, and list it
 
 from collections.abc import Callable
 
+import tensorflow.compat.v1 as tf
+
 from basic_model.execution.plan import Plan
 from basic_model.execution.xla_rewrites import (
     arithmetic,
@@ -37,10 +39,11 @@ REWRITES: list[Callable[[Node], None]] = [
     subscripts.rewrite,
     logarithms.rewrite,
     masks.rewrite,
-    products.rewrite,
 ]
+FOR_A_CPU: list[Callable[[Node], None]] = [products.rewrite]
 
 
-def for_xla(plan: Plan, has_threads: bool) -> Editor:
-    """All of them, for `plan.build`. `has_threads`: whether an op may use several."""
-    return Editor(REWRITES, plan, has_threads)
+def for_xla(plan: Plan, config: tf.ConfigProto) -> Editor:
+    """All of them, for `plan.build` in a session with this config."""
+    rewrites = REWRITES if plan.gpu(config) else REWRITES + FOR_A_CPU
+    return Editor(rewrites, plan, has_threads=config.intra_op_parallelism_threads != 1)

@@ -14,7 +14,7 @@ _TASK_SIZE = 2**16  # entries that the routine reads, or writes, before it start
 
 def rewrite(node: Node) -> None:
     op = node.original
-    if op is not None and _is_real_product(op) and not tf.config.get_visible_devices("GPU"):
+    if op is not None and _is_real_product(op):
         node.replace(lambda left, right: faster_product(op, left, right, node.has_threads))
 
 

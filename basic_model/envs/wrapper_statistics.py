@@ -1,0 +1,87 @@
+"""The running statistics that an environment's wrappers keep, which a new copy of it would lack."""
+
+import copy
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward
+
+from basic_model.envs.environments import Statistics
+from basic_model.support.errors import InputError
+
+_DISCOUNTED = "discounted_reward"  # only the statistics of rewards have it
+_LIKE_A_MEAN = re.compile("mean|avg|average|^_?mu$", re.IGNORECASE)
+_ADVICE = "Use env.normalize in its place, which is part of the policy."
+
+
+class WrapperStatistics:
+    """Those of Gymnasium's two wrappers can be handed on. Those of a user's own can only be noticed."""
+
+    def __init__(self, env: gym.Env) -> None:
+        wrappers = list(_wrappers(env))
+        self._of_observations = [item for item in wrappers if isinstance(item, NormalizeObservation)]
+        self._of_rewards = [item for item in wrappers if isinstance(item, NormalizeReward)]
+        others = [item for item in wrappers if not type(item).__module__.startswith("gymnasium.")]
+        self._watched = [
+            (item, means) for item in others if item not in self._of_observations and (means := _means(item))
+        ]
+        if self._of_observations:
+            warnings.warn(
+                "Evaluation gets the statistics of the wrapper NormalizeObservation, but `load_policy` and exports "
+                f"don't. {_ADVICE}",
+                stacklevel=1,
+            )
+
+    def current(self) -> Statistics:
+        self._warn_of_moving_means()
+        found = [vars(item.obs_rms) for item in self._of_observations]
+        found += [{**vars(item.return_rms), _DISCOUNTED: item.discounted_reward} for item in self._of_rewards]
+        return copy.deepcopy(found) if found else []
+
+    def adopt(self, statistics: Statistics) -> None:
+        """The policy doesn't see rewards, so an evaluation may leave out the wrapper for those."""
+        statistics = copy.deepcopy(statistics)
+        of_observations = [values for values in statistics if _DISCOUNTED not in values]
+        if statistics and len(of_observations) != len(self._of_observations):
+            raise InputError("The run was trained with other wrappers that normalise. Keep those as they were.")
+        for wrapper, values in zip(self._of_observations, of_observations, strict=False):
+            vars(wrapper.obs_rms).update(values)
+        for item, values in zip(self._of_rewards, [one for one in statistics if _DISCOUNTED in one], strict=False):
+            item.discounted_reward = values.pop(_DISCOUNTED)
+            vars(item.return_rms).update(values)
+
+    def freeze(self, statistics: Statistics) -> None:
+        self.adopt(statistics)
+        wrappers: list[NormalizeObservation | NormalizeReward] = [*self._of_observations, *self._of_rewards]
+        for wrapper in wrappers if statistics else ():
+            wrapper.update_running_mean = False
+
+    def _warn_of_moving_means(self) -> None:
+        for wrapper in [wrapper for wrapper, first in self._watched if _means(wrapper) != first]:
+            self._watched = []
+            warnings.warn(
+                f"The wrapper {type(wrapper).__name__} seems to keep running statistics of the observations. "
+                f"Evaluation, a resumed run and exports start without them. {_ADVICE}",
+                stacklevel=1,
+            )
+
+
+def _wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+
+
+def _means(wrapper: gym.Wrapper) -> list[bytes]:
+    """What it, or an object that it holds, calls a mean, unless that is plainly not of observations."""
+    held = [item for item in vars(wrapper).values() if hasattr(item, "__dict__") and not isinstance(item, gym.Env)]
+    named: list[Any] = [
+        item for one in [wrapper, *held] for name, item in vars(one).items() if _LIKE_A_MEAN.search(name)
+    ]
+    arrays = [np.asarray(item) for item in named if isinstance(item, np.ndarray | np.generic | float | int)]
+    is_for_observations = isinstance(wrapper, gym.ObservationWrapper)
+    return [item.tobytes() for item in arrays if is_for_observations or item.shape == wrapper.observation_space.shape]

@@ -1,0 +1,58 @@
+env:
+  name: tests.released.programs:Drawing
+  n_envs: 1
+  normalize: true
+  kwargs:
+    observations: reading
+  wrappers: []
+  subprocesses: false
+  log_info: []
+  channels: null
+agent:
+  algorithm: tests.released.programs:Remembering
+  optimizer: adam
+  learning_rate: 0.0003
+  lr_decay: exponential
+  decay_rate: 1.0
+  decay_steps: null
+  min_lr: 0.0
+  lr_points: null
+  halve_step: null
+  hidden_size: null
+  warmup_step: null
+  beta1: 0.9
+  beta2: 0.999
+  epsilon: 1.0e-08
+  momentum: null
+  rms_decay: 0.9
+  clip_norm: 5.0
+  wd: null
+  wd_pattern: .*
+  precision: null
+  loss_scale: null
+  weight_norm: false
+  ema_decay: null
+  damping: 0.001
+  kl_clip: 0.001
+  factor_decay: 0.95
+  invert_every: 10
+  n_steps: 16
+  gamma: 0.99
+  hidden:
+  - 4
+  activation: tanh
+  initializer: orthogonal
+  network: null
+  bonus: 0.1
+train:
+  steps: 320
+  seed: 0
+  schedule_steps: null
+  log_every: 64
+  save_every: 20000
+  keep: 1
+  eval_every: 0
+  eval_episodes: 10
+  threads: 0
+  workers: 2
+  compatibility: null

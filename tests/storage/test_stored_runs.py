@@ -1,0 +1,24 @@
+"""Runs stored in each format since the first open, and go on as they did then. `tests/released` has the first."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from basic_model import evaluate, load_policy, resume
+from tests.helpers.outputs import saved_variables
+
+STORED = sorted(path.parent for path in Path(__file__).parent.glob("format_[2-9]/*/config.yaml"))
+
+
+@pytest.mark.filterwarnings("error:.*(can't be put back|instead|edited)", "ignore:Since this run last trained")
+@pytest.mark.parametrize("run", STORED, ids=lambda run: f"{run.parent.name}/{run.name}")
+def test_it_loads_and_resumes_to_the_recorded_weights(run, tmp_path):
+    with load_policy(run) as policy:
+        assert policy.action_space.contains(policy.act(policy.observation_space.sample()))
+    assert evaluate(run, episodes=1).step < 320
+    found = saved_variables(resume(shutil.copytree(run, tmp_path / "run")).run_dir)
+    with np.load(run / "finished.npz") as recorded:
+        for name, value in recorded.items():  # within what another processor's rounding gives
+            np.testing.assert_allclose(found[name], value, rtol=2e-3, atol=2e-4, err_msg=name)

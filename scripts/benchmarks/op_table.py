@@ -125,7 +125,8 @@ EXACT: dict[str, Entry] = {
     "band": lambda v: tf.linalg.band_part(v.a, 1, 0),
     "broadcast_to": lambda v: tf.broadcast_to(v.b, tf.shape(v.a)),
     "reshape": lambda v: tf.reshape(v.b, tf.shape(v.a)),
-    "max_pool": lambda v: tf.nn.max_pool2d(_image(v.a), 2, 1, "SAME")[0, :, :, 0],
+    # Padded, as oneDNN's gradient of an empty image ends the process.
+    "max_pool": lambda v: tf.nn.max_pool2d(_image(tf.pad(v.a, [[1, 0], [1, 0]])), 2, 1, "SAME")[0, 1:, 1:, 0],
     "raw ones_like": lambda v: tf.raw_ops.OnesLike(x=v.a) * tf.cast(tf.raw_ops.Rank(input=v.a), v.a.dtype),
     "prevent_gradient": lambda v: tf.raw_ops.PreventGradient(input=v.a),
     "identity_n": lambda v: tf.identity_n([v.a, v.b])[1],

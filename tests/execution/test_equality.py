@@ -210,3 +210,9 @@ def test_an_ordinary_classifier_with_embeddings_stays_compiled(session, optimize
     session.run(start)
     np.testing.assert_allclose(f.repeat(*stacks), expected[0], 1e-5)
     np.testing.assert_allclose(session.run(table), expected[1], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:repeat runs call by call")
+def test_softmax_of_nan_is_the_kernels_whichever_that_is():
+    x = tf.placeholder(tf.float32, [None])
+    assert_equals_session_run([x], {"softmax": tf.nn.softmax(x)}, np.tile(ROWS, 5))

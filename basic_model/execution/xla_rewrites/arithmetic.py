@@ -4,6 +4,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.node_defs import output_types
 from basic_model.execution.xla_rewrites.node import Node
+from basic_model.graph.private_api import uses_onednn
 
 _PHILOX = 1
 _INTEGER_EXPONENTS = 64  # XLA looks at six bits
@@ -25,6 +26,8 @@ def rewrite(node: Node) -> None:
             node.require(_are_finite, "NaN or an infinity")
         case "Erf" if node.dtype == tf.float64:  # the kernel gives NaN for an infinity
             node.require(_are_finite, "NaN or an infinity")
+        case "Softmax" if node.dtype == tf.float32 and uses_onednn():  # which makes only a part of such a row NaN
+            node.require(lambda _, shares: ~tf.is_nan(shares), "NaN or an infinity", with_outputs=True)
         case "ResourceApplyRMSProp" | "ResourceApplyCenteredRMSProp":
             node.require(_has_finite_mean_square, "NaN or an infinity")
         case "Cholesky" | "MatrixTriangularSolve":

@@ -17,6 +17,7 @@ from basic_model.rl.agent import learner_of
 from basic_model.training.assembly import build_agent
 from basic_model.training.config import RunConfig
 from basic_model.training.idle_settings import warn_of_idle_settings
+from basic_model.training.sizes import check_local_workers
 
 
 def said_of(source, *overrides):
@@ -137,7 +138,6 @@ class Forgetful(Agent):
         ("trpo_cartpole", "agent.n_epochs=1e12"),
         ("acktr_cartpole", "agent.hidden=[1e10,1e10]"),
         ("acktr_cartpole", "agent.hidden=[1e7]"),
-        ("ppo_cartpole", "train.workers=1e7"),
         ("td3_pendulum", "agent.batch_size=1e13"),
         ("dqn_cartpole", "agent.updates_per_step=1e12"),
     ],
@@ -146,6 +146,11 @@ def test_a_size_that_cannot_fit_is_refused_by_name(config, override, tmp_path):
     with pytest.raises(InputError, match=f"GB of memory.*Lower.*{override.partition('=')[0]}"):
         train(config, [override], run_dir=tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+def test_so_are_more_workers_than_one_machine_holds():
+    with pytest.raises(InputError, match=r"GB of memory.*Lower train.workers"):
+        check_local_workers(10**7)
 
 
 def test_so_is_a_bare_models_variable():

@@ -42,3 +42,8 @@ def test_each_op_that_may_be_compiled_is_among_those_tried():
         graph = RandomGraph(seed, ["embedding", "abs"])
         tried |= {node.op for node in Subgraph(graph.outputs).nodes}
     assert " ".join(sorted(COMPARED_OPS - tried)) == ""
+
+
+@pytest.mark.parametrize("seed", [1646, 1720], ids=["a logit of -inf", "a tie in a pool"])
+def test_graphs_that_are_rare_among_the_random_ones(seed):
+    assert compare(seed)[1] == []

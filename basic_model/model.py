@@ -13,6 +13,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.configuration.settings import parse_settings, setting
 from basic_model.configuration.yaml_writer import plain_data, save_args
+from basic_model.execution.fast_session import FastSession
 from basic_model.execution.functions import Function
 from basic_model.graph.global_seed import next_graph_seed
 from basic_model.graph.ownership import STATE, SUMMARIES, VARIABLES
@@ -87,7 +88,7 @@ class Model(Module):
         self.__resources = ExitStack()
         weakref.finalize(self, self.__resources.close)
         graph = graph or tf.Graph()
-        self.sess = self.__session = open_session(graph, sess_config or default_session_config())
+        self.sess = self.__session = open_session(graph, sess_config or default_session_config(), FastSession)
         try:
             super().__init__(name, args, graph, "", log_tensorboard, log_params, device, reuse)
             with self._owning():

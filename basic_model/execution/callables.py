@@ -15,7 +15,7 @@ Run = Callable[..., list[Value]]  # run(*feed_values, run_metadata=None)
 # A graph takes new ops from one thread at a time, whichever of its functions they are for.
 GRAPH_LOCK = threading.RLock()
 
-_CALLING_THREAD = -1
+CALLING_THREAD = -1
 
 
 class Endpoints(NamedTuple):
@@ -28,7 +28,7 @@ class Callables:
     """`build` is called once, with the config of the first session."""
 
     def __init__(self, build: Callable[[tf.ConfigProto], Endpoints], on_calling_thread: bool) -> None:
-        self._build, self._pool = build, _CALLING_THREAD if on_calling_thread else 0
+        self._build, self._pool = build, CALLING_THREAD if on_calling_thread else 0
         self._endpoints: Endpoints | None = None
         self._made: tuple[tf.Session | None, dict[bytes | None, Run]] = None, {}  # one value, for threads' sake
 

@@ -1,6 +1,5 @@
 """Running a plan once, on TensorFlow's ordinary kernels."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,27 +8,20 @@ import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 from numpy import ndarray
 
+from basic_model.execution.call_traits import is_tiny, may_store_input
 from basic_model.execution.callables import Callables, Endpoints, Run, Value
 from basic_model.execution.feeds import Feeds
 from basic_model.execution.fused_dense import fuse, layers_to_fuse
-from basic_model.execution.ordering import accesses
 from basic_model.execution.plan import Plan
-from basic_model.execution.subgraph import Subgraph, ancestors
 from basic_model.graph.devices import gpu_in_use
 from basic_model.graph.private_api import bare_callable
-
-_MAX_WEIGHTS_ON_CALLING_THREAD = 100_000
-# Convolutions are heavy whatever their size, and the others may wait for an op that needs a second thread.
-_NEEDS_THREAD_POOL = re.compile("Conv|Queue|Collective|Barrier|Stage|Mutex")
-_STORES = re.compile("^Assign$|Enqueue|Insert|Stage|SessionHandle")  # these may keep a tensor without a resource
 
 
 class DirectCall:
     def __init__(self, plan: Plan) -> None:
         self._feeds = Feeds(plan.feeds)
-        # TensorFlow borrows a fed array, so a variable that is assigned it would change when the caller reuses it.
-        self._copies_inputs = _may_store_input(plan)
-        self._callables = Callables(partial(_endpoints, plan), on_calling_thread=_is_tiny(plan.subgraph))
+        self._copies_inputs = may_store_input(plan.subgraph, plan.feeds)
+        self._callables = Callables(partial(_endpoints, plan), on_calling_thread=is_tiny(plan.subgraph))
         self._usual: tuple[tf.Session, Callable[..., list[Any]], Run] | None = None
         self._positions = tuple(range(len(plan.outputs)))
 
@@ -65,7 +57,7 @@ class DirectCall:
 def _endpoints(plan: Plan, config: tf.ConfigProto) -> Endpoints:
     lacks_grappler = config.graph_options.rewrite_options.disable_meta_optimizer
     is_on_cpu = not gpu_in_use(config, {op.device for op in plan.subgraph.ops})
-    layers = layers_to_fuse(plan.subgraph) if lacks_grappler and is_on_cpu and _is_tiny(plan.subgraph) else []
+    layers = layers_to_fuse(plan.subgraph) if lacks_grappler and is_on_cpu and is_tiny(plan.subgraph) else []
     with tf.name_scope("function"):
         outputs, updates = plan.outputs, plan.updates
         if plan.edges or layers:  # the changes go into a copy, so that the user's own ops behave as before
@@ -73,17 +65,3 @@ def _endpoints(plan: Plan, config: tf.ConfigProto) -> Endpoints:
         fed = {tensor.name for tensor in plan.feeds}
         fetches = [tf.identity(output) if output.name in fed else output for output in outputs]
         return Endpoints(plan.feeds, fetches, updates if outputs or updates else [tf.no_op()])
-
-
-def _is_tiny(subgraph: Subgraph) -> bool:
-    """Whether handing ops to other threads costs more than it gains. A rule, as timing wouldn't repeat."""
-    reads = {op.inputs[0].name: op.outputs[0].shape for op in subgraph.ops if op.type == "ReadVariableOp"}
-    weights = sum(shape.num_elements() or 0 for shape in reads.values())
-    heavy = any(_NEEDS_THREAD_POOL.search(node.op) for node in subgraph.nodes)
-    return weights <= _MAX_WEIGHTS_ON_CALLING_THREAD and not heavy
-
-
-def _may_store_input(plan: Plan) -> bool:
-    writers = [op for op in plan.subgraph.ops if _STORES.search(op.type) or any(writes for _, writes in accesses(op))]
-    behind_writers = {tensor.name for op in ancestors(writers, plan.subgraph.parents) for tensor in op.inputs}
-    return any(tensor.name in behind_writers for tensor in plan.feeds)

@@ -28,7 +28,7 @@ _COMPARED = """
     Tanh TanhGrad Sigmoid SigmoidGrad Softplus SoftplusGrad Softsign SoftsignGrad
     Softmax LogSoftmax SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits
     MatMul BatchMatMulV2 Einsum BiasAdd BiasAddGrad Cholesky MatrixTriangularSolve
-    MaxPool MaxPoolGrad AvgPool AvgPoolGrad FusedBatchNormV3 FusedBatchNormGradV3
+    MaxPool AvgPool AvgPoolGrad FusedBatchNormV3 FusedBatchNormGradV3
     StatelessRandomUniformFullIntV2
     EmptyTensorList TensorListReserve TensorListFromTensor TensorListStack TensorListGetItem TensorListSetItem
     TensorListPushBack TensorListPopBack TensorListLength TensorListElementShape

@@ -1,6 +1,7 @@
 """Every private TensorFlow name that we use. A test fails if one changes; most are in `test_private_api.py`."""
 
 import os
+import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -10,11 +11,12 @@ from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import pywrap_tf_session
+from tensorflow.python.client.session import BaseSession as BaseSession
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
 from tensorflow.python.training.saving import saveable_object_util
-from tensorflow.python.util import _pywrap_util_port
+from tensorflow.python.util import _pywrap_util_port, nest, numpy_compat
 
 # Node attributes that tie an op to the graph it was built in, or to the ordinary executor.
 COLOCATION_ATTRIBUTE = "_class"
@@ -22,6 +24,9 @@ LOWERING_ATTRIBUTE = "_lower_using_switch_merge"
 INPUT_SHAPES_ATTRIBUTE = "_input_shapes"  # of a function: a hint, with one entry for each argument
 
 FUSED_PRODUCT_OP = "_FusedMatMul"
+
+# What `Session.run` does to a feed whose key is a tuple, and to a fed value.
+flatten_dict_items, as_fed = nest.flatten_dict_items, numpy_compat.np_asarray
 
 
 def direct_callable(
@@ -52,17 +57,35 @@ def bare_callable(call: Callable[..., list[Any]]) -> Callable[[Sequence[Any], No
     return partial(pywrap_tf_session.TF_SessionRunCallable, call._session._session, call._handle)
 
 
-def open_session(graph: tf.Graph, config: tf.ConfigProto) -> tf.Session:
+class DetachedCallable:
+    """A `direct_callable` that doesn't keep its session alive, and whose errors read as those of `Session.run`."""
+
+    def __init__(self, session: tf.Session, *request: Any) -> None:
+        call = direct_callable(session, *request)
+        self._run = bare_callable(call)
+        weakref.finalize(self, _release, weakref.ref(session), vars(call)["_handle"]).atexit = False
+        vars(call)["_handle"] = None
+
+    def __call__(self, session: tf.Session, values: Sequence[Any]) -> list[Any]:
+        return session._do_call(self._run, values, None)
+
+
+def _release(reference: Callable[[], tf.Session | None], handle: int) -> None:
+    if (session := reference()) is not None and not is_closed(session):
+        pywrap_tf_session.TF_SessionReleaseCallable(session._session, handle)
+
+
+def open_session(graph: tf.Graph, config: tf.ConfigProto, kind: type[tf.Session] = tf.Session) -> tf.Session:
     """A session whose `intra_op_parallelism_threads` is its own, and doesn't become that of all later ones.
 
     TensorFlow reads this switch once, so it has no effect in a process that has run something already.
     """
     switch = "TF_OVERRIDE_GLOBAL_THREADPOOL"
     if not config.intra_op_parallelism_threads or switch in os.environ:
-        return tf.Session(graph=graph, config=config)
+        return kind(graph=graph, config=config)
     os.environ[switch] = "true"
     try:
-        return tf.Session(graph=graph, config=config)
+        return kind(graph=graph, config=config)
     finally:
         del os.environ[switch]
 

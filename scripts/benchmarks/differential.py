@@ -12,6 +12,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 from unittest import mock
 
@@ -59,7 +60,9 @@ def compare(seed: int, ops: Sequence[str] = (), update: str | None = None) -> tu
             for name, outcome in found.items():
                 if not _difference(expected, outcome, []):
                     continue
-                if graph.uses_grappler and not _difference(_references(graph, stack, 1)[0], outcome, []):
+                with _functions_without_grappler():
+                    plain = RandomGraph(seed, ops, update)
+                if not _difference(_references(plain, stack, 1)[0], outcome, []):
                     counts["results that Grappler changes"] += 1
                     continue
                 noisy = _references(RandomGraph(seed, ops, update, noisy=True), stack, _NOISY_RUNS)
@@ -81,6 +84,16 @@ def _session(graph: RandomGraph, uses_grappler: bool) -> tf.Session:
     config = tf.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = not uses_grappler
     return tf.Session(graph=graph.graph, config=config)
+
+
+@contextmanager
+def _functions_without_grappler() -> Iterator[None]:
+    """A call of a `tf.function` carries a config of its own, which the session's doesn't change."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
 def _by_session(graph: RandomGraph, session: tf.Session) -> Callable[[Stack], list[Stack]]:

@@ -44,6 +44,6 @@ def test_each_op_that_may_be_compiled_is_among_those_tried():
     assert " ".join(sorted(COMPARED_OPS - tried)) == ""
 
 
-@pytest.mark.parametrize("seed", [1646, 1720], ids=["a logit of -inf", "a tie in a pool"])
+@pytest.mark.parametrize("seed", [1646, 1720, 2162], ids=["a logit of -inf", "a tie in a pool", "Grappler in a call"])
 def test_graphs_that_are_rare_among_the_random_ones(seed):
     assert compare(seed)[1] == []

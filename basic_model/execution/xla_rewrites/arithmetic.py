@@ -3,7 +3,7 @@
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.node_defs import output_types
-from basic_model.execution.xla_rewrites.node import Node, UncompilableError
+from basic_model.execution.xla_rewrites.node import Node
 from basic_model.graph.private_api import uses_onednn
 
 _PHILOX = 1
@@ -22,11 +22,9 @@ def rewrite(node: Node) -> None:
             node.require(lambda x: _fits(x, target), f"a value that isn't within {target.name}")
         case "StatelessRandomUniformFullIntV2":
             node.require(lambda *inputs: tf.equal(inputs[-1], _PHILOX), "another algorithm than Philox")
-        case "MaxPoolGrad" if uses_onednn():
-            raise UncompilableError(f"oneDNN's {node} passes the gradient to another of two equal entries than XLA's")
         case "SoftmaxCrossEntropyWithLogits":  # a label of 0 times a logit of -inf is NaN in the kernel only
             node.require(_are_finite, "NaN or an infinity")
-        case "MaxPool" | "MaxPoolGrad":
+        case "MaxPool":  # its gradient is never compiled, as XLA picks another of two equal entries
             node.require(_are_finite, "NaN or an infinity")
         case "Erf" if node.dtype == tf.float64:  # the kernel gives NaN for an infinity
             node.require(_are_finite, "NaN or an infinity")

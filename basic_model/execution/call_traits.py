@@ -1,0 +1,30 @@
+"""What the ops behind a call say about how it may be run."""
+
+import re
+from collections.abc import Sequence
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution.ordering import accesses
+from basic_model.execution.subgraph import Subgraph, ancestors
+
+_MAX_WEIGHTS_ON_CALLING_THREAD = 100_000
+# Convolutions are heavy whatever their size, and the others may wait for an op that needs a second thread.
+_NEEDS_THREAD_POOL = re.compile("Conv|Queue|Collective|Barrier|Stage|Mutex|Iterator")
+_STORES = re.compile("^Assign$|Enqueue|Insert|Stage|SessionHandle")  # these may keep a tensor without a resource
+
+
+def is_tiny(subgraph: Subgraph) -> bool:
+    """Whether handing ops to other threads costs more than it gains. A rule, as timing wouldn't repeat."""
+    reads = {op.inputs[0].name: op.outputs[0].shape for op in subgraph.ops if op.type == "ReadVariableOp"}
+    reads |= {tensor.name: tensor.shape for tensor in subgraph.inputs if tensor.op.type == "VariableV2"}
+    weights = sum(shape.num_elements() or 0 for shape in reads.values())
+    heavy = any(_NEEDS_THREAD_POOL.search(node.op) for node in subgraph.nodes)
+    return weights <= _MAX_WEIGHTS_ON_CALLING_THREAD and not heavy
+
+
+def may_store_input(subgraph: Subgraph, feeds: Sequence[tf.Tensor]) -> bool:
+    """TensorFlow borrows a fed array, so a variable that is assigned it would change when the caller reuses it."""
+    writers = [op for op in subgraph.ops if _STORES.search(op.type) or any(writes for _, writes in accesses(op))]
+    behind_writers = {tensor.name for op in ancestors(writers, subgraph.parents) for tensor in op.inputs}
+    return any(tensor.name in behind_writers for tensor in feeds)

@@ -8,7 +8,7 @@ program the old TensorFlow, and leaves both public names free for it.
 import builtins
 import importlib.util
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -47,7 +47,12 @@ def keep_ours_for(package: str) -> None:
     """Have the modules of our `package` use the private copy, if the name `basic_model` is the program's."""
     found = importlib.util.find_spec("basic_model")
     if not (found and found.origin and Path(found.origin).resolve().parent == _PACKAGE):
-        sys.meta_path.insert(0, _PrivateImports(package))
+        import_through(_import_privately, package)
+
+
+def import_through(importer: Callable[..., Any], package: str) -> None:
+    """From now on, the modules of `package` have `importer` as their `__import__`."""
+    sys.meta_path.insert(0, _PrivateImports(importer, package))
 
 
 def _programs_own(name: str) -> ModuleSpec | None:
@@ -72,21 +77,23 @@ class _ProgramsOwn:
 
 
 class _PrivateImports:
-    """Finds the modules of `package`, and has them import `_basic_model` wherever they say `basic_model`."""
-
-    def __init__(self, package: str) -> None:
-        self._prefix = f"{package}."
+    def __init__(self, importer: Callable[..., Any], package: str) -> None:
+        self._importer, self._prefix = importer, f"{package}."
 
     def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name.startswith(self._prefix) else None
-        if spec and spec.origin:
-            spec.loader = _PrivateLoader(name, spec.origin)
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _PrivateLoader(name, spec.loader.path, self._importer)
         return spec
 
 
 class _PrivateLoader(SourceFileLoader):
+    def __init__(self, name: str, path: str, importer: Callable[..., Any]) -> None:
+        super().__init__(name, path)
+        self._importer = importer
+
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import_privately}
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._importer}
         super().exec_module(module)
 
 
@@ -95,4 +102,4 @@ def _import_privately(name: str, globals: Any = None, locals: Any = None, fromli
     return builtins.__import__(f"_{name}" if is_ours else name, globals, locals, fromlist, level)
 
 
-sys.meta_path.insert(0, _PrivateImports(__name__))
+import_through(_import_privately, __name__)

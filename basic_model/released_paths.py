@@ -8,6 +8,7 @@ _TRAINING = (
     *("run_folder", "stop_signals", "tally"),
 )
 MOVED = {
+    **{f"compat.contrib.{name}": "compat.contrib.layers" for name in ("collecting", "initializers", "norms")},
     "rl.agents": "agents",
     **{f"rl.agents.{name}": f"agents.{name}" for name in _AGENTS},
     **{f"rl.{name}": f"training.{name}" for name in _TRAINING},

@@ -1,16 +1,20 @@
-"""Finding the unsupported names in a script by reading it. Nothing of the script is run or imported."""
+"""Finding the unsupported names in a project by reading it. Nothing of the project is run or imported."""
 
-import ast
-import importlib
-import inspect
-from collections.abc import Iterator
+import json
+import os
+import subprocess
+import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
+from basic_model.compat.project import read_project
+from basic_model.compat.runner import old_environment
+from basic_model.compat.uses import uses
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath
+
+CHECKED_LIBRARIES = ("tensorflow", "keras", "gym", "numpy", "scipy", "skimage", "sklearn", "collections")
 
 
 @dataclass(frozen=True, order=True)
@@ -20,107 +24,45 @@ class Finding:
     name: str
 
 
-def check(script: StrPath) -> list[Finding]:
-    """The `tensorflow` and `gym` names and arguments that we lack, in a script and the files beside it that it imports.
+def check(script: StrPath, *, module: bool = False) -> list[Finding]:
+    """The names and arguments that a program uses and won't find under `run`.
 
-    Like importing `compat.tf`, it switches this process to TensorFlow 1.x behaviour.
+    Args:
+        script: The path of a script, or with `module` the name of a module. The files of its project that it imports
+            are read too.
+        module: Find it as `python -m` does.
+
+    Returns:
+        Each such use of TensorFlow, Keras, Gym, NumPy, SciPy, scikit-image or scikit-learn, by file and line.
+
+    Raises:
+        InputError: A file can't be read, or isn't Python 3.
     """
-    root = Path(script).parent
-    trees, waiting = {}, [Path(script)]
-    while waiting:
-        if (file := waiting.pop()) not in trees:
-            trees[file] = _parse(file)
-            waiting += _local_imports(trees[file], file, root)
-    return sorted({Finding(file, line, name) for file, tree in trees.items() for line, name in _unsupported(tree)})
+    found = [
+        (file, use._replace(name=name))
+        for file, tree in read_project(os.fspath(script), module).items()
+        for use in uses(tree)
+        if (name := use.name.replace("basic_model.compat.tf", "tensorflow")).partition(".")[0] in CHECKED_LIBRARIES
+    ]
+    answers = _ask([use[1:] for _, use in found]) if found else []
+    return sorted(
+        {Finding(file, use.line, name) for (file, use), names in zip(found, answers, strict=True) for name in names}
+    )
 
 
-def _parse(file: Path) -> ast.Module:
-    try:
-        return ast.parse(file.read_bytes(), str(file))
-    except OSError as error:
-        raise InputError(f"{file} can't be read: {error.strerror}. Give the path of a script.") from None
-    except (SyntaxError, ValueError) as error:
-        line = getattr(error, "lineno", None) or 1
-        raise InputError(f"{file}, line {line} isn't Python 3: {error.args[0]}. Convert it first.") from None
-
-
-def _imports(tree: ast.Module) -> Iterator[tuple[Any, ast.alias, str]]:
-    """Each imported thing: its statement, its entry there, and its dotted name."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            package = getattr(node, "module", None)
-            for alias in node.names:
-                yield node, alias, ".".join(filter(None, [package, alias.name.strip("*")]))
-
-
-def _local_imports(tree: ast.Module, file: Path, root: Path) -> Iterator[Path]:
-    for node, _, dotted in _imports(tree):
-        level, parts = getattr(node, "level", 0), dotted.split(".")
-        folder = file.parent.joinpath(*[".."] * (level - 1)) if level else root
-        for length in range(1, len(parts) + 1):
-            base = folder.joinpath(*parts[:length])
-            candidates = [Path(f"{base}.py"), base / "__init__.py"]
-            yield from (root / _within(root, path) for path in candidates if path.is_file())
-
-
-def _within(root: Path, path: Path) -> Path:
-    """One spelling for each file, so that files that import each other are read once."""
-    path, root = path.resolve(), root.resolve()
-    return path.relative_to(root) if path.is_relative_to(root) else path
-
-
-def _unsupported(tree: ast.Module) -> Iterator[tuple[int, str]]:
-    meanings = {}
-    for node, alias, dotted in _imports(tree):
-        dotted = dotted.replace("basic_model.compat.tf", "tensorflow")
-        if dotted.split(".")[0] in ("tensorflow", "gym") and not getattr(node, "level", 0):
-            top = alias.name.split(".")[0]
-            meanings[alias.asname or top] = dotted if alias.asname or isinstance(node, ast.ImportFrom) else top
-            if missing := _resolve(dotted)[1]:
-                yield node.lineno, missing
-    for node in ast.walk(tree):
-        used = node.func if isinstance(node, ast.Call) else node
-        if not isinstance(used, ast.Attribute | ast.Name) or not isinstance(used.ctx, ast.Load):
-            continue
-        first, dot, rest = ast.unparse(used).partition(".")
-        if first in meanings and all(map(str.isidentifier, filter(None, rest.split(".")))):
-            found, missing = _resolve(name := meanings[first] + dot + rest)
-            if missing:
-                yield used.lineno, missing
-            elif isinstance(node, ast.Call):
-                yield from ((node.lineno, f"{name}({keyword}=)") for keyword in _unsupported_keywords(found, node))
-
-
-def _resolve(dotted: str) -> tuple[Any, str | None]:
-    """What the name means, or the shortest start of it that means nothing."""
-    from basic_model.compat.gym.namespace import old_gym
-
-    library, *parts = dotted.split(".")
-    found: Any = old_gym() if library == "gym" else importlib.import_module("basic_model.compat.tf")
-    for length, part in enumerate(parts, 1):
-        try:
-            if not hasattr(found, part) and length > 1 and parts[0] in ("python", "core") and type(found) is ModuleType:
-                found = importlib.import_module(f"{found.__name__}.{part}")
-            else:
-                found = getattr(found, part)
-        except (AttributeError, ModuleNotFoundError):
-            is_data = not isinstance(found, ModuleType | type)  # such as FLAGS, which the script fills
-            return None, None if is_data else ".".join([library, *parts[:length]])
-        except ImportError as error:
-            raise InputError(str(error)) from None
-        if not isinstance(found, ModuleType | type) and length < len(parts):
-            return None, None
-    return found, None
-
-
-def _unsupported_keywords(function: Any, call: ast.Call) -> Iterator[str]:
-    if not inspect.isfunction(function) or not function.__module__.startswith("basic_model."):
-        return
-    parameters = inspect.signature(function).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    for keyword in call.keywords:
-        if keyword.arg in getattr(function, "lacking", ()):
-            if ast.unparse(keyword.value) != repr(parameters[str(keyword.arg)].default):
-                yield str(keyword.arg)
-        elif keyword.arg and keyword.arg not in parameters and not takes_any:
-            yield keyword.arg
+def _ask(questions: list[tuple[object, ...]]) -> list[list[str]]:
+    """In a process of the runner's kind, so that the answers are those that the program would get."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "names.json")
+        file.write_text(json.dumps(questions))
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            "import _basic_model.compat.lookup as lookup; lookup.answer()",
+            str(file),
+        ]
+        done = subprocess.run(command, env=old_environment(), capture_output=True, text=True)
+        if done.returncode:
+            raise InputError(f"The libraries can't be loaded: {done.stderr.strip().splitlines()[-1]}")
+        return json.loads(file.read_text())

@@ -1,64 +1,94 @@
-"""Makes `tensorflow`, `gym` and `numpy` the old ones for this whole process. Nothing loads until it is imported."""
+"""Makes `tensorflow`, `keras` and `gym` the old ones for this whole process. Nothing loads until it is imported."""
 
 import importlib
+import importlib.util
+import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
 
-from basic_model.compat.lookalike import ADVICE
+from basic_model.compat import old_names, successors
+from basic_model.compat.lookalike import ADVICE, unsupported
 from basic_model.support.module_aliases import alias_spec
+
+OLD_LIBRARIES = ("tensorflow", "keras", "gym")
+# The parts of `tensorflow.python` that are stood in for. The rest of it is today's.
+_REPLACED_INTERNALS = ("tensorflow.python.keras.", "tensorflow.python.estimator.")
 
 
 def install() -> None:
     if not any(isinstance(finder, _OldLibraries) for finder in sys.meta_path):
         sys.meta_path.insert(0, _OldLibraries())
+        old_names.restore()
+        successors.install()
+        sys.excepthook = _with_advice(sys.excepthook)
 
 
 class _OldLibraries:
     def __init__(self) -> None:
-        self._makers = {"tensorflow": _tensorflow, "gym": _gym, "numpy": _numpy}
-        self._loading: set[str] = set()
+        self._makers = {"tensorflow": _tensorflow, "keras": _keras, "gym": _gym}
+        self._loads_tensorflow = False  # meanwhile, it and tf-keras get the real libraries
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         library, _, rest = name.partition(".")
-        if library not in self._makers or library in self._loading:
+        if library not in OLD_LIBRARIES or self._loads_tensorflow:
             return None
         if not rest:
             return alias_spec(name, lambda: self._load(library))
-        if library == "numpy" or (library == "tensorflow" and _is_internal(name)):
+        if library == "tensorflow" and _is_todays(name):
             return None
-        parent, _, member = name.rpartition(".")
-        found = getattr(sys.modules[parent], member, None)
-        if not isinstance(found, ModuleType):
-            raise ImportError(f"{name} isn't supported; {ADVICE}", name=name)
+        found = _submodule(name)
         return alias_spec(name, lambda: found)
 
     def _load(self, library: str) -> ModuleType:
-        self._loading.add(library)
+        if library == "keras":
+            importlib.import_module("tensorflow")
+        self._loads_tensorflow = library == "tensorflow"
         try:
             return self._makers[library]()
         finally:
-            self._loading.remove(library)
+            self._loads_tensorflow = False
 
 
-def _is_internal(name: str) -> bool:
-    from basic_model.compat.namespace import INTERNAL_PACKAGES
+def _submodule(name: str) -> ModuleType:
+    parent_name, _, member = name.rpartition(".")
+    parent = sys.modules[parent_name]
+    found = getattr(parent, member, None)
+    is_a_real_package = parent.__name__.partition(".")[0] not in (*OLD_LIBRARIES, "basic_model") and parent.__path__
+    if found is None and is_a_real_package and importlib.util.find_spec(f"{parent.__name__}.{member}"):
+        found = importlib.import_module(f"{parent.__name__}.{member}")
+    if not isinstance(found, ModuleType):
+        raise ImportError(unsupported(name), name=name)
+    return found
 
-    return name.split(".")[1] in INTERNAL_PACKAGES or name.startswith("tensorflow.lite.")
+
+def _is_todays(name: str) -> bool:
+    is_internal = successors.is_internal(name) and not f"{name}.".startswith(_REPLACED_INTERNALS)
+    return is_internal or name.startswith("tensorflow.lite.")
 
 
 def _tensorflow() -> ModuleType:
     from basic_model.support.quiet_import import import_tensorflow
 
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"  # TensorFlow's own uses of Keras can't have `keras`, which is now ours
     import_tensorflow()
+    from basic_model.compat import private_api
     from basic_model.compat.namespace import tensorflow_1
 
     namespace = tensorflow_1()
-    for name in [name for name in sys.modules if name.startswith("tensorflow.") and not _is_internal(name)]:
+    private_api.replace_internal_packages()
+    for name in [name for name in sys.modules if name.startswith("tensorflow.") and not _is_todays(name)]:
         if name != "tensorflow.lite" and not name.startswith("tensorflow.compat.v2"):
             del sys.modules[name]
     return namespace
+
+
+def _keras() -> ModuleType:
+    from basic_model.compat.keras.namespace import standalone_keras
+
+    return standalone_keras()
 
 
 def _gym() -> ModuleType:
@@ -67,9 +97,15 @@ def _gym() -> ModuleType:
     return old_gym()
 
 
-def _numpy() -> ModuleType:
-    numpy = importlib.import_module("numpy")
-    from basic_model.compat.old_numpy import restore_old_names
+def _with_advice(report: Callable[..., Any]) -> Callable[..., Any]:
+    """Our lookalikes say what to do about a missing name. This says it for the real modules behind them."""
 
-    restore_old_names()
-    return numpy
+    def report_with_advice(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        owner = error.obj if isinstance(error, AttributeError) else None
+        module = error.name if isinstance(error, ImportError) else isinstance(owner, ModuleType) and owner.__name__
+        library = str(module).partition(".")[0]
+        if library in (*OLD_LIBRARIES, *successors.SUCCESSORS, "tf_keras") and ADVICE not in str(error):
+            error.add_note(f"basic-model: if that name worked on TensorFlow 1.x, {unsupported('it')}")
+        report(kind, error, trace)
+
+    return report_with_advice

@@ -1,22 +1,72 @@
 """Modules that stand in for an old library's, and say what they lack."""
 
 import functools
-import importlib
 import inspect
+import pkgutil
 from collections.abc import Callable, Mapping
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, TypeVar
 
+from basic_model.support.extras import install_advice
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-ADVICE = "docs/porting.md says what works."
+ADVICE = (
+    'see "What doesn\'t work" in docs/porting.md for what to use in its place. '
+    "`basic-model run --check SCRIPT` lists all such names at once."
+)
+_IN_THE_EXTRA = ("tensorflow_probability", "tensorflow_estimator", "scipy", "PIL", "pygame", "imageio")
 
 
 class Later:
-    """A member that is made when it is first used."""
+    """A member that is made when it is first used, or at each use if it `varies`."""
 
-    def __init__(self, make: Callable[[], Any]) -> None:
-        self.make = make
+    def __init__(self, make: Callable[[], Any], varies: bool = False) -> None:
+        self.make, self.varies = make, varies
+
+
+class Moved:
+    """Names that are now somewhere else, as attributes. A source is imported only when one of its names is used.
+
+    A key of `sources` is `module` or `module:attribute`; with a dot in front it is in this package, so `.tf:nn` is
+    1.15's `tf.nn`. Its value lists names: `name`, `old=new`, `old=` for the source itself, or `*` for all that it has.
+    The first source that has a name wins.
+    """
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self.__entries = [(source, entry) for source, entries in sources.items() for entry in entries.split()]
+
+    def __getattr__(self, name: str) -> Any:
+        for source, entry in [] if name.startswith(("__", "_Moved__")) else self.__entries:
+            old, renamed, new = entry.partition("=")
+            if old == name:
+                return getattr(load(source), new or name) if new or not renamed else load(source)
+            if entry == "*" and hasattr(load(source), name):
+                return getattr(load(source), name)
+        raise AttributeError(name)
+
+    def __dir__(self) -> list[str]:
+        return [
+            name
+            for source, entry in self.__entries
+            for name in (_public_names(load(source)) if entry == "*" else [entry.partition("=")[0]])
+        ]
+
+
+def load(source: str) -> Any:
+    """What a key of `Moved` stands for."""
+    name = source if ":" in source else f"{source}:"
+    try:
+        return pkgutil.resolve_name(f"{__package__}{name}" if name.startswith(".") else name)
+    except ModuleNotFoundError as error:
+        if error.name not in _IN_THE_EXTRA:
+            raise
+        raise ImportError(f"{error.name} isn't installed. {install_advice('tf1')}") from None
+
+
+def _public_names(source: Any) -> list[str]:
+    return getattr(source, "__all__", None) or [name for name in dir(source) if not name.startswith("_")]
 
 
 def lookalike(name: str, members: Mapping[str, Any], base: Any = None) -> ModuleType:
@@ -24,28 +74,33 @@ def lookalike(name: str, members: Mapping[str, Any], base: Any = None) -> Module
     module = ModuleType(name)
 
     def get(member: str) -> Any:
-        if isinstance(members.get(member), Later):
-            setattr(module, member, members[member].make())
-            return getattr(module, member)
+        if isinstance(later := members.get(member), Later):
+            return later.make() if later.varies else vars(module).setdefault(member, later.make())
         if member == "__all__":
             return [item for item in dir(module) if not item.startswith("_")]
-        if base is None or member.startswith("_") or not hasattr(base, member):
-            raise AttributeError(f"{name.replace('basic_model.compat.', '')}.{member} isn't supported; {ADVICE}")
+        if base is None or member.startswith("__") or not hasattr(base, member):
+            raise AttributeError(unsupported(f"{name.replace('basic_model.compat.', '')}.{member}"))
         return getattr(base, member)
 
-    vars(module).update(__path__=[], __getattr__=get, __dir__=lambda: sorted({*members, *dir(base or ())}))
+    vars(module).update(__path__=[], __spec__=ModuleSpec(name, None, is_package=True))
+    vars(module).update(__getattr__=get, __dir__=lambda: sorted({*members, *(dir(base) if base else ())}))
     vars(module).update({member: value for member, value in members.items() if not isinstance(value, Later)})
     return module
 
 
-def exports_of(name: str, *sources: str) -> Later:
-    """A lookalike `name` of all that some of our modules export."""
+def package(name: str, sources: Mapping[str, str], files: str = "", **members: Any) -> ModuleType:
+    """A lookalike with the names of `Moved(sources)`. It stands for the modules that it was once split into, too.
 
-    def make() -> ModuleType:
-        modules = map(importlib.import_module, sources)
-        return lookalike(name, {member: getattr(module, member) for module in modules for member in module.__all__})
+    `files` lists those. Each has all of the package's names, and all the other `files` besides.
+    """
+    whole = lookalike(name, {**{file: Later(lambda: part) for file in files.split()}, **members}, Moved(sources))
+    vars(whole)["__dir__"] = lambda: sorted({*members, *dir(Moved(sources))})
+    part = lookalike(name, {}, whole)  # apart, as importing `a.b.c` overwrites the `c` of `a.b`
+    return whole
 
-    return Later(make)
+
+def unsupported(what: str) -> str:
+    return f"{what} isn't supported; {ADVICE}"
 
 
 def lacking(*arguments: str) -> Callable[[Function], Function]:
@@ -59,8 +114,8 @@ def lacking(*arguments: str) -> Callable[[Function], Function]:
             given = signature.bind(*args, **kwargs).arguments
             for name in arguments:
                 default = signature.parameters[name].default
-                if name in given and not (type(given[name]) is type(default) and given[name] == default):
-                    raise NotImplementedError(f"{function.__name__}'s argument {name} isn't supported; {ADVICE}")
+                if name in given and not (isinstance(given[name], int | float | None) and given[name] == default):
+                    raise NotImplementedError(unsupported(f"{function.__qualname__}'s argument {name}"))
             return function(*args, **kwargs)
 
         vars(checked)["lacking"] = arguments

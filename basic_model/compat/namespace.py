@@ -2,49 +2,71 @@
 
 import functools
 import importlib
-from contextlib import suppress
 from types import ModuleType
+from typing import Any
 
 import tensorflow
 import tensorflow.compat.v1 as v1
 
-from basic_model.compat import private_api
-from basic_model.compat.lookalike import Later, exports_of, lookalike
+from basic_model.compat import private_api, successors
+from basic_model.compat.contrib.namespace import contrib
+from basic_model.compat.lookalike import Later, load, lookalike
+from basic_model.execution import fast_session
 
 VERSION = "1.15.5"
-INTERNAL_PACKAGES = ("python", "core", "compiler", "dtensor", "security", "tools", "tsl", "_api")
 
 
 @functools.cache
 def tensorflow_1() -> ModuleType:
     private_api.silence_deprecations()  # all of it is deprecated, and the user knows
     v1.disable_v2_behavior()  # the separate switches aren't the same, and crash Keras RNNs
-    with suppress(ImportError):
-        private_api.keras()  # now, while `tensorflow` is still the real one
+    private_api.keras()  # now, while `tensorflow` is still the real one
+    private_api.restore_internal_names()
+    successors.install()
+    fast_session.speed_up_every_session()
 
     compat = lookalike("tensorflow.compat", {"v1": Later(tensorflow_1), "v2": tensorflow.compat.v2}, v1.compat)
     members = {
-        **{name: Later(functools.partial(importlib.import_module, f"tensorflow.{name}")) for name in INTERNAL_PACKAGES},
+        **_internal_packages(),
         "__version__": VERSION,
+        "__git_version__": tensorflow.__git_version__,
         "__path__": tensorflow.__path__,
         "__file__": tensorflow.__file__,
         "__spec__": tensorflow.__spec__,
+        "__all__": Later(lambda: [name for name in dir(namespace) if name[0] != "_" and name != "estimator"]),
         "VERSION": VERSION,
+        "Tensor": Later(private_api.tensor_class, varies=True),
         "version": lookalike("tensorflow.version", {"VERSION": VERSION}, v1.version),
         "compat": compat,
-        "contrib": _contrib(),
-        "keras": Later(private_api.keras),
-        "layers": Later(private_api.layers),
-        "nn": lookalike("tensorflow.nn", {"rnn_cell": Later(private_api.rnn_cell)}, v1.nn),
-        "pywrap_tensorflow": private_api.restore_pywrap_names(),
+        "config": lookalike("tensorflow.config", {"experimental_list_devices": _device_names}, v1.config),
+        "contrib": contrib(),
+        "estimator": Later(lambda: load("tensorflow_estimator.python.estimator.api._v1.estimator")),
+        "examples": Later(lambda: load(".contrib.namespace").examples()),
+        "keras": private_api.keras(),
+        "layers": private_api.layers(),
+        "nn": lookalike("tensorflow.nn", {"rnn_cell": private_api.rnn_cell()}, v1.nn),
+        "pywrap_tensorflow": importlib.import_module("tensorflow.python.pywrap_tensorflow"),
     }
-    return lookalike("basic_model.compat.tf", members, v1)
+    namespace = lookalike("basic_model.compat.tf", members, v1)
+    return namespace
 
 
-def _contrib() -> ModuleType:
-    sources = {"layers": ["layers", "norms", "initializers", "regularizers"], "rnn": ["rnn"], "opt": ["opt"]}
+@functools.cache
+def tensorflow_2() -> ModuleType:
+    """Today's TensorFlow, as `successors` see it."""
     members = {
-        name: exports_of(f"tensorflow.contrib.{name}", *(f"{__package__}.contrib.{file}" for file in files))
-        for name, files in sources.items()
+        **_internal_packages(),
+        **{name: getattr(tensorflow, name) for name in ("__version__", "__internal__", "__operators__")},
+        "keras": importlib.import_module("tf_keras"),
+        **{name: load(f"tf_keras:{name}") for name in ("initializers", "losses", "metrics", "optimizers")},
+        "compat": lookalike("tensorflow.compat", {"v1": tensorflow_1(), "v2": Later(tensorflow_2)}, tensorflow.compat),
     }
-    return lookalike("tensorflow.contrib", members)
+    return lookalike("tensorflow", members, tensorflow)
+
+
+def _internal_packages() -> dict[str, Any]:
+    return {name: Later(functools.partial(load, f"tensorflow.{name}")) for name in successors.INTERNAL_PACKAGES}
+
+
+def _device_names() -> list[str]:
+    return [f"/job:localhost/replica:0/task:0{device.name}" for device in v1.config.list_logical_devices()]

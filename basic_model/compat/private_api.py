@@ -7,20 +7,47 @@ from types import ModuleType
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow.python.framework import ops
+from tensorflow.python.util import deprecation, tf_export
 
-from basic_model.support.extras import install_advice
+from basic_model.compat.keras import sequential
+from basic_model.compat.lookalike import load
+from basic_model.compat.old_names import add_moved_names
+
+# Programs, and tf-slim, import from `tensorflow.python`. These names have left their modules there.
+_MOVED_INTERNALS = {
+    "framework.graph_util": {".tf:graph_util": "convert_variables_to_constants"},
+    "framework.graph_util_impl": {".tf:graph_util": "convert_variables_to_constants"},
+    "framework.ops": {"tensorflow.python.framework.tensor": "Tensor", ".tf": "IndexedSlices"},
+    "ops.array_ops": {".tf": "stack unstack"},
+    "ops.control_flow_ops": {".tf": "Assert case cond switch_case while_loop"},
+    "ops.math_ops": {".tf": "bincount"},
+    "ops.nn": {".tf:nn": "*"},
+    "ops.random_ops": {".tf": "random_crop"},
+    "ops.rnn_cell_impl": {".contrib.rnn": "_linear _Linear"},
+    "ops.standard_ops": {".tf": "stack unstack random_crop"},
+    "ops.variable_scope": {".tf": "disable_resource_variables enable_resource_variables"},
+    "ops.variables": {".tf": "VariableV1=Variable is_variable_initialized", "tensorflow.python.ops.ref_variable": "*"},
+    "pywrap_tensorflow": {
+        "tensorflow.python.client._pywrap_events_writer": "EventsWriter",
+        ".tf:train": "NewCheckpointReader",
+    },
+    "training": {"tensorflow.python.trackable": "tracking= checkpointable="},
+    "util.nest": {"tensorflow.python.util.nest": "is_sequence=is_nested"},
+}
+# These are left with a stale copy of Keras, or with none. They get the classes that `tf.layers` and `tf.nn` have.
+_LAYER_MODULES = {
+    **{f"layers.{name}": name for name in ("base", "convolutional", "core", "normalization", "pooling")},
+    **dict.fromkeys(["ops.rnn_cell", "ops.rnn_cell_impl"], "rnn"),
+}
 
 
 @functools.cache
 def keras() -> Any:
     """Keras as TensorFlow 1.15 had it."""
-    try:
-        api = importlib.import_module("tf_keras.api._v1.keras")
-    except ModuleNotFoundError as error:
-        if error.name != "tf_keras":
-            raise
-        raise ImportError(f"tf.layers, tf.nn.rnn_cell and tf.keras need tf-keras. {install_advice('tf1')}") from None
+    api = importlib.import_module("tf_keras.api._v1.keras")
     _keep_cells_out_of_variable_names(api.layers.RNN)
+    sequential.restore_predictions(api.Sequential)
     return api
 
 
@@ -32,17 +59,57 @@ def rnn_cell() -> Any:
     return keras().__internal__.legacy.rnn_cell
 
 
+def tensor_class() -> type:
+    """A graph's tensors are now of a subclass, and programs test `type(x) is tf.Tensor`."""
+    return tf.Tensor if ops.executing_eagerly_outside_functions() else ops.SymbolicTensor
+
+
 def silence_deprecations() -> None:
-    vars(importlib.import_module("tensorflow.python.util.deprecation"))["_PRINT_DEPRECATION_WARNINGS"] = False
-    warnings.filterwarnings("ignore", r"`(tf\.layers|tf\.nn\.rnn_cell|layer)\.\w+` .*(is deprecated|will be removed)")
+    deprecation._PRINT_DEPRECATION_WARNINGS = False
+    warnings.filterwarnings("ignore", r"`(tf\.layers|tf\.nn\.rnn_cell|layer|Model)\.\w+` .*(is deprecated|be removed)")
+    tf.get_logger().addFilter(lambda record: "is deprecated. This class is equivalent" not in str(record.msg))
 
 
-def restore_pywrap_names() -> ModuleType:
-    """Put back the two members of `pywrap_tensorflow` that programs used."""
-    module = importlib.import_module("tensorflow.python.pywrap_tensorflow")
-    events_writer = importlib.import_module("tensorflow.python.client._pywrap_events_writer").EventsWriter
-    vars(module).update(EventsWriter=events_writer, NewCheckpointReader=tf.train.NewCheckpointReader)
-    return module
+@functools.cache
+def restore_internal_names() -> None:
+    for name, sources in _MOVED_INTERNALS.items():
+        add_moved_names(sources, load(f"tensorflow.python.{name}"))
+    for name, file in _LAYER_MODULES.items():
+        source = load("tf_keras.src." + ("layers.rnn.legacy_cells" if file == "rnn" else f"legacy_tf_layers.{file}"))
+        names = {key: value for key, value in vars(source).items() if callable(value) and not key.startswith("_")}
+        wrappers = {key: getattr(rnn_cell(), key) for key in dir(rnn_cell()) if file == "rnn" and "Wrapper" in key}
+        vars(load(f"tensorflow.python.{name}")).update(names | wrappers)
+    shapes = load("tensorflow.python.framework.tensor_shape")
+    vars(shapes).update(dict.fromkeys(["scalar", "vector", "matrix"], lambda *sizes: tf.TensorShape(sizes)))
+
+
+def replace_internal_packages() -> None:
+    """Once the import hook answers for `tensorflow.python.keras` and `tensorflow.python.estimator`."""
+    python = importlib.import_module("tensorflow.python")
+    vars(python).pop("keras", None)
+    sources = {".keras.namespace:INSIDE_TENSORFLOW": "keras=", "tensorflow_estimator.python.estimator": "estimator="}
+    add_moved_names(sources | {".tf": "*"}, python)
+
+
+def allow_estimator_exports() -> None:
+    tf_export.ESTIMATOR_API_NAME = "estimator"
+    for table, ending in (tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1"):
+        table["estimator"] = tf_export._Attributes(f"_estimator_api_names{ending}", f"_estimator_api_constants{ending}")
+
+
+def number_keras_layers_from_one() -> None:
+    """The separate Keras named its first layer `dense_1`, where `tf.keras` has `dense`."""
+    for module in "base_layer", "base_layer_v1":
+        layer = load(f"tf_keras.src.engine.{module}").Layer
+        layer._init_set_name = functools.partialmethod(_name_from_one, layer._init_set_name)
+
+
+def give_tensors_a_keras_shape(shape: Any) -> None:
+    ops.SymbolicTensor._keras_shape = shape
+
+
+def _name_from_one(layer: Any, set_name: Any, name: str | None, zero_based: bool = True) -> None:
+    set_name(layer, name, zero_based=False)
 
 
 def _keep_cells_out_of_variable_names(rnn_class: Any) -> None:

@@ -14,12 +14,20 @@ from pathlib import Path
 from basic_model.support.errors import InputError
 from basic_model.support.extras import install_advice
 from basic_model.support.files import StrPath
+from basic_model.support.switches import PLAIN_SESSION
 
 
-def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False) -> int:
-    """Run a script, or a `module` by name, with the old `tensorflow` and `gym`, and return its exit status.
+def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False, plain_session: bool = False) -> int:
+    """Run a script with the old `tensorflow`, `keras` and `gym`. The processes that it starts get them too.
 
-    The processes that it starts get them too.
+    Args:
+        script: The path of a script, or with `module` the name of a module.
+        args: Its command-line arguments.
+        module: Run it as `python -m` does.
+        plain_session: Leave `Session.run` as it is in TensorFlow, without the cached callables.
+
+    Returns:
+        Its exit status, or 128 plus the number of the signal that ended it.
     """
     if not module and not Path(script).exists():
         raise InputError(f"There is no script {script}. Give its path, or run a module with -m.")
@@ -29,13 +37,20 @@ def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False) -> i
             + install_advice("tf1"),
             stacklevel=2,
         )
-    startup = str(Path(__file__).with_name("startup"))
-    path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", startup)]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([startup, *path])}
+    environment = old_environment()
+    if plain_session:
+        environment[PLAIN_SESSION] = "1"
     command = [sys.executable, "-m" if module else "--", os.fspath(script), *args]
     with subprocess.Popen(command, env=environment) as process, _passing_signals_to(process):
         status = process.wait()
     return status if status >= 0 else 128 - status
+
+
+def old_environment() -> dict[str, str]:
+    """The variables under which a Python gets the old libraries."""
+    startup = str(Path(__file__).with_name("startup"))
+    path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", startup)]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([startup, *path])}
 
 
 @contextmanager

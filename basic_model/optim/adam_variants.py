@@ -71,5 +71,24 @@ class AdaMaxOptimizer(tf.train.AdamOptimizer):
     _apply_dense = _resource_apply_dense = _resource_apply_sparse = _update
 
 
+class LazyAdamOptimizer(tf.train.AdamOptimizer):
+    """Adam, where a sparse gradient moves only its own rows and their moments."""
+
+    def _resource_apply_sparse(self, gradient: tf.Tensor, variable: tf.Variable, rows: tf.Tensor) -> tf.Operation:
+        rate, beta1, beta2, epsilon, power1, power2 = _like(
+            variable, self._lr_t, self._beta1_t, self._beta2_t, self._epsilon_t, *self._get_beta_accumulators()
+        )
+        m, v = self.get_slot(variable, "m"), self.get_slot(variable, "v")
+        mean = beta1 * tf.gather(m, rows) + (1 - beta1) * gradient
+        square = beta2 * tf.gather(v, rows) + (1 - beta2) * tf.square(gradient)
+        step = rate * tf.sqrt(1 - power2) / (1 - power1) * mean / (tf.sqrt(square) + epsilon)
+        return tf.group(
+            tf.scatter_update(m, rows, mean), tf.scatter_update(v, rows, square), tf.scatter_sub(variable, rows, step)
+        )
+
+    def _apply_sparse(self, gradient: tf.IndexedSlices, variable: tf.Variable) -> tf.Operation:
+        return self._resource_apply_sparse(gradient.values, variable, gradient.indices)
+
+
 def _like(variable: tf.Variable, *values: Any) -> list[tf.Tensor]:
     return [tf.cast(value, variable.dtype.base_dtype) for value in values]

@@ -1,6 +1,7 @@
 """The namespace against recordings from TensorFlow 1.15.5."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,8 @@ def test_names_and_values_match(case, ours):
         np.testing.assert_allclose(found["approximately"], expected["approximately"], rtol=0.005)
         return
     assert (found["shape"], found["names"]) == (expected["shape"], expected["names"])
+    if not re.search("concat|strided_slice", expected["output"]):  # of the recording program, or inside a Keras RNN
+        assert found["output"] == expected["output"]
     assert found["values"].keys() == expected["values"].keys()
     for name, values in expected["values"].items():
         np.testing.assert_allclose(found["values"][name], values, rtol=1e-3, atol=2e-5, err_msg=name)

@@ -1,15 +1,11 @@
 """The base classes of environments and wrappers: `step` gives four values, and `reset` just the observation."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
-
-
-def np_random(seed: int | None = None) -> tuple[np.random.RandomState, int]:
-    """A generator with the old methods, such as `randint`, and its seed."""
-    sequence: Any = np.random.SeedSequence(seed)
-    return np.random.RandomState(np.random.MT19937(sequence)), sequence.entropy
+# Up to Gym 0.9.5 a subclass wrote each of these with an underscore in front.
+_ONCE_UNDERSCORED = ("step", "reset", "render", "close", "seed", "observation", "reward", "action", "reverse_action")
 
 
 class Env:
@@ -18,6 +14,13 @@ class Env:
     spec: Any = None
     action_space: Any = None
     observation_space: Any = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in _ONCE_UNDERSCORED:
+            own, inherited = vars(cls).get(f"_{name}"), getattr(cls, name, None)
+            if callable(own) and getattr(inherited, "__module__", "").startswith(str(__package__)):
+                setattr(cls, name, _calling_underscored(name))
 
     def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
         raise NotImplementedError
@@ -43,6 +46,16 @@ class Env:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}{f'<{self.spec.id}>' if self.spec else ' instance'}>"
+
+
+def _calling_underscored(name: str) -> Callable[..., Any]:
+    def render(self: Any, mode: str = "human", close: bool = False) -> Any:
+        return self._render(mode=mode, close=close)
+
+    return render if name == "render" else lambda self, *args, **kwargs: getattr(self, f"_{name}")(*args, **kwargs)
 
 
 class GoalEnv(Env):
@@ -76,7 +89,7 @@ class Wrapper(Env):
         return self.env.reset(**kwargs)
 
     def render(self, mode: str = "human", **kwargs: Any) -> Any:
-        return self.env.render(mode, **kwargs)
+        return self.env.render(mode, **{name: value for name, value in kwargs.items() if name != "close" or value})
 
     def close(self) -> None:
         self.env.close()
@@ -87,6 +100,11 @@ class Wrapper(Env):
     @property
     def unwrapped(self) -> Env:
         return self.env.unwrapped
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}{self.env}>"
+
+    _step, _reset, _close = step, reset, close  # for `super()._step`
 
 
 class ObservationWrapper(Wrapper):

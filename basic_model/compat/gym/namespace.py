@@ -8,45 +8,40 @@ from typing import Any
 
 import gymnasium
 
-from basic_model.compat.gym import core, registration, wrappers
-from basic_model.compat.lookalike import lookalike
-from basic_model.support.text import colorize
+from basic_model.compat.gym import families, spaces
+from basic_model.compat.lookalike import Later, Moved, load, lookalike, package
+from basic_model.support.text import colorize as colorize
 
 VERSION = "0.21.0"  # the last with this API
+_CLASSES = {".gym.core": "ActionWrapper Env GoalEnv ObservationWrapper RewardWrapper Wrapper"}
+_REGISTRY = {".gym.registration": "*"}
+_WRAPPERS = {".gym.wrappers": "*", ".gym.frames": "*", ".gym.monitor": "*"}
+_WRAPPER_FILES = (
+    "atari_preprocessing clip_action dict filter_observation flatten_observation frame_skipping frame_stack "
+    "gray_scale_observation monitor monitoring record_episode_statistics rescale_action resize_observation "
+    "time_aware_observation time_limit transform_observation transform_reward video_recorder"
+)
+_UTILITIES = {".gym.seeding": "seeding=", ".gym.namespace": "colorize", "gymnasium.utils": "EzPickle ezpickle"}
 
 
 @functools.cache
 def old_gym() -> ModuleType:
-    classes = _members(core, "Env", "GoalEnv", "Wrapper", "ObservationWrapper", "RewardWrapper", "ActionWrapper")
-    making = _members(registration, "make", "register", "spec")
-    seeding = lookalike("gym.utils.seeding", {"np_random": core.np_random})
-    recorder = lookalike("gym.wrappers.monitoring.video_recorder", _members(wrappers, "VideoRecorder"))
-    wrapping = {
-        **_members(wrappers, "TimeLimit", "FlattenObservation"),
-        "time_limit": lookalike("gym.wrappers.time_limit", _members(wrappers, "TimeLimit")),
-        "monitoring": lookalike("gym.wrappers.monitoring", {"video_recorder": recorder}),
-    }
-    packages: dict[str, dict[str, Any]] = {
-        "core": classes,
-        "envs": {**making, "registration": lookalike("gym.envs.registration", making)},
-        "utils": {"seeding": seeding, "colorize": colorize, "EzPickle": gymnasium.utils.EzPickle},
-        "wrappers": wrapping,
-    }
     members = {
-        **classes,
-        **making,
-        **{name: lookalike(f"gym.{name}", contents) for name, contents in packages.items()},
-        "error": lookalike("gym.error", {"UnregisteredEnv": gymnasium.error.UnregisteredEnv}, gymnasium.error),
-        "spaces": lookalike("gym.spaces", {}, gymnasium.spaces),
+        "spaces": spaces.old_spaces(),
+        "core": package("gym.core", _CLASSES | {"gymnasium": "Space"}),
+        "envs": package("gym.envs", _REGISTRY, "registration", **families.families()),
+        "error": lookalike("gym.error", {}, gymnasium.error),
         "logger": _logger(),
+        "monitoring": package("gym.monitoring", {".gym.monitor": "*"}, "video_recorder"),
+        "undo_logger_setup": lambda: None,  # there is none to undo
+        "utils": package("gym.utils", _UTILITIES),
+        "vector": Later(lambda: load(".gym.vector")),
+        "version": lookalike("gym.version", {"VERSION": VERSION}),
+        "wrappers": package("gym.wrappers", _WRAPPERS, _WRAPPER_FILES),
         "Space": gymnasium.Space,
         "__version__": VERSION,
     }
-    return lookalike("gym", members)
-
-
-def _members(module: ModuleType, *names: str) -> dict[str, Any]:
-    return {name: getattr(module, name) for name in names}
+    return lookalike("gym", members, Moved(_CLASSES | {".gym.registration": "make register spec"}))
 
 
 def _logger() -> ModuleType:

@@ -1,128 +1,181 @@
-"""`gym.make`: Gymnasium's environments behind the old API, and those that the script registers itself."""
+"""Gym's registry: the ids that it came with, those that the program adds, and any others that Gymnasium knows."""
 
+import copy
 import dataclasses
+import functools
 import importlib
+import pkgutil
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec, load_env_creator, parse_env_id
 
-from basic_model.compat.gym.core import Env, np_random
+from basic_model.compat.gym.adapter import FromGymnasium
+from basic_model.compat.gym.core import Env
+from basic_model.compat.gym.families import ENTRY_POINT
 from basic_model.compat.gym.wrappers import TimeLimit
+from basic_model.support.errors import suggest
+from basic_model.support.extras import install_advice
 
-_registered: dict[str, EnvSpec] = {}
-_announced: set[str] = set()
+__all__ = ["EnvRegistry", "EnvSpec", "load", "make", "register", "registry", "spec"]
 
-
-class FromGymnasium(Env):
-    """Reading or setting any other attribute, such as `state`, reaches the environment itself."""
-
-    def __init__(self, env: gymnasium.Env, spec: EnvSpec) -> None:
-        metadata = {**env.metadata, "render.modes": env.metadata.get("render_modes", [])}
-        vars(self).update(_env=env, _seed=None, spec=spec, metadata=metadata, np_random=np_random()[0])
-        vars(self).update(action_space=env.action_space, observation_space=env.observation_space)
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "_env" or name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self._env.unwrapped, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        is_theirs = name not in vars(self) and not hasattr(Env, name) and hasattr(self._env.unwrapped, name)
-        object.__setattr__(self._env.unwrapped if is_theirs else self, name, value)
-
-    def seed(self, seed: int | None = None) -> list[int]:
-        """It takes effect at the next `reset`."""
-        self.np_random, self._seed = np_random(None if seed is None else int(seed))
-        return [self._seed]
-
-    def reset(self) -> Any:
-        seed = vars(self)["_seed"]
-        vars(self)["_seed"] = None
-        return self._env.reset(seed=seed)[0]
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self._env.step(action)
-        if truncated:
-            info = {**info, "TimeLimit.truncated": not terminated}
-        return observation, reward, bool(terminated or truncated), info
-
-    def render(self, mode: str = "human") -> Any:
-        inner = self._env.unwrapped
-        before, inner.render_mode = inner.render_mode, mode  # left on, it would have every step draw itself
-        try:
-            return inner.render()
-        finally:
-            inner.render_mode = before
-
-    def close(self) -> None:
-        self._env.close()
+_LIMIT_TAG = "wrapper_config.TimeLimit.max_episode_steps"
+_ATARI_STEPS, _ATARI_V0_STEPS = 100_000, 10_000
 
 
-def register(
-    id: str,
-    entry_point: Any = None,
-    reward_threshold: float | None = None,
-    nondeterministic: bool = False,
-    max_episode_steps: int | None = None,
-    kwargs: dict[str, Any] | None = None,
-) -> None:
-    """Register an environment that has the old API."""
-    _registered[id] = EnvSpec(
-        id, entry_point, reward_threshold, nondeterministic, max_episode_steps, kwargs=kwargs or {}
-    )
+def load(name: str) -> Any:
+    return pkgutil.resolve_name(name)
 
 
-def spec(id: str) -> EnvSpec:
-    return _registered.get(id) or next(_candidates(id))
+class EnvSpec(gymnasium.envs.registration.EnvSpec):
+    replacement: str | None = None  # the version that is made in its place
+
+    def __init__(
+        self,
+        id: str,
+        entry_point: Any = None,
+        reward_threshold: float | None = None,
+        nondeterministic: bool = False,
+        max_episode_steps: int | None = None,
+        kwargs: dict[str, Any] | None = None,
+        *,
+        trials: int = 100,
+        tags: dict[str, Any] | None = None,
+        timestep_limit: int | None = None,
+        local_only: bool = False,
+        order_enforce: bool = True,
+    ) -> None:
+        limit = timestep_limit or (tags or {}).get(_LIMIT_TAG) or max_episode_steps
+        super().__init__(id, entry_point, reward_threshold, nondeterministic, limit, order_enforce, kwargs=kwargs or {})
+        self.trials, self.tags, self._env_name = trials, {**(tags or {}), _LIMIT_TAG: limit}, self.name
+
+    _entry_point = property(lambda self: self.entry_point)
+    _kwargs = property(lambda self: self.kwargs)
+
+    @property
+    def timestep_limit(self) -> int | None:
+        return self.max_episode_steps
+
+    @timestep_limit.setter
+    def timestep_limit(self, limit: int | None) -> None:
+        self.max_episode_steps = limit
+
+    def make(self, **kwargs: Any) -> Any:
+        """The environment without its time limit."""
+        if self.replacement:
+            _announce(self.id, self.replacement)
+        creator: Any = load(self.entry_point) if isinstance(self.entry_point, str) else self.entry_point
+        made = copy.copy(self)
+        made.kwargs = {**self.kwargs, **kwargs}
+        env = creator(**made.kwargs)
+        env.unwrapped.spec = env.spec = made
+        return env
 
 
-def make(id: str, **kwargs: Any) -> Env:
-    """An id that Gymnasium has dropped gets the next version that works, and the script's user is told."""
-    package, _, id = id.rpartition(":")
-    if package:
-        importlib.import_module(package)
-    limit = kwargs.pop("max_episode_steps", None)
-    env: Any
-    if own := _registered.get(id):
-        creator: Any = own.entry_point
-        env = (load_env_creator(creator) if isinstance(creator, str) else creator)(**{**own.kwargs, **kwargs})
-        env.unwrapped.spec = env.spec = own
-    else:
-        env = _first_that_works(id, kwargs)
-    limit = limit or env.spec.max_episode_steps
-    return TimeLimit(env, limit) if limit else env
+class EnvRegistry:
+    def __init__(self) -> None:
+        self.env_specs: dict[str, EnvSpec] = {}
+
+    def register(self, id: str, *args: Any, **kwargs: Any) -> None:
+        """Register an environment that has the old API."""
+        self.env_specs[id] = EnvSpec(id, *args, **kwargs)
+
+    def all(self) -> Any:
+        return self.env_specs.values()
+
+    def spec(self, id: str) -> EnvSpec:
+        package, _, id = id.rpartition(":")
+        if package:
+            importlib.import_module(package)
+        return self.env_specs.get(id) or self._gymnasiums(id)
+
+    def make(self, id: str, **kwargs: Any) -> Env:
+        """An id that Gymnasium has dropped gets the next version that works, and the program's user is told."""
+        found = self.spec(id)
+        limit = kwargs.pop("max_episode_steps", None) or found.max_episode_steps
+        env = found.make(**kwargs)
+        return TimeLimit(env, limit) if limit else env
+
+    def _gymnasiums(self, id: str) -> EnvSpec:
+        namespace, name, version = gymnasium.envs.registration.parse_env_id(id)
+        later = [item for item in _versions(namespace, name) if (item.version or 0) >= (version or 0)]
+        if not later:
+            atari = "" if "ale_py" in sys.modules else f" Is it an Atari game? {install_advice('atari')}"
+            raise gymnasium.error.NameNotFound(
+                f"No environment has the id {id!r}. {suggest(id, self.env_specs)}{atari}"
+            )
+        if known := self.env_specs.get(later[0].id):
+            return _standing_for(id, known)
+        unlimited = dataclasses.replace(later[0], max_episode_steps=None)
+        return _standing_for(id, _like(later[0], functools.partial(_from_gymnasium, unlimited)))
 
 
-def _first_that_works(id: str, kwargs: dict[str, Any]) -> Env:
-    *older, newest = _candidates(id)
-    for candidate in older:
-        with suppress(ImportError, gymnasium.error.DependencyNotInstalled):  # as those on mujoco-py raise
-            return _adapted(id, candidate, kwargs)
-    return _adapted(id, newest, kwargs)
+def _from_gymnasium(found: gymnasium.envs.registration.EnvSpec, **kwargs: Any) -> Env:
+    return FromGymnasium(gymnasium.make(found, disable_env_checker=True, **kwargs))
 
 
-def _adapted(id: str, found: EnvSpec, kwargs: dict[str, Any]) -> Env:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # "out of date" is the point here
-        env = gymnasium.make(dataclasses.replace(found, max_episode_steps=None), disable_env_checker=True, **kwargs)
-    if found.id != id and id not in _announced:
-        _announced.add(id)
-        print(f"basic-model: Gymnasium has no working {id}, so this is {found.id}.", file=sys.stderr)
-    return FromGymnasium(env, found)
-
-
-def _candidates(id: str) -> Iterator[EnvSpec]:
-    """The environment of this id and its later versions, in order."""
-    if id not in gymnasium.registry:
-        with suppress(ModuleNotFoundError):
-            importlib.import_module("ale_py")  # Atari's ids used to be there from the start
-    namespace, name, version = parse_env_id(id)
+def _versions(namespace: str | None, name: str) -> list[Any]:
+    """Those on mujoco-py are left out: their entry points only raise."""
     family = [item for item in gymnasium.registry.values() if (item.namespace, item.name) == (namespace, name)]
-    later = sorted(
-        (item for item in family if (item.version or 0) >= (version or 0)), key=lambda item: item.version or 0
-    )
-    yield from later or [gymnasium.spec(id)]  # which raises, and says why
+    working = [item for item in family if getattr(item.entry_point, "__module__", "") != "gymnasium.envs"]
+    return sorted(working, key=lambda item: item.version or 0)
+
+
+def _like(model: Any, entry_point: Any) -> EnvSpec:
+    options = model.reward_threshold, model.nondeterministic, model.max_episode_steps, dict(model.kwargs)
+    return EnvSpec(model.id, entry_point, *options)
+
+
+def _standing_for(id: str, today: EnvSpec) -> EnvSpec:
+    old = _like(today, today.entry_point)
+    old.id, old.replacement = id, None if id == today.id else today.id
+    return old
+
+
+@functools.cache
+def _announce(id: str, replacement: str) -> None:
+    print(f"basic-model: Gymnasium has no working {id}, so this is {replacement}.", file=sys.stderr)
+
+
+def _built_in() -> Iterator[EnvSpec]:
+    for today in list(gymnasium.registry.values()):
+        if match := ENTRY_POINT.fullmatch(str(today.entry_point)):
+            family, file, name = match.groups()
+            first = _versions(None, today.name)[0]
+            module = family if today.entry_point == first.entry_point else f"{family}.{file}"
+            found = _like(today, f"gym.envs.{module}:{name}")
+            yield found
+            versions = range(today.version or 0) if today is first else ()
+            yield from (_standing_for(f"{today.name}-v{version}", found) for version in versions)
+        elif today.entry_point == "ale_py.env:AtariEnv" and today.id.endswith("NoFrameskip-v4"):
+            yield from _atari(today.name.removesuffix("NoFrameskip"), today.kwargs["game"])
+
+
+def _atari(name: str, game: str) -> Iterator[EnvSpec]:
+    skip = 3 if game == "space_invaders" else 4  # with 4, its lasers can't be seen
+    for memory, obs_type in ("", "image"), ("-ram", "ram"):
+        for version, stickiness in ("v0", 0.25), ("v4", 0.0):
+            plain = "", (2, 5), _ATARI_V0_STEPS if stickiness else _ATARI_STEPS
+            for kind, frameskip, limit in (
+                plain,
+                ("Deterministic", skip, _ATARI_STEPS),
+                ("NoFrameskip", 1, skip * _ATARI_STEPS),
+            ):
+                kwargs = {
+                    "game": game,
+                    "obs_type": obs_type,
+                    "frameskip": frameskip,
+                    "repeat_action_probability": stickiness,
+                }
+                yield EnvSpec(f"{name}{memory}{kind}-{version}", "gym.envs.atari:AtariEnv", None, False, limit, kwargs)
+
+
+with suppress(ModuleNotFoundError):
+    importlib.import_module("ale_py")  # which registers its games
+
+registry = EnvRegistry()
+registry.env_specs.update({found.id: found for found in _built_in()})
+registry.register("Blackjack-v0", "gym.envs.toy_text:BlackjackEnv")  # v1 plays by other rules
+register, make, spec = registry.register, registry.make, registry.spec

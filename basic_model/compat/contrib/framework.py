@@ -1,0 +1,24 @@
+"""The checks of shapes in `contrib.framework`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow.compat.v1 as tf
+
+__all__ = ["reduce_sum_n", "with_same_shape", "with_shape"]
+
+
+def reduce_sum_n(tensors: Sequence[Any], name: str | None = None) -> tf.Tensor:
+    return tf.add_n([tf.reduce_sum(tensor) for tensor in tensors], name or "reduce_sum_n")
+
+
+def with_shape(expected_shape: Any, tensor: tf.Tensor) -> tf.Tensor:
+    known = tf.get_static_value(expected_shape) if tf.is_tensor(expected_shape) else expected_shape
+    if known is not None:
+        return tf.ensure_shape(tensor, known)
+    with tf.control_dependencies([tf.assert_equal(tf.shape(tensor), expected_shape, message="Wrong shape.")]):
+        return tf.identity(tensor)
+
+
+def with_same_shape(expected_tensor: tf.Tensor, tensor: tf.Tensor) -> tf.Tensor:
+    return tf.ensure_shape(with_shape(tf.shape(expected_tensor), tensor), expected_tensor.shape)

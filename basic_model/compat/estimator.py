@@ -1,0 +1,42 @@
+"""What `tensorflow-estimator` needs of TensorFlow and no longer finds.
+
+All of it serves TPUs or clusters, and here it raises. Training on one machine doesn't use it.
+"""
+
+import functools
+import importlib
+import sys
+from typing import Any
+
+from basic_model.compat import private_api
+from basic_model.compat.lookalike import lookalike, unsupported
+
+_EMBEDDING_OPTIMIZERS = "Adagrad Adam Ftrl Momentum ProximalAdagrad RMSProp StochasticGradientDescent"
+
+
+@functools.cache
+def restore_what_it_imports() -> None:
+    private_api.allow_estimator_exports()
+    optimizers = {f"{name}Parameters": _refusing("A TPU embedding") for name in _EMBEDDING_OPTIMIZERS.split()}
+    coordinated = _refusing("An Estimator with a distribution strategy")
+    modules: dict[str, dict[str, Any]] = {
+        "tpu.tpu_embedding": optimizers,
+        "tpu.tpu_embedding_gradient": {},
+        "tpu.session_support": {},
+        "distribute.estimator_training": {
+            "init_run_config": coordinated,
+            "should_run_distribute_coordinator": lambda config: False,  # no config that asks for it can be made
+        },
+    }
+    for path, members in modules.items():
+        name = f"tensorflow.python.{path}"
+        parent, _, child = name.rpartition(".")
+        sys.modules[name] = vars(importlib.import_module(parent))[child] = lookalike(name, members)
+
+
+def _refusing(what: str) -> type:
+    class Refusing:
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            raise NotImplementedError(unsupported(what))
+
+    return Refusing

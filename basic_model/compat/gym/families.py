@@ -1,0 +1,92 @@
+"""`gym.envs.classic_control` and the like: Gymnasium's classes, each made when it is first used."""
+
+import functools
+import importlib
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from basic_model.compat.gym.adapter import with_old_api
+from basic_model.compat.gym.core import Env
+from basic_model.compat.gym.seeding import np_random
+from basic_model.compat.lookalike import Later, Moved, load, lookalike
+
+ENTRY_POINT = re.compile(r"gymnasium\.envs\.(box2d|classic_control|mujoco|toy_text)\.(\w+):(\w+)")
+
+
+def _alias(name: str) -> property:
+    return property(lambda env: getattr(env, name), lambda env, value: setattr(env, name, value))
+
+
+class _RenamedAttributes:
+    steps_beyond_done, isd = _alias("steps_beyond_terminated"), _alias("initial_state_distrib")
+
+
+class _Tabular(_RenamedAttributes):
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if hasattr(self, "P"):
+            self.nS, self.nA = int(self.observation_space.n), int(self.action_space.n)
+            self.reset()  # programs look at `s`, or draw the board, before their first reset
+
+
+class DiscreteEnv(Env):
+    """`P[state][action]` lists (probability, next state, reward, done), and `isd` is the first state's distribution."""
+
+    def __init__(self, nS: int, nA: int, P: Mapping[Any, Any], isd: Sequence[float]) -> None:
+        self.nS, self.nA, self.P, self.isd = nS, nA, P, isd
+        self.observation_space, self.action_space = gymnasium.spaces.Discrete(nS), gymnasium.spaces.Discrete(nA)
+        self.seed()
+        DiscreteEnv.reset(self)
+
+    def seed(self, seed: int | None = None) -> list[int]:
+        self.np_random, seed = np_random(seed)
+        return [seed]
+
+    def reset(self) -> int:
+        self.s, self.lastaction = self._draw(self.isd), None
+        return self.s
+
+    def step(self, a: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+        outcomes = self.P[self.s][a]
+        probability, self.s, reward, done = outcomes[self._draw([outcome[0] for outcome in outcomes])]
+        self.lastaction = a
+        return self.s, reward, done, {"prob": probability}
+
+    def _draw(self, probabilities: Sequence[float]) -> int:
+        return int(load("gymnasium.envs.toy_text.utils").categorical_sample(probabilities, self.np_random))
+
+    _step, _reset = step, reset  # for `super()._step`
+
+
+def families() -> dict[str, Any]:
+    members: dict[str, dict[str, Any]] = defaultdict(dict)
+    for spec in gymnasium.registry.values():
+        if match := ENTRY_POINT.fullmatch(str(spec.entry_point)):
+            family, file, name = match.groups()
+            module = Later(functools.partial(_file, family, file, name))
+            stem = re.sub(r"_v\d$", "", file)
+            for alias in file, stem, f"{stem}_v3":  # MuJoCo's oldest that works comes first
+                members[family].setdefault(alias, module)
+            members[family].setdefault(name, Later(functools.partial(_class, family, file, name)))
+    members["classic_control"]["rendering"] = Later(lambda: load(".gym.rendering"))
+    tables = Moved({".gym.families": "DiscreteEnv", "gymnasium.envs.toy_text.utils": "categorical_sample"})
+    members["toy_text"] |= dict.fromkeys(["discrete", "utils"], lookalike("gym.envs.toy_text.discrete", {}, tables))
+    atari = lookalike("gym.envs.atari.atari_env", {}, Moved({".gym.atari": "*"}))
+    modules = {family: lookalike(f"gym.envs.{family}", contents) for family, contents in members.items()}
+    return modules | {"atari": lookalike("gym.envs.atari", {"atari_env": atari}, atari)}
+
+
+@functools.cache
+def _file(family: str, file: str, name: str) -> ModuleType:
+    module, path = importlib.import_module(f"gymnasium.envs.{family}.{file}"), f"gym.envs.{family}.{file}"
+    old = with_old_api(getattr(module, name), path, _Tabular if family == "toy_text" else _RenamedAttributes)
+    return lookalike(path, {name: old}, module)
+
+
+def _class(family: str, file: str, name: str) -> type:
+    return getattr(_file(family, file, name), name)

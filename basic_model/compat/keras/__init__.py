@@ -1,0 +1,1 @@
+"""The separate Keras, up to 2.3, over tf-keras."""

@@ -1,0 +1,87 @@
+"""What Python and the scientific libraries have moved or dropped since 2019. Each is mended when it is imported."""
+
+import functools
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+from basic_model.compat.lookalike import Moved, load
+from basic_model.support.module_aliases import redirect
+
+# For each module, the names that it has lost and where they are, as `Moved` takes them.
+MOVED_NAMES = {
+    "base64": {"base64": "decodestring=decodebytes encodestring=encodebytes"},
+    "collections": {"collections.abc": "*"},
+    "fractions": {"math": "gcd"},
+    "inspect": {".dropped.python": "ArgSpec getargspec"},
+    "time": {"time": "clock=perf_counter"},
+    "PIL.Image": {"PIL.Image": "ANTIALIAS=LANCZOS CUBIC=BICUBIC LINEAR=BILINEAR"},
+    "matplotlib.cm": {"matplotlib.pyplot": "get_cmap"},
+    "ray.experimental": {".dropped.ray_variables": "tf_utils= TensorFlowVariables"},
+    "scipy": {".dropped.scipy_misc": "misc=", "numpy.random": "random= rand randn", "numpy": "*"},
+    "scipy.integrate": {"scipy.integrate": "cumtrapz=cumulative_trapezoid simps=simpson trapz=trapezoid"},
+    "scipy.linalg": {"numpy": "kron tri tril triu", "scipy.linalg": "pinv2=pinv"},
+    "scipy.ndimage": {".dropped.scipy_misc": "imread"},
+    "scipy.signal": {"scipy.signal.windows": "hanning=hann *"},
+    "skimage.color": {"skimage.color": "grey2rgb=gray2rgb rgb2grey=rgb2gray"},
+    "skimage.data": {"skimage.io": "imread"},
+    "skimage.measure": {
+        "skimage.metrics": "compare_mse=mean_squared_error compare_nrmse=normalized_root_mse "
+        "compare_psnr=peak_signal_noise_ratio",
+    },
+    "sklearn": {"sklearn.model_selection": "cross_validation= grid_search="},
+    "sklearn.externals": {"joblib": "joblib=", "six": "six="},
+}
+MOVED_MODULES = {
+    "ray.experimental.tf_utils": f"{__package__}.dropped.ray_variables",
+    "scipy.misc": f"{__package__}.dropped.scipy_misc",
+    "sklearn.cross_validation": "sklearn.model_selection",
+    "sklearn.externals.joblib": "joblib",
+    "sklearn.externals.six": "six",
+    "sklearn.grid_search": "sklearn.model_selection",
+    **{
+        f"tensorflow.python.training.{old}{file}": f"tensorflow.python.trackable{file}"
+        for old in ("checkpointable", "tracking")
+        for file in ("", ".base", ".data_structures")
+    },
+}
+# For each module, a function that takes it and puts back what did more than move.
+MENDS = {
+    "h5py": ".dropped.data_libraries:mend_h5py",
+    "numpy": ".old_numpy:mend_numpy",
+    "pandas": ".dropped.data_libraries:mend_pandas",
+    "random": ".dropped.python:mend_random",
+    "threading": ".dropped.python:mend_threading",
+    "yaml": ".dropped.data_libraries:mend_yaml",
+}
+
+
+def restore() -> None:
+    redirect(MOVED_MODULES)
+    for name, sources in MOVED_NAMES.items():
+        register_post_import_hook(functools.partial(add_moved_names, sources), name)
+    for name, mend in MENDS.items():
+        register_post_import_hook(functools.partial(_apply, mend), name)
+
+
+def add_moved_names(sources: Mapping[str, str], module: ModuleType) -> None:
+    """Have `module` look in `Moved(sources)` for the names that it lacks."""
+    moved, own_lookup = Moved(sources), vars(module).get("__getattr__")
+
+    def look_up(name: str) -> Any:
+        try:
+            if own_lookup:
+                return own_lookup(name)
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}", name=name, obj=module)
+        except AttributeError:
+            if not hasattr(moved, name):
+                raise
+        return getattr(moved, name)
+
+    vars(module)["__getattr__"] = look_up
+
+
+def _apply(mend: str, module: ModuleType) -> None:
+    load(mend)(module)

@@ -1,9 +1,10 @@
 """`Model`: a Module with its own session, checkpoints and logs."""
 
+import functools
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,8 @@ from basic_model.configuration.settings import parse_settings, setting
 from basic_model.configuration.yaml_writer import plain_data, save_args
 from basic_model.execution.fast_session import FastSession
 from basic_model.execution.functions import Function
-from basic_model.graph.global_seed import next_graph_seed
-from basic_model.graph.ownership import STATE, SUMMARIES, VARIABLES
+from basic_model.graph.global_seed import OWN_SEED, next_graph_seed
+from basic_model.graph.ownership import NEWLY_TRAINED, STATE, SUMMARIES, VARIABLES
 from basic_model.graph.private_api import config_of, open_session
 from basic_model.graph.sessions import GraphSaver, default_session_config
 from basic_model.graph.sizes import refuse_oversized
@@ -31,6 +32,7 @@ from basic_model.storage.contents import Contents
 from basic_model.storage.logger import Logger
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath, user_path
+from basic_model.support.keywords import also_taking
 from basic_model.support.stateful import Stateful
 from basic_model.support.text import display_var_info, pwc
 
@@ -78,10 +80,12 @@ class Model(Module):
     ) -> None:
         _require(args, save, "save=True", "model_name", "model_root_dir")
         _require(args, log or log_tensorboard or log_stats, "logging", "model_name", "log_root_dir")
-        _require(args, log_stats, "log_stats=True", "env_stats")
+        for key in ["log_root_dir", *["model_root_dir"] * save]:
+            user_path(args.get(key) or "")  # refuses a URL
         self.__settings = parse_settings(ModelSettings, {key: args[key] for key in ("seed", "keep") if key in args})
         self.__saves, self.__logs_table, self.__logs_events = save, log, log_tensorboard or log_stats
         self.__stats_lock = threading.Lock()
+        self.__n_recorded = 0
         self.__saver_size: int | None = None
         self.__folders: dict[Path, CheckpointFolder] = {}
         # What is in here must not refer to the Model, so that a dropped one is cleaned up too.
@@ -94,7 +98,7 @@ class Model(Module):
             with self._owning():
                 if log_tensorboard:
                     self.graph_summary = self._setup_tensorboard_summary()
-                if log_stats:
+                if log_stats and args.get("env_stats") is not None:
                     self.stats = self._setup_stats_logs(args["env_stats"])
             if save:  # after that block, whose variables are ours only once it has ended
                 self.__current_saver()
@@ -171,12 +175,40 @@ class Model(Module):
         pwc(f"Restored {self.model_name} from {snapshot.prefix}", "magenta")
         return True
 
-    def record_stats(self, **values: Any) -> None:
-        """Write some of `env_stats` for `worker_no`, at `global_step` or else at that worker's count of calls."""
-        if self.stats is None:
-            raise InputError("record_stats needs a Model built with log_stats=True.")
+    def record_stats(self, stats: Mapping[str, Any] | None = None, /, **values: Any) -> None:
+        """Write numbers to TensorBoard.
+
+        Args:
+            stats: Numbers by name, which need no `env_stats`. `steps` or `Steps` is their step. Entries that aren't
+                one number, such as a name, are left out.
+            **values: Some of `env_stats` for `worker_no`, at `global_step`.
+
+        Without a step, it is the count of calls.
+        """
         with self.__stats_lock:
-            self._record_stats_impl(values)
+            if stats is not None and self.stats is None and self.writer is not None:
+                self.__n_recorded += 1
+                worker_stats.record_freely(self.writer, {**stats, **values}, self.__n_recorded)
+            elif self.stats is None:
+                raise InputError(
+                    "record_stats needs a Model built with log_stats=True, and keywords need env_stats in args."
+                )
+            else:
+                self._record_stats_impl({**worker_stats.with_global_step(stats or {}), **values})
+
+    def store(self, **values: Any) -> None:
+        """Collect numbers by name, for `get_stored_stats` and `log_stats`."""
+        self.__logger().store(**values)
+
+    def get_stored_stats(self) -> dict[str, float]:
+        """The mean of what was stored under each name. It starts them afresh."""
+        return self.__logger().get_stats()
+
+    def log_stats(self, step: object, timing: object) -> None:
+        """Write a row of the table: `model_name`, `timing`, `steps`, and the means of `get_stored_stats`."""
+        for key, value in {"model_name": self.name, "timing": timing, "steps": step, **self.get_stored_stats()}.items():
+            self.log_tabular(key, value)
+        self.dump_tabular()
 
     def log_tabular(self, key: object, value: object) -> None:
         self.__logger().log_tabular(key, value)
@@ -223,9 +255,11 @@ class Model(Module):
     def _save_args(self, log_dir: str) -> None:
         save_args(plain_data(self.args, describe=repr), filename=Path(log_dir, "args.yaml"))
 
+    @also_taking(kwargs="values")
     def _record_stats_impl(self, values: Mapping[str, Any]) -> None:
         worker_stats.record(self.__session, self.writer, self.stats, values)
 
+    @also_taking(train_steps="steps")
     def _time_to_save(self, steps: int, interval: int = 100) -> bool:
         return steps % interval == 0
 
@@ -233,6 +267,8 @@ class Model(Module):
         seed = next_graph_seed() if self.__settings.seed is None else self.__settings.seed
         if seed is not None:
             self.__session.graph.seed = seed
+        if self.__settings.seed is not None:
+            self.__session.graph.add_to_collection(OWN_SEED, True)
         with self._owning():
             self._ownership.become_host(self.__session)
 
@@ -242,7 +278,9 @@ class Model(Module):
         averages = [average for item in self._ownership.owned(AVERAGES) for _, average in item.pairs]
         saver = self.__current_saver()
         objects: dict[str, Stateful] = {"model": self} if isinstance(self, Stateful) else {}
-        return Contents(self.__session, saver, self._ownership.owned(STATE), [*counters, *averages], objects)
+        newly_trained = [f"/{variable.op.name}/" for variable in self._ownership.owned(NEWLY_TRAINED)]
+        slots = [v for v in self._ownership.owned(VARIABLES) if any(name in f"/{v.op.name}" for name in newly_trained)]
+        return Contents(self.__session, saver, self._ownership.owned(STATE), [*counters, *averages, *slots], objects)
 
     def _load_snapshot(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
         contents.load(snapshot, partial)
@@ -263,17 +301,25 @@ class Model(Module):
         if self.saver is None or self.__saver_size not in (None, size):
             with self._owning():
                 self.saver = self._setup_saver()
+            self.saver.restore = functools.partial(_restore_newest, self.saver.restore)
         self.__saver_size = size
         return self.saver
 
     def __logger(self) -> Logger:
         if self.logger is None:
-            raise InputError("log_tabular and dump_tabular need a Model built with log=True.")
+            raise InputError("log_tabular, dump_tabular and store need a Model built with log=True.")
         return self.logger
 
     def __release(self) -> None:
         self.__resources.close()
         self.__session.close()
+
+
+def _restore_newest(restore: Callable[[tf.Session, str], None], sess: tf.Session, save_path: str) -> None:
+    """`model_file` has no number, and its checkpoints have."""
+    is_exact = not save_path or tf.io.gfile.exists(f"{save_path}.index")
+    found = [] if is_exact else find_checkpoints(Path(save_path))
+    restore(sess, str(found[0].prefix) if found else save_path)
 
 
 def _checkpoints_at(path: Path, best: bool) -> list[Checkpoint]:

@@ -1,17 +1,18 @@
 """`Module`: a part of a graph with its own variable scope, and the optimizer that trains it."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.compatibility import is_built_compatible
 from basic_model.graph.distributions import Distribution
-from basic_model.graph.getters import chained, float32_variable_storage_getter, weight_norm_getter
+from basic_model.graph.getters import chained, float32_variable_storage_getter, splitting_getter
 from basic_model.graph.norms import is_layer_norm_variable
-from basic_model.graph.ownership import STATE, TRAINABLE, VARIABLES, host_session, recording_getter
+from basic_model.graph.ownership import NEWLY_TRAINED, STATE, TRAINABLE, VARIABLES, host_session, recording_getter
 from basic_model.graph.precision import computing_in, current_precision
 from basic_model.graph.randomness import RandomStream
 from basic_model.graph.scopes import outer_graph
@@ -69,7 +70,7 @@ class Module(Layer):
     def build_graph(self) -> None:
         getter = chained(
             float32_variable_storage_getter if self.__precision != tf.float32 else None,
-            weight_norm_getter if read_setting(self.args or {}, "weight_norm") else None,
+            splitting_getter("kernel") if read_setting(self.args or {}, "weight_norm") else None,
             recording_getter,
         )
         with (
@@ -90,12 +91,12 @@ class Module(Layer):
     @derived
     def global_variables(self) -> list[tf.Variable]:
         """What this module and its children made or reused, optimizer state included."""
-        added_by_framework = {id(variable) for variable in self._ownership.owned(STATE)}
-        return [variable for variable in self._ownership.owned(VARIABLES) if id(variable) not in added_by_framework]
+        added_by_framework = {id(variable) for variable in self.__variables(STATE)}
+        return [variable for variable in self.__variables(VARIABLES) if id(variable) not in added_by_framework]
 
     @derived
     def trainable_variables(self) -> list[tf.Variable]:
-        return self._ownership.owned(TRAINABLE)
+        return self.__variables(TRAINABLE)
 
     @derived
     def perturbable_variables(self) -> list[tf.Variable]:
@@ -226,6 +227,14 @@ class Module(Layer):
     def _owning(self) -> Iterator[None]:
         with self.__in_graph(), computing_in(self.__precision), super()._owning():
             yield
+
+    def __variables(self, key: Hashable) -> list[tf.Variable]:
+        pending = self._ownership.pending(key)
+        if pending and is_built_compatible():
+            pending = []
+        if key == TRAINABLE:
+            self._ownership.add(NEWLY_TRAINED, pending)
+        return [*self._ownership.owned(key), *pending]
 
     def __log(self, optimizer: tf.train.Optimizer, **readings: Any) -> None:
         name = self.__optimizer_names.get(id(optimizer)) or self.name

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from basic_model.support.text import colorize, display_var_info, pwc
 
-__all__ = ["assert_colorize", "display_var_info", "timeit"]
+__all__ = ["assert_colorize", "display_var_info", "pwc", "timeit"]
 
 Result = TypeVar("Result")
 

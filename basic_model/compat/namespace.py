@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as v1
 
 from basic_model.compat import private_api, successors
 from basic_model.compat.contrib.namespace import contrib
+from basic_model.compat.dropped import leniency
 from basic_model.compat.lookalike import Later, load, lookalike
 from basic_model.execution import fast_session
 
@@ -22,6 +23,7 @@ def tensorflow_1() -> ModuleType:
     v1.disable_v2_behavior()  # the separate switches aren't the same, and crash Keras RNNs
     private_api.keras()  # now, while `tensorflow` is still the real one
     private_api.restore_internal_names()
+    leniency.restore()
     successors.install()
     fast_session.speed_up_every_session()
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -37,6 +38,13 @@ MOVED_NAMES = {
 MOVED_MODULES = {
     "ray.experimental.tf_utils": f"{__package__}.dropped.ray_variables",
     "scipy.misc": f"{__package__}.dropped.scipy_misc",
+    **dict.fromkeys(
+        [
+            f"scipy.sparse.linalg.{part}"
+            for part in ("dsolve", "dsolve.linsolve", "eigen", "eigen.arpack", "eigen.arpack.arpack", "isolve")
+        ],
+        "scipy.sparse.linalg",
+    ),
     "sklearn.cross_validation": "sklearn.model_selection",
     "sklearn.externals.joblib": "joblib",
     "sklearn.externals.six": "six",
@@ -47,6 +55,8 @@ MOVED_MODULES = {
         for file in ("", ".base", ".data_structures")
     },
 }
+# These give way to a package of the old name, if one is installed.
+RENAMED_PACKAGES = {"atari_py": f"{__package__}.dropped.atari_py", "pyDOE": "pydoe"}
 # For each module, a function that takes it and puts back what did more than move.
 MENDS = {
     "h5py": ".dropped.data_libraries:mend_h5py",
@@ -59,7 +69,7 @@ MENDS = {
 
 
 def restore() -> None:
-    redirect(MOVED_MODULES)
+    redirect(MOVED_MODULES | {old: new for old, new in RENAMED_PACKAGES.items() if not find_spec(old)})
     for name, sources in MOVED_NAMES.items():
         register_post_import_hook(functools.partial(add_moved_names, sources), name)
     for name, mend in MENDS.items():

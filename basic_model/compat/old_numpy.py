@@ -5,6 +5,7 @@ import functools
 import gc
 import math
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import Any
@@ -28,6 +29,7 @@ OLD_NAMES = {
     "in1d": lambda ar1, ar2, *args, **kwargs: np.isin(np.ravel(ar1), ar2, *args, **kwargs),
     "msort": functools.partial(np.sort, axis=0),
 }
+_CONVERTING = "append copy delete expand_dims mean ravel reshape save shape squeeze take transpose"
 _OLD_METHODS: dict[str, Any] = {
     "itemset": lambda array, *args: _set_item(array, args[:-1], args[-1]),
     "newbyteorder": lambda array, order="S": array.view(array.dtype.newbyteorder(order)),
@@ -47,6 +49,8 @@ def mend_numpy(numpy: ModuleType) -> None:
         setattr(numpy, name, _taking_ragged_rows(getattr(np, name)))
     for name in "stack", "hstack", "vstack", "dstack", "column_stack":
         setattr(numpy, name, _taking_any_iterable(getattr(np, name)))
+    for name in _CONVERTING.split():
+        setattr(numpy, name, _converting_as_before(getattr(np, name), position=name == "save"))
     vars(numpy)["row_stack"] = np.vstack
     # A built-in class refuses new attributes, so they go into the dict behind it.
     gc.get_referents(vars(np.ndarray))[0].update(_OLD_METHODS)
@@ -63,9 +67,23 @@ def _taking_ragged_rows(make: Callable[..., np.ndarray]) -> Callable[..., np.nda
         try:
             return make(*args, **kwargs)
         except ValueError as error:
-            if len(args) > 1 or kwargs.get("dtype") is not None or "inhomogeneous" not in str(error):
+            if not args or "inhomogeneous" not in str(error):
                 raise
-        return make(*args, **{**kwargs, "dtype": object})
+        # With a dtype, arrays of one element could stand among numbers, as targets often do.
+        dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+        return make(args[0], object).astype(dtype or object)
+
+    return old
+
+
+def _converting_as_before(function: Callable[..., Any], position: int) -> Callable[..., Any]:
+    """For a function that makes an array of an argument without going through the name `np.asarray`."""
+
+    @functools.wraps(function)
+    def old(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > position and isinstance(args[position], list | tuple | deque):
+            args = (*args[:position], np.asarray(args[position]), *args[position + 1 :])
+        return function(*args, **kwargs)
 
     return old
 

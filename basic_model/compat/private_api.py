@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.framework import ops
+from tensorflow.python.framework import ops, tensor_util
 from tensorflow.python.util import deprecation, tf_export
 
 from basic_model.compat.keras import sequential
@@ -62,6 +62,15 @@ def rnn_cell() -> Any:
 def tensor_class() -> type:
     """A graph's tensors are now of a subclass, and programs test `type(x) is tf.Tensor`."""
     return tf.Tensor if ops.executing_eagerly_outside_functions() else ops.SymbolicTensor
+
+
+def graph_tensor_class() -> Any:
+    return ops.SymbolicTensor
+
+
+def static_shape(sizes: tf.Tensor) -> tf.TensorShape:
+    """As much of the shape that `sizes` holds as is known while building."""
+    return tensor_util.constant_value_as_shape(sizes)
 
 
 def silence_deprecations() -> None:

@@ -31,7 +31,10 @@ def _uses(node: ast.AST, meanings: dict[str, str]) -> Iterator[Use]:
     used = node.func if isinstance(node, ast.Call) else node
     if isinstance(used, ast.Attribute | ast.Name) and (name := _meaning(used, meanings)):
         keywords = tuple((item.arg, ast.unparse(item.value)) for item in getattr(node, "keywords", ()) if item.arg)
-        yield Use(used.lineno, name if isinstance(used.ctx, ast.Load) else name.rpartition(".")[0], keywords)
+        if isinstance(used.ctx, ast.Load):
+            yield Use(used.lineno, name, keywords)
+        elif isinstance(used, ast.Attribute):
+            yield Use(used.lineno, name.rpartition(".")[0])
         children = [child for child in ast.iter_child_nodes(node) if child is not used and used is not node]
     else:
         children = _unguarded_children(node)

@@ -1,7 +1,7 @@
 """Bringing an environment back by replaying its episode."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,10 +55,11 @@ class ReplayableEnv(Stateful):
     def get_state(self) -> dict[str, Any]:
         return {**super().get_state(), "actions": np.array(self._actions), "observation": self._observed()}
 
-    def set_state(self, state: Mapping[str, Any]) -> None:
+    def set_state(self, state: Mapping[str, Any]) -> Self:
         self.observation = None  # so that its shape isn't held against the state's
         super().set_state(state)
         self._actions, self.observation = list(self._actions), self.observation[0]
+        return self
 
     def replay(self) -> str | None:
         """Bring the environment to where its state says it was. Returns why not, if that fails."""

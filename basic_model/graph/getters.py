@@ -1,12 +1,18 @@
 """Custom getters that change how a variable is stored."""
 
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.compatibility import is_built_compatible
+
 Getter = Callable[..., Any]
+
+_PART = re.compile("_[vg](?=/|$)")
 
 
 def float32_variable_storage_getter(
@@ -20,10 +26,54 @@ def float32_variable_storage_getter(
     return tf.cast(getter(name, shape, tf.float32, *args, **kwargs), dtype)
 
 
-def weight_norm_getter(getter: Getter, name: str, shape: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
-    """A `kernel` is `kernel_g` × the unit columns of `kernel_v` (Salimans and Kingma 2016). It starts as it would."""
-    if name.rpartition("/")[2] != "kernel":
-        return getter(name, shape, dtype, **kwargs)
+def weight_norm_getter(
+    getter: Getter,
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool | None = None,
+    **kwargs: Any,
+) -> Any:
+    """A custom getter that stores each variable whose name ends in `kernel` as lengths and directions.
+
+    `kernel` is then `kernel_g` × the unit columns of `kernel_v` (Salimans and Kingma 2016). It starts as it would.
+    """
+    options = {"initializer": initializer, "regularizer": regularizer, "trainable": trainable, **kwargs}
+    return splitting_getter(".*kernel")(getter, name, shape, dtype, **options)
+
+
+def splitting_getter(names: str) -> Getter:
+    """Weight norm for the variables whose last names match `names`. Release 0.1 had it only for `kernel`."""
+
+    def get(getter: Getter, name: str, shape: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
+        last = name.rpartition("/")[2]
+        is_split = re.fullmatch("kernel" if is_built_compatible() else names, last)
+        return _split(getter, name, shape, dtype, **kwargs) if is_split else getter(name, shape, dtype, **kwargs)
+
+    return get
+
+
+def whole_name(name: str) -> str:
+    """The name that a length, a direction or a slot of either would have without weight norm."""
+    return _PART.sub("", name)
+
+
+def split_as_wanted(saved: Mapping[str, np.ndarray], wanted: Iterable[str]) -> dict[str, np.ndarray]:
+    """`saved`, with each length and direction in `wanted` that it has only as a whole kernel in place of that."""
+    result, used = dict(saved), set[str]()
+    for name in wanted:
+        if name not in saved and (part := _PART.search(name)) and (whole := whole_name(name)) in saved:
+            value, axes = saved[whole], tuple(range(saved[whole].ndim - 1))
+            is_slot = part.end() < len(name) and not name.endswith("/ExponentialMovingAverage")
+            lengths = value.mean(axes) if is_slot else np.sqrt(np.square(value).sum(axes))
+            result[name] = value if part[0] == "_v" else lengths
+            used.add(whole)
+    return {name: value for name, value in result.items() if name not in used}
+
+
+def _split(getter: Getter, name: str, shape: Any, dtype: Any, **kwargs: Any) -> tf.Tensor:
     direction = getter(f"{name}_v", shape, dtype, **{**kwargs, "regularizer": None})
     axes = list(range(direction.shape.rank - 1))
 

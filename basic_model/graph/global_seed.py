@@ -4,6 +4,8 @@ import random
 
 import numpy as np
 
+OWN_SEED = ("basic_model", "own_seed")  # a collection that isn't empty in the graph of a Model that has a `seed`
+
 _graph_seeds: random.Random | None = None
 
 

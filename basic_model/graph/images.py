@@ -29,18 +29,25 @@ def padding_name(name: str, valid: Sequence[str] = ("same", "valid", *PADDING_MO
 
 
 def padding(
-    x: tf.Tensor, kernel_size: Size, strides: Size, mode: str = "constant", centered: bool = False
+    x: tf.Tensor,
+    kernel_size: Size,
+    strides: Size,
+    mode: str = "constant",
+    centered: bool | str | None = False,
+    name: str | None = None,
 ) -> tf.Tensor:
     """Add t = kernel - stride to each axis: t // stride before and the rest after, or with `centered`, half and half.
 
-    The first is off-centre, and trained weights depend on it.
+    The first is off-centre, and trained weights depend on it. Text in the place of `centered` is the `name`.
     """
+    if isinstance(centered, str):
+        name, centered = centered, False
     widths = []
     for kernel, stride in zip(pair(kernel_size, "kernel_size"), pair(strides, "strides"), strict=True):
         total = max(kernel - stride, 0)
         before = total // (2 if centered else stride)
         widths.append([before, total - before])
-    return tf.pad(x, [[0, 0], *widths, [0, 0]], padding_name(mode, PADDING_MODES).upper())
+    return tf.pad(x, [[0, 0], *widths, [0, 0]], padding_name(mode, PADDING_MODES).upper(), name)
 
 
 def upsample(x: tf.Tensor) -> tf.Tensor:

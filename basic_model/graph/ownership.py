@@ -19,6 +19,7 @@ TRAINABLE = tf.GraphKeys.TRAINABLE_VARIABLES
 SUMMARIES = tf.GraphKeys.SUMMARIES
 PENALTIES = tf.GraphKeys.REGULARIZATION_LOSSES
 STATE = ("basic_model", "state")  # variables that the framework adds, which 1.15 checkpoints lack
+NEWLY_TRAINED = ("basic_model", "newly_trained")  # variables that release 0.1 gave to no optimizer
 _INITIALIZED = (VARIABLES, tf.GraphKeys.LOCAL_VARIABLES, STATE)
 _RECORDED = (*_INITIALIZED, TRAINABLE, SUMMARIES, PENALTIES)
 _LEDGER = ("basic_model", "ledger")
@@ -40,11 +41,15 @@ def _ledger() -> _Ledger:
     return slot[0]
 
 
+def _sizes() -> dict[Hashable, int]:
+    graph = outer_graph()
+    return {key: len(graph.get_collection_ref(key)) for key in _RECORDED}
+
+
 @contextmanager
 def _additions() -> Iterator[dict[Hashable, list[Any]]]:
     """Yields a dict that, after the block, holds what the block added to the graph's collections."""
-    graph = outer_graph()
-    sizes = {key: len(graph.get_collection_ref(key)) for key in _RECORDED}
+    graph, sizes = outer_graph(), _sizes()
     added: dict[Hashable, list[Any]] = {}
     yield added
     added.update({key: graph.get_collection_ref(key)[size:] for key, size in sizes.items()})
@@ -59,9 +64,17 @@ class Owner:
         self._session: Callable[[], tf.Session | None] = lambda: None
         self._initialized: set[int] = set()
         self._is_built = False
+        self._open_recordings: list[tuple[tf.Graph, dict[Hashable, int]]] = []
 
     def owned(self, key: Hashable) -> list[Any]:
         return list(self._items[key].values())
+
+    def pending(self, key: Hashable) -> list[Any]:
+        """What will be owned once the recording ends. Only `tf.get_variable` tells of a variable as it is made."""
+        if not self._open_recordings:
+            return []
+        graph, sizes = self._open_recordings[0]
+        return [item for item in graph.get_collection_ref(key)[sizes[key] :] if id(item) not in self._items[key]]
 
     def add(self, key: Hashable, items: Iterable[Any]) -> None:
         by_identity = {id(item): item for item in items}
@@ -72,11 +85,13 @@ class Owner:
     def recording(self) -> Iterator[None]:
         ledger = _ledger()
         ledger.recording.append(self)
+        self._open_recordings.append((outer_graph(), _sizes()))
         try:
             with _additions() as added:
                 yield
         finally:
             ledger.recording.pop()
+            self._open_recordings.pop()
         for key, items in added.items():
             self.add(key, items)
         if not ledger.recording:

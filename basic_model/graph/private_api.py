@@ -131,9 +131,11 @@ def xla_barrier(tensor: tf.Tensor) -> tf.Tensor:
     return gen_xla_ops.xla_optimization_barrier([tensor])[0]
 
 
-def assign_moving_average(variable: tf.Variable, value: Any, decay: Any, zero_debias: bool = True) -> tf.Tensor:
+def assign_moving_average(
+    variable: tf.Variable, value: Any, decay: Any, zero_debias: bool = True, name: str | None = None
+) -> tf.Tensor:
     """Move `variable` 1 - `decay` of the way to `value`. `zero_debias` corrects for its having started at 0."""
-    return moving_averages.assign_moving_average(variable, value, decay, zero_debias)
+    return moving_averages.assign_moving_average(variable, value, decay, zero_debias, name)
 
 
 def create_slots(optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable]) -> None:

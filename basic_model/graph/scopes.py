@@ -7,11 +7,14 @@ from typing import TypeVar
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.support.keywords import also_taking
+
 Result = TypeVar("Result")
 
 _NAME_COUNTERS = ("basic_model", "name_counters")
 
 
+@also_taking(layer_imp="fn")
 def wrap_layer(name: str | None, fn: Callable[[], Result]) -> Result:
     """Call `fn` in the variable scope `name`, or in the current one if `name` is None."""
     if not name:

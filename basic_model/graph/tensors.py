@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from basic_model.support.errors import InputError
+from basic_model.support.keywords import also_taking
 
 
 def shape_list(x: Any) -> list[Any]:
@@ -41,6 +42,7 @@ def flattenallbut0(tensor: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tensor, [tf.shape(tensor)[0], -1] if size is None else [-1, size])
 
 
+@also_taking(tensor="x")
 def huber_loss(x: Any, delta: float = 1.0) -> tf.Tensor:
     """x² / 2 within `delta` of 0, and a straight line beyond, for each entry."""
     size = tf.abs(x)

@@ -62,11 +62,31 @@ def _average_of(variable: tf.Variable) -> tf.Variable:
     return cached_in_graph(variable.graph, ("average", variable.name), make)
 
 
-class WeightedMovingAverage:
-    """A weighted sum, `raw_value`, and the sum of its weights, `weight`. Both are variables that a Model saves."""
+def _float_type(value: Any) -> tf.DType | None:
+    return None if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f" else tf.float32
 
-    def __init__(self, raw_value: tf.Variable, weight: tf.Variable) -> None:
-        self.raw_value, self.weight = raw_value, weight
+
+class WeightedMovingAverage:
+    """A weighted sum and the sum of its weights. Those from `zero` are variables that a Model saves.
+
+    Args:
+        raw_value: The weighted sum, of any shape.
+        weight: The sum of the weights, a scalar. The order `(weight, array)` is taken too, where the shapes tell
+            it. Two scalars by position are always `(raw_value, weight)`.
+        array: Another name for `raw_value`. With it, a value by position is the weight.
+    """
+
+    def __init__(self, raw_value: Any = None, weight: Any = None, *, array: Any = None) -> None:
+        if array is not None:
+            raw_value, weight = array, raw_value if weight is None else weight
+        if raw_value is None or weight is None:
+            raise TypeError("WeightedMovingAverage needs a weighted sum and a weight. An empty one comes from zero().")
+        parts = [item if tf.is_tensor(item) else tf.constant(item, _float_type(item)) for item in (raw_value, weight)]
+        self.raw_value, self.weight = parts[::-1] if parts[0].shape.rank == 0 and parts[1].shape.rank else parts
+
+    @property
+    def array(self) -> Any:
+        return self.raw_value
 
     @classmethod
     def zero(cls, shape: Sequence[int], dtype: tf.DType = tf.float32, name: str = "average") -> Self:
@@ -78,7 +98,7 @@ class WeightedMovingAverage:
     @property
     def value(self) -> tf.Tensor:
         """The sum over the weight; zero before the first update."""
-        return tf.div_no_nan(self.raw_value, self.weight)
+        return tf.div_no_nan(self.raw_value, tf.cast(self.weight, self.raw_value.dtype.base_dtype))
 
     def update(self, value: Any, old_weight_multiplier: Any, new_weight: Any) -> tf.Operation:
         value, old, new = (tf.cast(item, self.weight.dtype) for item in (value, old_weight_multiplier, new_weight))
@@ -86,8 +106,11 @@ class WeightedMovingAverage:
             self.raw_value.assign(old * self.raw_value + new * value), self.weight.assign(old * self.weight + new)
         )
 
-    def sync(self, *others: "WeightedMovingAverage") -> tf.Operation:
-        """Set this average and those of the other replicas to their mean."""
-        parts = [[item.raw_value, item.weight] for item in (self, *others)]
+    def sync(self, *others: "WeightedMovingAverage | str | None", pmap_axis_name: str | None = None) -> tf.Operation:
+        """Set this average and those of the other replicas to their mean. An axis's name stands for no others."""
+        averages = [self, *(item for item in others if not isinstance(item, str | None))]
+        if len(averages) == 1:
+            return tf.no_op()
+        parts = [[item.raw_value, item.weight] for item in averages]
         means = replicas.mean([[tf.identity(variable) for variable in part] for part in parts])
         return tf.group(tf.nest.map_structure(lambda variable, mean: variable.assign(mean), parts, means))

@@ -36,11 +36,13 @@ def solve_maybe_small(a: Any, b: Any) -> tf.Tensor:
     return tf.stack([s * top - q * bottom, p * bottom - r * top], -2) / (p * s - q * r)[..., None]
 
 
-def pi_adjusted_inverse(factor_0: Any, factor_1: Any, damping: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def pi_adjusted_inverse(
+    factor_0: Any, factor_1: Any, damping: Any, pmap_axis_name: str | None = None
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Two matrices whose Kronecker product stands for the inverse of `factor_0` ⊗ `factor_1` + `damping` × I.
 
     The damping is split by the factors' mean traces (Martens and Grosse 2015, section 6.3). The product is exact
-    when a factor is 1×1 or zero.
+    when a factor is 1×1 or zero. `pmap_axis_name` changes nothing, as each replica has the whole factors.
     """
     first = _square(factor_0)
     second, damping = _square(_like(first, factor_1)), _like(first, damping)

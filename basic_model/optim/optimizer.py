@@ -82,7 +82,7 @@ class Optimizer:
             if needs_step(self._settings):
                 self._step = step_counter()
             rate = scheduled_rate(self._rate, self._settings, self._step)
-            self._pipeline = Pipeline(make_optimizer(self._settings, rate), self._settings)
+            self._pipeline = Pipeline(make_optimizer(self._settings, rate), self._settings, self.name)
         pairs = self._pipeline.gradients(loss, variables)
         metrics = {f"{self.name}_loss": loss, f"{self.name}_grad_norm": self._pipeline.gradient_norm()}
         if self._pipeline.loss_scale is not None:

@@ -39,8 +39,8 @@ def make_optimizer(settings: OptimizerSettings, rate: Any) -> tf.train.Optimizer
 class Pipeline:
     """One optimizer and its stages. A stage that `settings` leave off adds no ops and no variables."""
 
-    def __init__(self, optimizer: tf.train.Optimizer, settings: OptimizerSettings) -> None:
-        self.optimizer, self._settings = optimizer, settings
+    def __init__(self, optimizer: tf.train.Optimizer, settings: OptimizerSettings, name: str = "") -> None:
+        self.optimizer, self._settings, self._name = optimizer, settings, name
         wanted = settings.loss_scale or ("dynamic" if current_precision() == tf.float16 else 1)
         self._dynamic_scale = DynamicLossScale() if wanted == "dynamic" else None
         self.loss_scale: Any = self._dynamic_scale.scale if self._dynamic_scale else None if wanted == 1 else wanted
@@ -86,7 +86,7 @@ class Pipeline:
         # In the user's own session a counter would be one more variable to initialise and restore.
         self.skips = SkipCounters(variables, self._dynamic_scale) if has_host() else None
         self.averaging = None if settings.ema_decay is None else Averaging(variables, settings.ema_decay)
-        decay = WeightDecay(variables, settings.wd, settings.wd_pattern) if settings.wd else None
+        decay = WeightDecay(variables, settings.wd, settings.wd_pattern, self._name) if settings.wd else None
         own(SKIP_COUNTERS, [self.skips] if self.skips else [])
         own(AVERAGES, [self.averaging.averages] if self.averaging else [])
         stages: list[Stage | None] = [self.averaging, decay, self.skips, self._dynamic_scale]

@@ -29,8 +29,10 @@ class Stage:
 
 
 class WeightDecay(Stage):
-    def __init__(self, variables: Sequence[tf.Variable], amount: float, pattern: str) -> None:
-        self._variables = [variable for variable in variables if re.search(pattern, variable.op.name)]
+    def __init__(self, variables: Sequence[tf.Variable], amount: float, pattern: str, optimizer_name: str) -> None:
+        self._variables = [item for item in variables if re.search(pattern, item.op.name)] or [
+            item for item in variables if re.search(pattern, f"{optimizer_name}/{item.name}")
+        ]
         self._amount = amount
         if not self._variables:
             raise InputError(

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, Self
 
 import gymnasium as gym
 import numpy as np
@@ -186,11 +186,12 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         # A subclass may annotate these two for its type checker.
         return tuple(name for name in super().stateful_fields_names if name not in ("settings", "policy"))
 
-    def set_state(self, state: Mapping[str, Any]) -> None:
+    def set_state(self, state: Mapping[str, Any]) -> Self:
         """As `Stateful.set_state`. Weights that were trained on normalised observations bring their normaliser."""
         if self._observation_normalizer is None and state.get(_NORMALIZER) is not None:
             self._observation_normalizer = self._policy_actor.normalizer = self.__new_normalizer()
         super().set_state(state)
+        return self
 
     def _setting(self, name: str) -> Any:
         return getattr(self.settings, name, getattr(AgentSettings, name))

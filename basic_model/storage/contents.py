@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.getters import split_as_wanted, whole_name
 from basic_model.graph.private_api import saver_variables
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.storage.checkpoint import CheckpointError, Snapshot, as_list
@@ -38,11 +39,12 @@ class Contents:
     def wanted_names(self) -> Callable[[str], bool]:
         """Another program's checkpoint may hold much else, some of which isn't even an array."""
         names = saver_variables(self.saver)
+        names |= {whole_name(name): variable for name, variable in names.items()}
         return lambda name: name in names or may_be_restacked(name)
 
     def load(self, snapshot: Snapshot, partial: bool = False) -> None:
         variables, state = saver_variables(self.saver), snapshot.state
-        values = restacked(snapshot.variables, variables)
+        values = split_as_wanted(restacked(snapshot.variables, variables), variables)
         optional = {id(variable) for variable in [*self.optional, *self.framework]}
         saved = [(name, variable, values.get(name)) for name, variable in variables.items()]
         saved += [(v.op.name, v, state.get(FRAMEWORK_VARIABLES, {}).get(v.op.name)) for v in self.framework]

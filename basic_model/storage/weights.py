@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.getters import split_as_wanted
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.storage.contents import misfit
 from basic_model.storage.stacks import restacked
@@ -38,7 +39,7 @@ def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequenc
         raise InputError(f"{path} can't be read as a file from save_weights: {error}") from None
     extras = {name.removeprefix(EXTRAS): saved.pop(name) for name in list(saved) if name.startswith(EXTRAS)}
     ours = {_relative_name(variable, scope): variable for variable in variables}
-    saved = restacked(saved, ours)
+    saved = split_as_wanted(restacked(saved, ours), ours)
     needed = {name: variable for name, variable in ours.items() if name in saved or not _is_training_state(name)}
     problems = [f"{name} {found}" for name, item in needed.items() if (found := misfit(item, saved.get(name)))]
     problems += [f"{name} is only in the file" for name in saved if name not in ours and not _is_training_state(name)]

@@ -10,10 +10,12 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.configuration.settings import parse_settings, setting
+from basic_model.storage.summaries import write_scalars
 from basic_model.support.errors import InputError, suggest
 
 WorkerStats = dict[str, Any]
 
+_NUMERIC = (numbers.Real, np.bool_, np.ndarray)
 _RESERVED = ("counter", "log_op", "step_op", "worker_no", "global_step")
 
 
@@ -67,3 +69,15 @@ def record(
     feeds = {stats[name]: np.reshape(value, ()) for name, value in values.items()}
     calls, summaries = session.run([stats["step_op"], [stats[f"{name}_log"] for name in values]], feeds)
     writer.add_summary(b"".join(summaries), calls if step is None else step)  # joined protobufs are their merger
+
+
+def record_freely(writer: tf.summary.FileWriter, values: Mapping[str, Any], default_step: int) -> None:
+    """Write each of `values` that is one number, with no placeholders for them."""
+    values = with_global_step(values)
+    step = values.pop("global_step", default_step)
+    scalars = {name: np.asarray(value) for name, value in values.items() if isinstance(value, _NUMERIC)}
+    write_scalars(writer, {f"stats/{name}_": item.item() for name, item in scalars.items() if item.size == 1}, step)
+
+
+def with_global_step(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {"global_step" if name in ("steps", "Steps") else name: value for name, value in values.items()}

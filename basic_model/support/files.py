@@ -2,13 +2,14 @@
 
 import errno
 import os
+import re
 import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from basic_model.support.errors import SaveError
+from basic_model.support.errors import InputError, SaveError
 
 StrPath = str | os.PathLike[str]
 
@@ -55,6 +56,8 @@ def sync(path: Path) -> None:
 
 def user_path(path: StrPath) -> Path:
     """With a leading `~` expanded. A name such as `~old`, which is nobody's home, stays as it is."""
+    if re.match(r"\w{2,}://", os.fspath(path)):
+        raise InputError(f"{path} isn't a local path, and only those can be used. Mount that storage, or copy to it.")
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 

@@ -68,10 +68,15 @@ def normalize(
         centred = values - values.mean(axes, keepdims=True)
         result = centred * (std / (np.sqrt(np.square(centred).mean(axes, keepdims=True)) + epsilon)) + mean
     else:
-        kept = np.asarray(mask, bool)
-        kept = np.broadcast_to(kept.reshape(kept.shape + (1,) * (values.ndim - kept.ndim)), values.shape)
+        kept = spread_mask(mask, values.shape)
         count = np.maximum(kept.sum(axes, keepdims=True), 1)
         centred = np.where(kept, values - np.where(kept, values, 0).sum(axes, keepdims=True) / count, 0)
         deviation = np.sqrt(np.square(centred).sum(axes, keepdims=True) / count)
         result = np.where(kept, centred / (deviation + epsilon) * std + mean, 0)
     return result.astype(values.dtype if values.dtype.kind == "f" else float)
+
+
+def spread_mask(mask: npt.ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """A mask of the leading axes, as bools of the whole `shape`."""
+    kept = np.asarray(mask, bool)
+    return np.broadcast_to(kept.reshape(kept.shape + (1,) * (len(shape) - kept.ndim)), shape)

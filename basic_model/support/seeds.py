@@ -4,7 +4,7 @@ import enum
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,9 +32,10 @@ class GlobalRandomState(Stateful):
     def get_state(self) -> dict[str, Any]:
         return {"python": random.getstate(), "numpy": np.random.get_state(legacy=False)}
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: Any) -> Self:
         random.setstate(state["python"])
         np.random.set_state(state["numpy"])
+        return self
 
 
 def seed_globally(seed: int) -> None:

@@ -6,12 +6,13 @@ import numbers
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from basic_model.support.errors import InputError
 from basic_model.support.generators import RandomGenerator, generator_state, set_generator_state
+from basic_model.support.keywords import also_taking
 
 Class = TypeVar("Class", bound=type)
 _SEQUENCES = (list, tuple, deque)
@@ -29,10 +30,17 @@ class Stateful:
         self._instance_state_fields = tuple(stateful_fields_names)
 
     @staticmethod
+    @also_taking(class_type="class_")
     def infer_class_state(class_: Class) -> Class:
-        """Class decorator: the annotated attributes, ClassVars aside, are state, as are those of its bases."""
+        """Class decorator: the annotated attributes, ClassVars aside, are state, as are those of its bases.
+
+        Each is None until it is set.
+        """
         if not issubclass(class_, Stateful):
             raise TypeError(f"{class_.__name__} must be a subclass of Stateful to have its state inferred.")
+        for name in _annotated(class_):
+            if not hasattr(class_, name):
+                setattr(class_, name, None)
         return stored(**{name: name for name in _annotated(class_)})(class_)
 
     @property
@@ -43,8 +51,9 @@ class Stateful:
         """A snapshot that later changes don't reach. A field that was never set counts as None."""
         return {key: _snapshot(getattr(self, name, None)) for key, name in _attributes_by_key(self).items()}
 
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        """Take a snapshot back. Stateful children and generators are restored in place.
+    @also_taking(value="state")
+    def set_state(self, state: Mapping[str, Any]) -> Self:
+        """Take a snapshot back, and return this object. Stateful children and generators are restored in place.
 
         Raises an InputError, with nothing changed, if a key, an array's shape, a tuple's length or the layout of
         a container of Stateful children differs. Lists, deques and dicts of plain data may have any size.
@@ -53,6 +62,7 @@ class Stateful:
             raise InputError("The state doesn't fit, so nothing was changed:\n  " + "\n  ".join(problems))
         for key, name in _attributes_by_key(self).items():
             setattr(self, name, _restored(getattr(self, name, None), state[key]))
+        return self
 
     def clear_state(self) -> None:
         """Set every value to None. Children and their containers stay, so that `set_state` can fill them again."""
@@ -64,6 +74,10 @@ class Stateful:
         state = self.get_state()
         self.clear_state()
         return state
+
+    def _add_stateful_fields_names(self, value: Iterable[str]) -> None:
+        """For a subclass that has more fields than those that it passed to the constructor."""
+        self._instance_state_fields = (*vars(self).get("_instance_state_fields", ()), *value)
 
 
 def stored(**attributes: str) -> Callable[[Class], Class]:

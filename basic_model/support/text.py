@@ -7,6 +7,7 @@ from typing import Any
 import termcolor
 
 from basic_model.support.errors import InputError, suggest
+from basic_model.support.keywords import also_taking
 
 _COLOR_ALIASES = {"gray": "dark_grey", "crimson": "light_red"}
 _FLAGS = {
@@ -47,6 +48,7 @@ def str2bool(value: object) -> bool:
         raise InputError(f"Expected true or false, but got {value!r}.") from None
 
 
+@also_taking(_vars="vars")
 def display_var_info(vars: Iterable[Any], name: str = "trainable") -> None:
     """Print each variable's name, shape and size, and their total."""
     rows = [(variable.name, variable.shape.as_list()) for variable in vars]

@@ -3,6 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from basic_model.compat.runner import old_environment
 from tests.helpers.runs import ROOT, command
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -67,25 +70,43 @@ assert tensorflow.__version__.startswith("2.") and not hasattr(tensorflow.compat
     assert done.returncode == 0, done.stderr
 
 
-def test_check_lists_what_is_unsupported_and_runs_nothing(tmp_path):
+@pytest.mark.parametrize("program", ["contrib_tools", "gym_families", "other_libraries", "separate_keras"])
+def test_programs_that_pass_on_the_old_libraries_pass_here(program, tmp_path):
+    done = command("run", PROGRAMS / f"{program}.py", tmp_path, SDL_VIDEODRIVER="dummy")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.long
+def test_ataris_old_ids_and_names():
+    program = """
+import gym
+from gym.wrappers import AtariPreprocessing
+env = gym.make("SpaceInvadersDeterministic-v4")
+env.reset()
+start = env.unwrapped.ale.getEpisodeFrameNumber()
+assert (env.step(0)[3]["ale.lives"], env.ale.getEpisodeFrameNumber() - start, env._max_episode_steps) == (3, 3, 100000)
+assert gym.make("Pong-ram-v0").reset().shape == (128,)
+env = AtariPreprocessing(gym.make("PongNoFrameskip-v4"))
+assert env.reset().shape == env.step(0)[0].shape == (84, 84)
+import atari_py
+ale = atari_py.ALEInterface()
+ale.setInt(b"random_seed", 1)
+ale.loadROM(atari_py.get_game_path("pong").encode())
+assert (ale.act(ale.getMinimalActionSet()[2]), ale.getScreenDims()) == (0, (160, 210))
+assert (ale.getScreenGrayscale().shape, ale.getScreenRGB2().shape) == ((210, 160, 1), (210, 160, 3))
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=old_environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(("flags", "expected"), [([], "True"), (["--plain-session"], "False")])
+def test_sessions_are_fast_unless_the_flag_is_given_and_a_missing_name_says_what_to_do(flags, expected, tmp_path):
     (tmp_path / "main.py").write_text(
-        "import tensorflow as tf, gym, helper\n"
-        "from tensorflow.python.ops import math_ops\n"
-        "open('ran', 'w')\n"
-        "tf.contrib.slim.conv2d(tf.layers.dense, tf.app.flags.FLAGS.rate, math_ops.add)\n"
-        "gym.wrappers.Monitor(gym.make('x'))\n"
+        "import tensorflow as tf\n"
+        "one, session = tf.constant(1), tf.InteractiveSession()\n"
+        "print(sum(one.eval() for _ in range(20)), bool(session.fast_calls.made))\n"
+        + ("tf.train.gone" if flags else "from tensorflow.contrib import tensor_forest")
     )
-    (tmp_path / "helper.py").write_text(
-        "import main\n"
-        "from tensorflow.contrib.layers import batch_norm as bn, xyz\n"
-        "bn(1, renorm=True, adjustment=None)\n"
-    )
-    done = command("run", "--check", "main.py", cwd=tmp_path)
-    assert done.stdout.splitlines() == [
-        "helper.py:2: tensorflow.contrib.layers.xyz",
-        "helper.py:3: tensorflow.contrib.layers.batch_norm(renorm=)",
-        "main.py:4: tensorflow.contrib.slim",
-        "main.py:5: gym.wrappers.Monitor",
-    ], done.stderr
-    assert done.returncode == 1
-    assert not (tmp_path / "ran").exists()
+    done = command("run", *flags, tmp_path / "main.py")
+    assert done.stdout.split() == ["20", expected]
+    assert "docs/porting.md" in done.stderr.splitlines()[-1]

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+import tf_keras
 
-from basic_model import Layer
+from basic_model import Layer, Model
 from tests.helpers.models import X, assert_same, folders, model_of, module_of, names, regression, values
 from utility import tf_utils
 
@@ -125,3 +126,30 @@ def test_a_subclass_may_use_our_public_names_for_its_own_attributes(tmp_path):
         model.save()
         assert model.restore()
         assert (model.random, model.function, model.close, model.get) == (1, 2, 3, 4)
+
+
+class Mixed(Model):
+    """Its variables are made in each of the ways that there are."""
+
+    def _build_graph(self):
+        self.made = [tf.get_variable("scoped", [], initializer=tf.ones_initializer()), tf.Variable(1.0, name="plain")]
+        self.made.append(
+            tf.get_variable("own", initializer=1.0, custom_getter=lambda getter, **options: getter(**options))
+        )
+        layer = tf_keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+        self.made.append(tf.reduce_sum(layer(tf.ones([1, 1]))))
+        self.seen = self.global_variables
+        self.step = self._optimization_op(tf.add_n(self.made), self.seen[:1] if self.args["as_released"] else None)[-1]
+
+
+def test_variables_are_trained_however_they_were_made_and_a_checkpoint_without_their_slots_loads(tmp_path):
+    args = dict(learning_rate=0.25, model_name="m", model_root_dir=tmp_path, verbose=False)
+    with Mixed("net", {**args, "as_released": True}, save=True) as old:
+        old.sess.run(old.step)
+        prefix = old.save(False)
+    with Mixed("net", {**args, "as_released": False}) as model:
+        assert len(model.seen) == 4
+        model.sess.run(model.step)
+        assert model.sess.run(model.made) == pytest.approx([0.75] * 4, abs=1e-4)
+        model.restore(prefix)
+        assert model.sess.run(model.made) == pytest.approx([0.75, 1, 1, 1], abs=1e-4)

@@ -10,6 +10,7 @@ from basic_model.graph.private_api import assign_moving_average
 from basic_model.graph.scopes import wrap_layer
 from basic_model.graph.tensors import flattenallbut0, huber_loss, intprod, numel, shape_list, var_shape
 from basic_model.optim.flat import GetFlat, SetFromFlat, flatgrad
+from basic_model.support.text import display_var_info
 from utility.tf_utils.getters import get_variable
 from utility.tf_utils.images import conv2d
 from utility.tf_utils.initializers import constant_initializer, normc_initializer, xavier_initializer
@@ -24,7 +25,7 @@ from utility.tf_utils.sessions import (
     single_threaded_session,
 )
 from utility.tf_utils.tensor_methods import enable_tensor_methods
-from utility.tf_utils.tensors import leaky_relu, n_step_target, stats_summary, switch
+from utility.tf_utils.tensors import leaky_relu, n_step_target, square_sum, stats_summary, switch
 
 __all__ = [
     "GetFlat",
@@ -32,6 +33,7 @@ __all__ = [
     "assign_moving_average",
     "constant_initializer",
     "conv2d",
+    "display_var_info",
     "enable_tensor_methods",
     "flatgrad",
     "flattenallbut0",
@@ -63,6 +65,7 @@ __all__ = [
     "shape_list",
     "single_threaded_session",
     "spectral_norm",
+    "square_sum",
     "stats_summary",
     "switch",
     "upsample",

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import tensorflow.compat.v1 as tf
 
 from basic_model.graph.images import Size, padding_name, pair
+from basic_model.support.keywords import also_taking
 
 
+@also_taking(input_tensor="x")
 def conv2d(
     x: tf.Tensor,
     num_filters: int,

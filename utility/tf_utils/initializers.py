@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.global_seed import OWN_SEED
 from basic_model.graph.initializers import Initializer
+from basic_model.graph.scopes import outer_graph
 
 
 def xavier_initializer(
@@ -16,10 +19,13 @@ def xavier_initializer(
 
 
 def normc_initializer(std: float = 1.0, axis: int = 0) -> Initializer:
-    """Random directions, each of length `std` along `axis`."""
+    """Random directions, each of length `std` along `axis`. NumPy's seed fixes them, unless the Model has a `seed`."""
 
     def initialize(shape: Any, dtype: tf.DType | None = None, partition_info: Any = None) -> tf.Tensor:
-        return std * tf.nn.l2_normalize(tf.random.normal(shape, dtype=dtype or tf.float32), axis)
+        if not tf.executing_eagerly() and outer_graph().get_collection(OWN_SEED):
+            return std * tf.nn.l2_normalize(tf.random.normal(shape, dtype=dtype or tf.float32), axis)
+        directions = np.random.randn(*map(int, shape))
+        return tf.constant(std * directions / np.linalg.norm(directions, axis=axis, keepdims=True), dtype or tf.float32)
 
     return initialize
 

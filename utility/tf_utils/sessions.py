@@ -12,6 +12,7 @@ from basic_model.graph.scopes import cached_in_graph
 from basic_model.graph.sessions import GraphSaver, default_session_config, given_or_default
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath
+from basic_model.support.keywords import also_taking
 from basic_model.support.machine import usable_cpus
 
 Arguments = ParamSpec("Arguments")
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 Variables = Iterable[tf.Variable] | Mapping[str, tf.Variable] | None
 
 
+@also_taking(parallelism_threads="threads")
 def get_sess_config(threads: int) -> tf.ConfigProto:
     """Soft placement, GPU memory growth, and this many threads both within and between ops."""
     config = default_session_config()

@@ -5,16 +5,24 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from basic_model.graph.tensors import finite_histogram
+from basic_model.support.keywords import also_taking
 
 
+@also_taking(then_expression="then", else_expression="otherwise")
 def switch(condition: Any, then: Any, otherwise: Any) -> tf.Tensor:
     """One of two tensors, by a scalar that is true or not 0."""
     then, otherwise = tf.convert_to_tensor(then), tf.convert_to_tensor(otherwise)
     return tf.cond(tf.cast(condition, tf.bool), lambda: then, lambda: otherwise)
 
 
+@also_taking(tensor="x")
 def leaky_relu(x: tf.Tensor, leak: float = 0.2) -> tf.Tensor:
     return 0.5 * (1 + leak) * x + 0.5 * (1 - leak) * tf.abs(x)
+
+
+def square_sum(x: Any) -> tf.Tensor:
+    """The sum of all squared entries."""
+    return tf.reduce_sum(tf.square(x))
 
 
 def n_step_target(reward: Any, done: Any, nth_value: Any, gamma: float, steps: Any) -> tf.Tensor:

@@ -68,7 +68,7 @@ _LEARN = {
     ".contrib.mnist": "DataSet Datasets dense_to_one_hot extract_images extract_labels load_dataset load_mnist "
     "maybe_download read_data_sets",
     ".contrib.vocabulary": "*",
-    ".tf:estimator": "ModeKeys",
+    ".contrib.namespace": "ModeKeys",
 }
 _NETS = "alexnet inception inception_v1 inception_v2 inception_v3 overfeat resnet_utils resnet_v1 resnet_v2 vgg"
 
@@ -111,6 +111,10 @@ _PARTS: dict[str, tuple[dict[str, str], str]] = {
     ),
     "util": ({".tf": "constant_value=get_static_value make_ndarray make_tensor_proto"}, ""),
 }
+
+
+class ModeKeys:
+    TRAIN, EVAL, INFER = "train", "eval", "infer"
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -135,12 +135,12 @@ class ReplayBuffer(Stateful):
         }
         return {"contents": contents}
 
-    def set_state(self, state: Mapping[str, Any]) -> None:
+    def set_state(self, state: Mapping[str, Any]) -> Self:
         """A state without its large arrays, as evaluation loads it, leaves the buffer empty."""
         (n_envs, *counts), arrays, columns = (state["contents"][key] for key in ("counts", "arrays", "columns"))
         self._allocate(n_envs)
         if any(array is None for part in [arrays, *(item[1] for item in columns.values())] for array in part.values()):
-            return
+            return self
         self._oldest, self._written, self._top_priority = counts
         if scaling := state["contents"].get("scaling"):  # a buffer can be anywhere in a user's state, past migrations
             self._scaling = Scaling(scaling["moments"], scaling["reward_std"])
@@ -152,6 +152,7 @@ class ReplayBuffer(Stateful):
             _fill(column.arrays, saved)
         if self._tree is not None:
             self._tree.set(np.arange(len(arrays["priority"])), arrays["priority"])
+        return self
 
     def _allocate(self, n_envs: int) -> None:
         self._n_envs, self._capacity = n_envs, max(self._wanted // n_envs, 2) * n_envs

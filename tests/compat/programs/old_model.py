@@ -54,8 +54,7 @@ writer.Close()
 assert [event.step for event in tf.train.summary_iterator(writer.FileName())][-1] == 5
 
 for use, error, words in [
-    (lambda: tc.slim, AttributeError, "tensorflow.contrib.slim isn't supported"),
-    (lambda: __import__("tensorflow.contrib.slim"), ImportError, "tensorflow.contrib.slim isn't supported"),
-    (lambda: tc.layers.batch_norm(tf.ones([2, 2]), renorm=True), NotImplementedError, "renorm isn't supported"),
+    (lambda: tc.kfac, AttributeError, "tensorflow.contrib.kfac isn't supported"),
+    (lambda: __import__("tensorflow.contrib.kfac"), ImportError, "tensorflow.contrib.kfac isn't supported"),
 ]:
     np.testing.assert_raises_regex(error, words, use)

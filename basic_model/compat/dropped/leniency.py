@@ -1,0 +1,55 @@
+"""What TensorFlow 1.x let pass while a graph was built, and today's refuses or no longer works out."""
+
+import contextlib
+import functools
+from typing import Any, NoReturn
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.compat import private_api
+from basic_model.compat.lookalike import load
+
+
+@functools.cache
+def restore() -> None:
+    _take_whole_floats_as_sizes()
+    _trust_the_output_shape_of_transposed_convolutions()
+    # Both only raise. Without them `np.sum(losses)` builds ops, and `hasattr(x, "__len__")` tells a list from a tensor.
+    tensor = private_api.graph_tensor_class()
+    tensor.__array__, tensor.__len__ = property(), property(_lack_a_length)
+
+
+class _NoLengthError(AttributeError, TypeError):
+    """`hasattr` expects the one, and the callers of `len` the other."""
+
+
+def _lack_a_length(tensor: tf.Tensor) -> NoReturn:
+    raise _NoLengthError(f"The tensor {tensor.name} has no len(). Use its `shape`, or `tf.shape`.")
+
+
+def _take_whole_floats_as_sizes() -> None:
+    """Such as `[height / 2, width / 2]`, from code that was first written for Python 2."""
+    initialize = tf.Dimension.__init__
+
+    def old(dimension: tf.Dimension, value: Any) -> None:
+        is_whole = isinstance(value, float | np.floating) and value.is_integer()
+        initialize(dimension, int(value) if is_whole else value)
+
+    tf.Dimension.__init__ = old
+
+
+def _trust_the_output_shape_of_transposed_convolutions() -> None:
+    """Today the batch size comes from the input, where it is often unknown. Generators rely on having it."""
+    module = load("tensorflow.python.ops.gen_nn_ops")
+    transposed = module.conv2d_backprop_input
+
+    @functools.wraps(transposed)
+    def old(*args: Any, **kwargs: Any) -> tf.Tensor:
+        output = transposed(*args, **kwargs)
+        if not tf.executing_eagerly():
+            with contextlib.suppress(ValueError):  # two sizes, as today's op also takes, say nothing of the batch
+                output.set_shape(private_api.static_shape(output.op.inputs[0]))
+        return output
+
+    module.conv2d_backprop_input = old

@@ -1,0 +1,59 @@
+"""The separate Keras, with the habits of Keras 1 and 2. It passes on Keras 2.2.4 too."""
+
+import sys
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import backend as K
+from keras.engine.topology import Layer
+from keras.layers import Input, Lambda
+from keras.layers.convolutional import Convolution2D
+from keras.layers.core import Dense, Flatten
+from keras.models import Model, Sequential, load_model
+from keras.optimizers import SGD, Adam, RMSprop
+from keras.utils.np_utils import to_categorical
+
+
+class Scaled(Layer):
+    def build(self, input_shape):
+        assert input_shape == (None, 2)
+        self.gain = K.variable(2 * np.ones(input_shape[1:]))
+        self.trainable_weights = [self.gain]
+
+    def call(self, x):
+        return x * self.gain
+
+
+pictures = Sequential()
+pictures.add(Convolution2D(2, 3, 3, subsample=(2, 2), border_mode="same", init="ones", input_shape=(4, 4, 1)))
+pictures.add(Flatten())
+pictures.add(Dense(output_dim=2, activation="softmax"))
+pictures.compile(RMSprop(lr=0.1), "categorical_crossentropy", metrics=["accuracy"])
+x = np.float32([-1, 1]).reshape(2, 1, 1, 1) * np.ones((2, 4, 4, 1))
+history = pictures.fit(x, to_categorical([0, 1]), nb_epoch=20, verbose=0).history
+assert [weight.name for weight in pictures.weights][::2] == ["conv2d_1/kernel:0", "dense_1/kernel:0"]
+assert pictures.get_weights()[0].shape == (3, 3, 1, 2)
+assert history["acc"][-1] == 1
+pictures.save(sys.argv[1] + "/pictures.h5")
+loaded = load_model(sys.argv[1] + "/pictures.h5")
+assert loaded.predict_classes(x).tolist() == [0, 1]
+assert np.isclose(K.get_value(loaded.optimizer.lr), 0.1)
+assert np.isclose(loaded.train_on_batch(x, np.eye(2))[0], pictures.train_on_batch(x, np.eye(2))[0])
+
+state = Input(shape=(2,))
+model = Model(input=state, output=Lambda(lambda x: K.sum(x, 1, keepdims=True))(Scaled()(state)))
+loss = K.mean(model.output)
+train = K.function([model.input], [loss], updates=SGD(lr=0.5).get_updates(model.trainable_weights, [], loss))
+assert [train([np.ones((1, 2))])[0] for _ in range(2)] == [4, 3]
+assert K.get_session().run(tf.gradients(model.output, state), {state: np.ones((1, 2))})[0].tolist() == [[1, 1]]
+
+model.compile("adam", "mse")
+assert isinstance(model.optimizer, Adam)
+assert np.isclose(K.eval(keras.optimizers.get("adadelta").lr), 1)
+assert K.image_dim_ordering() == "tf"
+assert state._keras_shape == (None, 2)
+
+count = K.variable(0)
+assert K.function([state], [], updates=[K.update_add(count, K.sum(state))])([np.ones((1, 2))]) == []
+assert K.get_value(count) == 2

@@ -2,8 +2,9 @@
 
 import functools
 import importlib
+import threading
 import warnings
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -111,6 +112,19 @@ def number_keras_layers_from_one() -> None:
     for module in "base_layer", "base_layer_v1":
         layer = load(f"tf_keras.src.engine.{module}").Layer
         layer._init_set_name = functools.partialmethod(_name_from_one, layer._init_set_name)
+
+
+def share_keras_session_between_threads() -> None:
+    """The separate Keras had one for the process, where `tf.keras` has one for each thread."""
+    backend = load("tf_keras.src.backend")
+    shared = backend._SESSION = SimpleNamespace(**{"session": None, **vars(backend._SESSION)})
+    for_this_graph = backend._get_session
+
+    def get_session(op_input_list: Any = ()) -> tf.Session:
+        has_no_graph = threading.current_thread() is not threading.main_thread() and not ops.has_default_graph()
+        return (has_no_graph and (tf.get_default_session() or shared.session)) or for_this_graph(op_input_list)
+
+    backend._get_session = get_session
 
 
 def give_tensors_a_keras_shape(shape: Any) -> None:

@@ -20,7 +20,7 @@ def old_spaces() -> ModuleType:
     _set(spaces.Space, np_random=NP_RANDOM, dtype=None, _shape=None, _np_random=None)
     for kind in spaces.Space, spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete:
         kind.shape = kind.shape.setter(lambda space, shape: _set(space, _shape=shape))
-    _after_init(spaces.Discrete, lambda space: _set(space, n=int(space.n), start=int(space.start)))
+    spaces.Discrete.__init__ = _taking_any_count(spaces.Discrete.__init__)
     _after_init(spaces.Dict, lambda space: _set(space, spaces=OrderedDict(space.spaces)))
     sample = spaces.Discrete.sample
     spaces.Discrete.sample = functools.wraps(sample)(lambda *args, **kwargs: int(sample(*args, **kwargs)))
@@ -40,6 +40,17 @@ def _is_within(box: gymnasium.spaces.Box, x: Any) -> bool:
     """Whatever its type."""
     x = np.asarray(x)
     return bool(x.shape == box.shape and x.dtype.kind in "biuf" and np.all((box.low <= x) & (x <= box.high)))
+
+
+def _taking_any_count(initialize: Callable[..., None]) -> Callable[..., None]:
+    """`n` could be 0, as for an agent without a voice, or a whole float."""
+
+    @functools.wraps(initialize)
+    def old(space: Any, n: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(space, int(n) or 1 if n == int(n) else n, *args, **kwargs)
+        _set(space, n=int(n), start=int(space.start))
+
+    return old
 
 
 def _after_init(kind: Any, mend: Callable[[Any], None]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.compat.private_api import keras
@@ -31,8 +32,14 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> tf.Tensor:
 
 
 def function(inputs: Any, outputs: Any, updates: Any = None, **kwargs: Any) -> Callable[[Any], Any]:
-    """It could have updates alone."""
-    if not isinstance(outputs, list | tuple) or outputs:
-        return keras().backend.function(inputs, outputs, updates, **kwargs)
-    update = keras().backend.function(inputs, [tf.constant(0)], updates, **kwargs)
-    return lambda values: update(values)[:0]
+    """It could have updates alone, and took a list for an array, where tf-keras takes it for several inputs."""
+    has_outputs = not isinstance(outputs, list | tuple) or bool(outputs)
+    call = keras().backend.function(inputs, outputs if has_outputs else [tf.constant(0)], updates, **kwargs)
+
+    def old(values: Any) -> Any:
+        if isinstance(inputs, list | tuple) and isinstance(values, list | tuple):
+            values = [np.asarray(value) if isinstance(value, list | tuple) else value for value in values]
+        results = call(values)
+        return results if has_outputs else []
+
+    return old

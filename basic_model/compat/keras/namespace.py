@@ -62,6 +62,7 @@ def standalone_keras() -> ModuleType:
 
         return Later(make)
 
+    load(".private_api").share_keras_session_between_threads()
     plain = _layout("keras", optimizers=Later(lambda: load(".keras.optimizers")))
     members = {name: with_its_habits(name) for name in ("Input", "Model", "Sequential", "engine", "layers", "models")}
     return lookalike("keras", {**members, "__version__": VERSION}, plain)

@@ -133,3 +133,4 @@ if not IS_REAL:
 
     assert Early(walk).reset()[1] == "mine"
     assert Early(walk).step(0)[0] == 0
+assert gym.spaces.Discrete(0).n == 0

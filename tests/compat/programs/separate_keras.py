@@ -1,6 +1,7 @@
 """The separate Keras, with the habits of Keras 1 and 2. It passes on Keras 2.2.4 too."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -55,5 +56,6 @@ assert K.image_dim_ordering() == "tf"
 assert state._keras_shape == (None, 2)
 
 count = K.variable(0)
-assert K.function([state], [], updates=[K.update_add(count, K.sum(state))])([np.ones((1, 2))]) == []
+assert K.function([state], [], updates=[K.update_add(count, K.sum(state))])([[np.ones(2)]]) == []
 assert K.get_value(count) == 2
+assert ThreadPoolExecutor().submit(train, [np.ones((1, 2))]).result() == [2]

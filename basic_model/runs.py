@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -89,7 +90,7 @@ def evaluate(
         raise InputError(f"episodes must be at least 1 and seed at least 0, but they are {episodes} and {seed}.")
     video_path = None if video is None else videos.checked_path(video)
     run, config = _loaded(run_dir, overrides, best, with_env=True)
-    with config.locating_errors(), run.agent:
+    with config.locating_errors(), run.agent, closing(run.evaluator):
         if video_path:
             with videos.recorder(video_path) as record:
                 run.evaluator.watch_first_episode(seed, record)

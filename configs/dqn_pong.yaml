@@ -1,9 +1,7 @@
 # DQN plays Pong from pixels. It needs the extra atari.
 env:
   name: PongNoFrameskip-v4
-  wrappers:
-    - AtariPreprocessing
-    - {name: FrameStackObservation, kwargs: {stack_size: 4}}
+  atari: true
 agent:
   algorithm: dqn
   network: nature

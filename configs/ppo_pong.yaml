@@ -2,9 +2,7 @@
 env:
   name: PongNoFrameskip-v4
   n_envs: 8
-  wrappers:
-    - AtariPreprocessing
-    - {name: FrameStackObservation, kwargs: {stack_size: 4}}
+  atari: true
 agent:
   algorithm: ppo
   network: nature

@@ -37,7 +37,8 @@ class DQN(OffPolicyAgent[DQNSettings]):
     def _build_graph(self) -> None:
         settings = self.settings
         if not isinstance(self.action_space, gym.spaces.Discrete):
-            raise InputError(f"DQN supports only Discrete actions, not {self.action_space}. Use sac, td3 or ppo.")
+            others = "sac, td3 or ppo" if isinstance(self.action_space, gym.spaces.Box) else "ppo"
+            raise InputError(f"DQN supports only Discrete actions, not {self.action_space}. Use {others}.")
         self._choices = int(self.action_space.n)
         online = Network("online", self._q_values)
         target, batch = online.copy("target"), self.transition_input()
@@ -45,14 +46,14 @@ class DQN(OffPolicyAgent[DQNSettings]):
         q, mean_q = online(batch.observation)
         fall = self.progress_tensor * ((1 - settings.final_exploration) / settings.exploration_fraction)
         chance = 0.0 if settings.noisy else tf.maximum(1 - fall, settings.final_exploration)
-        action = self.exploring(tf.argmax(q, 1, output_type=tf.int32), chance)
-        self.policy = Policy(batch.observation, action, tf.argmax(mean_q, 1, output_type=tf.int32))
+        action = self.exploring(self.__best_action(q), chance)
+        self.policy = Policy(batch.observation, action, self.__best_action(mean_q))
 
         next_q = target(batch.next_observation)[0]
         if settings.double_q:
-            next_value = self._chosen(next_q, tf.argmax(online(batch.next_observation)[0], 1))
+            next_value = self._chosen(next_q, self.__best_action(online(batch.next_observation)[0]))
         else:
-            next_value = tf.reduce_max(next_q, 1)
+            next_value = tf.reduce_max(self.mask_illegal(next_q), 1)
         value = self._chosen(q, batch.action)
         error = value - tf.stop_gradient(batch.reward + batch.discount * next_value)
         train_op = self._optimization_op(tf.reduce_mean(batch.weight * huber_loss(error)))[-1]
@@ -81,6 +82,9 @@ class DQN(OffPolicyAgent[DQNSettings]):
         if self.settings.dueling:
             q = [v + a - tf.reduce_mean(a, 1, keepdims=True) for v, a in zip(head(1, "value"), q, strict=True)]
         return q[0], q[1]
+
+    def __best_action(self, q: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(self.mask_illegal(q), 1, output_type=tf.int32)
 
     def _chosen(self, q: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(q * tf.one_hot(action, self._choices), 1)

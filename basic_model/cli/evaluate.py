@@ -35,5 +35,6 @@ def run(options: argparse.Namespace) -> None:
         return
     spread = f"{result.mean_return:.5g} +/- {result.std_return:.3g}"
     print(f"Return {spread} over {result.episodes} episodes, with the checkpoint of step {result.step:,}.")
-    for name, value in result.info.items():
+    score = {} if result.mean_score is None else {"score": result.mean_score}
+    for name, value in [*score.items(), *result.info.items()]:
         print(f"  {printable(name)}: {value:.5g}")

@@ -44,7 +44,7 @@ class RayCollector(Collector):
 
     def __init__(self, learner: Learner, config: RunConfig) -> None:
         count, actor = config.train.workers, learner.actor
-        self.n_envs = count * config.env.n_envs
+        self.n_envs = config.copies
         self._states: list[Any] = [None] * count  # each worker's, after the last round
         self._returns: list[list[float]] = [[] for _ in range(count)]  # each worker's, since the last row of the logs
         self._learner, self._code = learner, CodeBundle.of(config.sections)

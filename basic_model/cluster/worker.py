@@ -25,7 +25,7 @@ from basic_model.support.errors import InputError
 from basic_model.support.moments import RunningMeanStd
 from basic_model.support.seeds import Stream, derived_seed, seed_globally
 from basic_model.training import assembly
-from basic_model.training.collector import LocalCollector, NotReplayedWarning, Rollout
+from basic_model.training.collector import NotReplayedWarning, Rollout, collector_of
 from basic_model.training.config import RunConfig
 
 
@@ -70,10 +70,8 @@ class Worker:
                 ) from None
             self._learner = learner_of(agent)
             self._prepare_loading()
-            first_index = number * config.env.n_envs
-            self._collector = LocalCollector(
-                self._environments, self._learner.actor, config.env.log_info, self._seed, first_index
-            )
+            first_index = number * self._environments.count
+            self._collector = collector_of(self._environments, self._learner.actor, config, first_index)
             if state is not None:
                 self._collector.set_state(state)
                 self._collector.resume(step)

@@ -1,5 +1,7 @@
 """A config as it is written: a YAML file, those that it extends, and the overrides, merged."""
 
+import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,6 +22,8 @@ Overrides = Iterable[str] | Mapping[str, Any]
 MAX_EXTENDS = 16
 _OVERRIDE = "The override"
 _GYMNASIUMS = ("", "gymnasium", "gym", "wrappers")  # how the name of one of its wrappers may start
+_PREPROCESSING = re.compile(r"(Atari|Frame|Gr[ae]y|Preprocess|Resize|Skip|Stack)\w*'", re.IGNORECASE)
+ATARI_ID = re.compile("^ALE/|NoFrameskip-v")
 SECTIONS = ("env", "agent", "train")
 
 
@@ -88,8 +92,10 @@ def config_path(name: StrPath) -> Path:
 
 def read_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     if isinstance(source, Mapping):
-        return _extended(plain_data(source), {}, Path.cwd(), []).overridden(overrides)
-    return _read_file(config_path(source)).overridden(overrides)
+        config = _extended(plain_data(source), {}, Path.cwd(), [])
+    else:
+        config = _read_file(config_path(source))
+    return _with_own_preprocessing(config.overridden(overrides))
 
 
 def read_stored_config(path: Path) -> Config:
@@ -152,13 +158,25 @@ def _override_items(overrides: Overrides) -> Iterator[tuple[str, Any]]:
         yield key.strip(), parse_yaml(text, f"{_OVERRIDE} {key.strip()}")[0]
 
 
+def _with_own_preprocessing(config: Config) -> Config:
+    """In release 0.1 the shipped Atari configs preprocessed by `env.wrappers`, which a user's list then replaced."""
+    env, origin = config.data["env"], config.origins.get("env.atari", "")
+    if "wrappers" not in env or not origin.startswith(tuple(map(str, shipped_configs().values()))):
+        return config
+    if env["wrappers"] and ATARI_ID.search(str(env.get("name"))) and not _PREPROCESSING.search(str(env["wrappers"])):
+        return config
+    message = "env.wrappers take the place of the shipped config's env.atari. To have both, set env.atari: true."
+    warnings.warn(config.located("env.wrappers", message), stacklevel=1)
+    return config.overridden({"env.atari": False})
+
+
 def _with_long_wrappers(sections: dict[str, Any]) -> dict[str, Any]:
-    wrappers = sections["env"].get("wrappers")
-    return (
-        _merge(sections, {"env": {"wrappers": list(map(_long_wrapper, wrappers))}})
-        if type(wrappers) is list
-        else sections
-    )
+    def lengthened(env: Any) -> Any:
+        wrappers = env.get("wrappers") if isinstance(env, dict) else None
+        return {**env, "wrappers": list(map(_long_wrapper, wrappers))} if type(wrappers) is list else env
+
+    train = {key: lengthened(value) if key == "eval_env" else value for key, value in sections["train"].items()}
+    return {**sections, "env": lengthened(sections["env"]), "train": train}
 
 
 def _long_wrapper(entry: Any) -> Any:

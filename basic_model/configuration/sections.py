@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from basic_model.configuration.settings import setting
+from basic_model.configuration.settings import SettingError, setting
 
 Channels = Literal["first", "last"]
 Compatibility = Literal["v0.1"]
@@ -17,7 +17,10 @@ class WrapperSettings:
 
 @dataclass
 class EnvSettings:
-    name: str = setting(doc="A Gymnasium id, or `package.module:Name` or `file.py:Name` for an id or class in there.")
+    name: str = setting(
+        doc="A Gymnasium id, or `package.module:Name` or `file.py:Name` for an id, class or function in there. It may "
+        "give a PettingZoo `ParallelEnv`."
+    )
     n_envs: int = setting(1, "How many copies step together.", at_least=1, at_most=4096)
     normalize: bool | Literal["observations", "rewards"] = setting(
         False, "Scale observations, rewards or (true) both by running statistics."
@@ -29,6 +32,21 @@ class EnvSettings:
     channels: Channels | None = setting(
         None, "The axis of an image that holds its channels or frames. Unset: its shape must tell.", formerly=None
     )
+    action_mask: bool = setting(
+        False,
+        "Take only the legal actions: those of `action_masks()`, or of `action_mask` in `info` or the observation.",
+        formerly=False,
+    )
+    vectorized: bool = setting(False, "`name` gives one `VectorEnv` of `n_envs` copies.", formerly=False)
+    atari: bool = setting(False, "The published preprocessing of an Atari game.", formerly=False)
+
+    def __post_init__(self) -> None:
+        if self.vectorized and self.subprocesses:
+            raise SettingError(
+                "subprocesses",
+                "env.subprocesses can't split up the one environment of env.vectorized. Remove it; "
+                "gymnasium.vector.AsyncVectorEnv and train.workers run several processes.",
+            )
 
     def normalizes(self, what: Literal["observations", "rewards"]) -> bool:
         return self.normalize in (True, what)
@@ -46,6 +64,7 @@ class TrainSettings:
     keep: int = setting(3, "How many of the newest checkpoints stay, besides the best.", at_least=1, adjustable=True)
     eval_every: int = setting(20_000, "Steps between evaluations; 0: never.", at_least=0, adjustable=True)
     eval_episodes: int = setting(10, "Greedy episodes in each evaluation.", at_least=1, adjustable=True)
+    eval_env: dict[str, Any] = setting({}, "Keys of `env` that differ in evaluation.", adjustable=True, formerly={})
     threads: int = setting(
         0,
         "Threads within one op; 0: all cores. Small nets gain from 1 or 2.",

@@ -137,10 +137,12 @@ def make_importable(folder: Path) -> None:
 
 def _references(sections: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
     """For each reference: its key, and the dict and name that it is stored under."""
-    env, agent = sections["env"], sections["agent"]
-    places = [("env.name", env, "name"), ("agent.algorithm", agent, "algorithm"), ("agent.network", agent, "network")]
-    if isinstance(env.get("wrappers"), list):
-        places += [(f"env.wrappers.{index}", item, "name") for index, item in enumerate(env["wrappers"])]
+    agent = sections["agent"]
+    places = [("agent.algorithm", agent, "algorithm"), ("agent.network", agent, "network")]
+    for section, env in ("env", sections["env"]), ("train.eval_env", sections.get("train", {}).get("eval_env")):
+        places.append((f"{section}.name", env, "name"))
+        if isinstance(env, dict) and isinstance(env.get("wrappers"), list):
+            places += [(f"{section}.wrappers.{index}", item, "name") for index, item in enumerate(env["wrappers"])]
     for key, holder, name in places:
         if isinstance(holder, dict) and isinstance(holder.get(name), str) and ":" in holder[name]:
             yield key, holder, name

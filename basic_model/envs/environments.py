@@ -8,7 +8,10 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from basic_model.support.stateful import Stateful
+from basic_model.support.stateful import Stateful, stored
+
+MAX_REPLAYED_STEPS = 100_000
+NOT_REPEATED = "the same random state and actions led somewhere else"
 
 Info = Mapping[str, Any]
 Statistics = list[dict[str, Any]]  # what an environment has learned of its own observations and rewards
@@ -23,6 +26,7 @@ class Step:
     terminated: Sequence[bool]
     truncated: Sequence[bool]
     info: Sequence[Info]
+    unshaped: "Step | None" = None  # as the logs count it, if learning gets other rewards or ends
 
 
 class Environments(Stateful, ABC):
@@ -35,14 +39,17 @@ class Environments(Stateful, ABC):
     observation_space: gym.Space
     action_space: gym.Space
     has_time_limit: bool
+    players = 1  # the copies that each environment gives
 
     # What to act on next. It is the last step's very array unless an episode ended there.
     observation: np.ndarray
     info: Sequence[Info]
+    # The copies that sit out the next step, with no reward and no end. None for a kind in which none ever does.
+    idle: np.ndarray | None = None
 
     @abstractmethod
     def reset(self, seeds: Sequence[int], once: bool = False) -> None:
-        """Start a copy on each seed; any others rest. With `once`, only each one's first episode counts."""
+        """Start a copy on each seed; any others rest if they can. With `once`, only each one's first episode counts."""
 
     @abstractmethod
     def step(self, actions: np.ndarray) -> Step:
@@ -73,3 +80,36 @@ class Environments(Stateful, ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+@stored(inner="_inner")
+class Wrapping(Environments, ABC):
+    """A kind that is built on another. It has no state of its own, and `_look` takes over what that one shows."""
+
+    def __init__(self, inner: Environments) -> None:
+        self._inner, self.count, self.has_time_limit = inner, inner.count, inner.has_time_limit
+        self.observation_space, self.action_space = inner.observation_space, inner.action_space
+
+    def reset(self, seeds: Sequence[int], once: bool = False) -> None:
+        self._inner.reset(seeds, once)
+        self._look()
+
+    def restore(self) -> str | None:
+        if not (reason := self._inner.restore()):
+            self._look()
+        return reason
+
+    def render(self) -> tuple[np.ndarray, float]:
+        return self._inner.render()
+
+    def close(self) -> None:
+        self._inner.close()
+
+    def statistics(self) -> Statistics:
+        return self._inner.statistics()
+
+    def freeze(self, statistics: Statistics) -> None:
+        self._inner.freeze(statistics)
+
+    @abstractmethod
+    def _look(self) -> None: ...

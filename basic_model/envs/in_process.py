@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from typing import Any
 
 import numpy as np
 
@@ -9,20 +10,22 @@ from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.environments import Environments, Statistics, Step
 from basic_model.envs.replayable import ReplayableEnv
 from basic_model.envs.simulator import Simulator
-from basic_model.spaces import Reading, observations_of
+from basic_model.spaces import observation_format
 from basic_model.support.stateful import stored
 
 
 @stored(members="_members")
 class InProcessEnvironments(Environments):
+    """If they are games with `seats` for several players, observations and actions have a second axis for those."""
+
     def __init__(self, settings: EnvSettings, count: int) -> None:
         with ExitStack() as stack:
             simulators = self._open(settings, count, stack)
-            self.observation_space, self.action_space, self.has_time_limit = simulators[0].description()
-            self._observations = observations_of(self.observation_space, Reading())
+            self.observation_space, self.action_space, self.has_time_limit, self.seats = simulators[0].description()
+            self._format = observation_format(self.observation_space, self.action_space, settings.action_mask)
             self._closing = stack.pop_all()
-        self.count = count
-        self._members = [ReplayableEnv(simulator, self._observations) for simulator in simulators]
+        self.count, self._stack = count, self._stack_of_games if self.seats else self._format.stack
+        self._members = [ReplayableEnv(simulator, self._stack) for simulator in simulators]
         self._playing = self._members
         self._plays_once, self._resting = False, set[ReplayableEnv]()
 
@@ -39,7 +42,7 @@ class InProcessEnvironments(Environments):
             for member, action in zip(self._playing, actions, strict=True)
         ]
         observations, rewards, terminated, truncated, self.info = zip(*outcomes, strict=True)
-        self.observation = self._observations.stack(observations)  # a copy, as an environment may reuse its array
+        self.observation = self._stack(observations)  # a copy, as an environment may reuse its array
         step = Step(self.observation, rewards, terminated, truncated, self.info)
         if True in terminated or True in truncated:
             self._follow_ends(step)
@@ -68,6 +71,10 @@ class InProcessEnvironments(Environments):
     def _open(self, settings: EnvSettings, count: int, stack: ExitStack) -> list[Simulator]:
         return [stack.enter_context(closing(Simulator(settings))) for _ in range(count)]
 
+    def _stack_of_games(self, games: Sequence[Any]) -> np.ndarray:
+        stack = self._format.stack([observation for game in games for observation in game])
+        return stack.reshape(-1, self.seats, *stack.shape[1:])
+
     def _follow_ends(self, step: Step) -> None:
         ended = [index for index in range(len(self._playing)) if step.terminated[index] or step.truncated[index]]
         if self._plays_once:
@@ -80,5 +87,5 @@ class InProcessEnvironments(Environments):
         self._look()
 
     def _look(self) -> None:
-        self.observation = self._observations.stack([member.observation for member in self._playing])
+        self.observation = self._stack([member.observation for member in self._playing])
         self.info = [member.info for member in self._playing]

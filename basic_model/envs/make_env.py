@@ -1,38 +1,71 @@
-"""Making one Gymnasium environment from a config's `env:` section."""
+"""Making one environment, or one vector of them, from a config's `env:` section."""
 
+import dataclasses
 import inspect
-import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import VectorEnv
 
 from basic_model.configuration import user_code
+from basic_model.configuration.config import ATARI_ID
 from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.configuration.settings import Problems, SettingError
+from basic_model.envs import atari_wrappers
+from basic_model.envs.game import Game, is_game
 from basic_model.support.errors import suggest
 from basic_model.support.extras import import_extra, install_advice
 
-_ATARI_ID = re.compile("^ALE/|NoFrameskip-v")
 _ARGUMENTS_OF_MAKE = ("max_episode_steps", "disable_env_checker")
+_NEEDS_VECTORIZED = "env.name gives a vector environment. Add env.vectorized: true."
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
 def make_env(settings: EnvSettings) -> gym.Env:
+    """A PettingZoo game comes as a `Game`."""
     check_references(settings)
     target, kwargs = _creation(settings)
     with _naming_faults(settings.name, target):
-        env = gym.make(target, **kwargs)
-    try:
-        for wrapper, arguments in map(_wrapping, settings.wrappers):
-            env = wrapper(env, **arguments)
-    except BaseException:
-        env.close()
-        raise
+        env = _made(target, kwargs | atari_wrappers.arguments(registered_spec(settings)) if settings.atari else kwargs)
+    with ExitStack() as on_failure:
+        on_failure.callback(env.close)
+        if settings.atari:
+            env = atari_wrappers.preprocessed(env, kwargs)
+        env = _wrapped(env, settings)
+        env = Game(env, settings.action_mask, kwargs.get("max_episode_steps")) if is_game(env) else env
+        on_failure.pop_all()
     return env
+
+
+def make_vector_env(settings: EnvSettings, count: int, **more_kwargs: Any) -> VectorEnv:
+    """`env.wrappers` are then wrappers of a vector environment."""
+    check_references(settings)
+    target, kwargs = _creation(settings)
+    with _naming_faults(settings.name, target):
+        if isinstance(target, str):
+            env = gym.make_vec(target, count, **kwargs)
+        else:
+            env = cast(Any, target.entry_point)(num_envs=count, **kwargs | more_kwargs)
+    if not isinstance(env, VectorEnv):
+        problem = f"With env.vectorized, env.name must give a gymnasium.vector.VectorEnv, not a {type(env).__name__}"
+        raise SettingError("env.vectorized", f"{problem}. Remove that setting.")
+    with ExitStack() as on_failure:
+        on_failure.callback(env.close)
+        if env.num_envs != count:
+            problem = f"{settings.name} was asked for num_envs={count}, but made {env.num_envs}"
+            raise SettingError("env.name", f"{problem}. Have it use that argument, which comes from env.n_envs.")
+        env = _wrapped(env, settings)
+        on_failure.pop_all()
+    return env
+
+
+def registered_spec(settings: EnvSettings) -> EnvSpec | None:
+    target = _target(settings)
+    return gym.registry.get(target) if isinstance(target, str) else None
 
 
 def check_references(settings: EnvSettings) -> None:
@@ -42,30 +75,72 @@ def check_references(settings: EnvSettings) -> None:
         _creation(settings)
     for wrapper in settings.wrappers:
         with problems.gathering():
-            _wrapping(wrapper)
+            _wrapping(wrapper, settings)
     problems.refuse_any()
 
 
+def _made(target: EnvSpec | str, kwargs: dict[str, Any]) -> Any:
+    """Only by calling a function can we tell what it gives, and a simulator may open only once."""
+    creator: Any = None if isinstance(target, str) else target.entry_point
+    if isinstance(target, str) or (isinstance(creator, type) and issubclass(creator, gym.Env)):
+        return gym.make(target, **kwargs)
+    made = creator(**{key: value for key, value in kwargs.items() if key not in _ARGUMENTS_OF_MAKE})
+    if is_game(made):
+        return made
+    if isinstance(made, VectorEnv):
+        made.close()
+        raise SettingError("env.name", _NEEDS_VECTORIZED)
+    env = gym.make(dataclasses.replace(target, entry_point=lambda **_: made), **kwargs)
+    cast(EnvSpec, env.unwrapped.spec).entry_point = creator
+    return env
+
+
+def _wrapped(env: Any, settings: EnvSettings) -> Any:
+    for entry in settings.wrappers:
+        wrapper, arguments = _wrapping(entry, settings)
+        if is_game(env) and isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
+            problem = f"{entry.name} wraps a Gymnasium environment, and this is a PettingZoo game"
+            raise SettingError("env.wrappers", f"{problem}. Use SuperSuit's, such as supersuit:flatten_v0.")
+        env = wrapper(env, **arguments)
+    return env
+
+
 def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
-    """The arguments of `gymnasium.make`."""
-    target = _target(settings.name)
+    """The arguments of `gymnasium.make`, or of `make_vec`."""
+    target = _target(settings)
     spec = gym.registry.get(target) if isinstance(target, str) else target
-    if spec is None or not spec.entry_point:
+    is_vector = _is_vector(settings)
+    if spec is None or not spec.entry_point or (is_vector and isinstance(target, str)):
         return target, settings.kwargs
     with _naming_faults(settings.name, target):
         creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    own = {key: value for key, value in settings.kwargs.items() if key not in _ARGUMENTS_OF_MAKE}
-    checked = _checked_arguments(creator, 0, {**spec.kwargs, **own}, "env.kwargs")
+    own = {key: value for key, value in settings.kwargs.items() if is_vector or key not in _ARGUMENTS_OF_MAKE}
+    if is_vector and "num_envs" in own:
+        raise SettingError("env.kwargs.num_envs", "env.kwargs can't have num_envs. Set env.n_envs.")
+    parameters = inspect.signature(creator).parameters
+    if is_vector and not any(name == "num_envs" or p.kind is p.VAR_KEYWORD for name, p in parameters.items()):
+        problem = f"With env.vectorized, {spec.id} is called with num_envs, which it doesn't take"
+        raise SettingError("env.vectorized", f"{problem}. Add that argument; or if it is one environment, remove this.")
+    if not is_vector and isinstance(creator, type) and issubclass(creator, VectorEnv):
+        raise SettingError("env.name", _NEEDS_VECTORIZED)
+    checked = _checked_arguments(
+        creator, 0, {**spec.kwargs, **own} | ({"num_envs": 1} if is_vector else {}), "env.kwargs"
+    )
     return target, settings.kwargs | {key: checked[key] for key in own}
 
 
-def _target(name: str) -> EnvSpec | str:
+def _is_vector(settings: EnvSettings) -> bool:
+    return settings.vectorized and not settings.atari
+
+
+def _target(settings: EnvSettings) -> EnvSpec | str:
+    name = settings.name
     if name.endswith(".py"):
         raise SettingError("env.name", f"env.name must also name the class in that file, as in {name}:MyEnv.")
     module, target = user_code.load_module(name, "env.name") if ":" in name else (None, name)
     if callable(getattr(module, target, None)):
         return EnvSpec(target, entry_point=getattr(module, target))
-    if target not in gym.registry and _ATARI_ID.search(target):
+    if target not in gym.registry and (settings.atari or ATARI_ID.search(target)):
         import_extra("ale_py", "atari")  # which registers them
     if target not in gym.registry and not any(key.rpartition("-v")[0] == target for key in gym.registry):
         with _naming_faults(name, target, module):
@@ -73,10 +148,15 @@ def _target(name: str) -> EnvSpec | str:
     return target
 
 
-def _wrapping(settings: WrapperSettings) -> tuple[Callable[..., gym.Env], dict[str, Any]]:
-    reference = settings.name if ":" in settings.name else f"gymnasium.wrappers:{settings.name.rpartition('.')[2]}"
-    wrapper = user_code.load(reference, "env.wrappers")
-    return wrapper, _checked_arguments(wrapper, 1, settings.kwargs, "env.wrappers")
+def _wrapping(entry: WrapperSettings, settings: EnvSettings) -> tuple[Callable[..., Any], dict[str, Any]]:
+    home = "gymnasium.wrappers.vector" if _is_vector(settings) else "gymnasium.wrappers"
+    wrapper = user_code.load(
+        entry.name if ":" in entry.name else f"{home}:{entry.name.rpartition('.')[2]}", "env.wrappers"
+    )
+    if _is_vector(settings) and isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
+        problem = f"With env.vectorized, {wrapper.__name__} must be a gymnasium.vector.VectorWrapper"
+        raise SettingError("env.wrappers", f"{problem}. Or wrap each copy in the function that env.name gives.")
+    return wrapper, _checked_arguments(wrapper, 1, entry.kwargs, "env.wrappers")
 
 
 @contextmanager

@@ -1,16 +1,13 @@
 """Bringing an environment back by replaying its episode."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from basic_model.envs.environments import Info
+from basic_model.envs.environments import MAX_REPLAYED_STEPS, NOT_REPEATED, Info
 from basic_model.envs.simulator import Origin, Outcome, Simulator
-from basic_model.spaces import Observations
 from basic_model.support.stateful import Stateful, stored
-
-MAX_REPLAYED_STEPS = 100_000
 
 
 @stored(
@@ -31,8 +28,8 @@ class ReplayableEnv(Stateful):
     info: Info
     _actions: list[Any]
 
-    def __init__(self, simulator: Simulator, observations: Observations) -> None:
-        self.simulator, self._observations = simulator, observations
+    def __init__(self, simulator: Simulator, stack: Callable[[Sequence[Any]], np.ndarray]) -> None:
+        self.simulator, self._stack = simulator, stack
 
     def start(self, seed: int) -> None:
         self._seed = seed
@@ -77,11 +74,11 @@ class ReplayableEnv(Stateful):
         ended_early = any(any(self.step(action)[2:4]) for action in actions)
         same_return = np.array_equal(self._return, episode_return, equal_nan=True)
         if ended_early or not same_return or self._observed().tobytes() != observation.tobytes():
-            return "the same random state and actions led somewhere else"
+            return NOT_REPEATED
         return None
 
     def _observed(self) -> np.ndarray:
-        return self._observations.stack([self.observation])
+        return self._stack([self.observation])
 
     def _begin(self, seed: int | None) -> None:
         self.observation, self.info = self.simulator.reset(seed)

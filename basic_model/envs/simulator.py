@@ -1,6 +1,6 @@
 """One Gymnasium environment, held to its interface. It loads no TensorFlow, so a subprocess starts quickly."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
@@ -8,15 +8,20 @@ import gymnasium as gym
 import numpy as np
 
 from basic_model.configuration.sections import EnvSettings
+from basic_model.envs import action_masks
 from basic_model.envs.environments import Info, Statistics
+from basic_model.envs.game import Game
 from basic_model.envs.make_env import make_env
 from basic_model.envs.wrapper_statistics import WrapperStatistics
 from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.extras import install_advice
 from basic_model.support.generators import RandomGenerator, generator_state, set_generator_state
+from basic_model.support.nests import parts_of, unpacked
 
 Outcome = tuple[Any, float, bool, bool, Info]  # observation, reward, terminated, truncated and info
-Origin = dict[str, Any]  # all that decides an episode besides its actions: `random_state` and `statistics`
+Origin = dict[
+    str, Any
+]  # all that decides an episode besides its actions: `random_state`, `statistics` and any `emulator`
 
 _FIVE_VALUES = (
     "The environment's step must return (observation, reward, terminated, truncated, info). "
@@ -26,32 +31,42 @@ _FIVE_VALUES = (
 
 class Simulator:
     def __init__(self, settings: EnvSettings) -> None:
-        with _not_exiting():
+        with not_exiting():
             self._env = make_env(settings)
         self._has_stepped = False
         self._statistics = WrapperStatistics(self._env)
+        self._game = self._env if isinstance(self._env, Game) else None  # which sees to masks and nests itself
+        self._adds_masks = settings.action_mask and not self._game
+        self._ask_mask = (self._adds_masks and action_masks.method_of(self._env)) or (lambda: None)
+        self._is_nested = bool(parts_of(self._env.action_space)) and not self._game
 
-    def description(self) -> tuple[gym.Space, gym.Space, bool]:
-        """Its observation and action spaces, and whether it has a time limit."""
-        env = self._env
-        return env.observation_space, env.action_space, bool(getattr(env.spec, "max_episode_steps", None))
+    def description(self) -> tuple[gym.Space, gym.Space, bool, int]:
+        """Its observation and action spaces, whether it has a time limit, and a PettingZoo game's seats or else 0."""
+        env, game = self._env, self._game
+        limit = game.max_episode_steps if game else getattr(env.spec, "max_episode_steps", None)
+        return env.observation_space, env.action_space, bool(limit), len(game.seats) if game else 0
 
     def reset(self, seed: int | None) -> tuple[Any, Info]:
         if seed is not None:
             self._env.action_space.seed(seed)
-        with _not_exiting():
+        with not_exiting():
             result = self._env.reset() if seed is None else self._env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError(f"The environment's reset must return (observation, info), not {result!r:.80}.")
-        return result
+        observation, info = result
+        return (
+            (action_masks.with_mask(observation, info, self._ask_mask(), False), info) if self._adds_masks else result
+        )
 
     def step(self, action: Any) -> Outcome:
+        if self._is_nested:
+            action = unpacked(self._env.action_space, action)
         try:
             result = self._env.step(action)
         except SystemExit as stop:
             _refuse_exit(stop)
         except (ValueError, TypeError, AssertionError, gym.error.Error) as error:
-            if not self._has_stepped and self._is_of_the_old_gym(action):
+            if not self._has_stepped and not self._game and self._is_of_the_old_gym(action):
                 raise InputError(_FIVE_VALUES) from error
             raise
         try:
@@ -62,19 +77,31 @@ class Simulator:
         if type(reward) is not float:
             reward = _number(reward)
         try:
-            return observation, reward, bool(terminated), bool(truncated), info
+            terminated, truncated = bool(terminated), bool(truncated)
         except ValueError:
             raise InputError(
                 f"A step's terminated and truncated must each be one flag, not {(terminated, truncated)!r:.80}."
             ) from None
+        if self._adds_masks:
+            asked = None if terminated else self._ask_mask()  # a finished game may have no answer
+            observation = action_masks.with_mask(observation, info, asked, terminated or truncated)
+        return observation, reward, terminated, truncated, info
 
     def origin(self) -> Origin:
-        return {"random_state": generator_state(self._generator()), "statistics": self.statistics()}
+        origin = {"random_state": generator_state(self._generator()), "statistics": self.statistics()}
+        if ale := self._emulator():
+            origin["emulator"] = ale.cloneState(include_rng=True).__getstate__()
+        return origin
 
     def return_to(self, origin: Origin) -> None:
         if origin["random_state"] is not None:
             set_generator_state(self._generator(), origin["random_state"])
         self._statistics.adopt(origin["statistics"])
+        if (ale := self._emulator()) and "emulator" in origin:
+            kind = type(ale.cloneState())
+            state = kind.__new__(kind)
+            state.__setstate__(origin["emulator"])
+            ale.restoreState(state)
 
     def statistics(self) -> Statistics:
         return self._statistics.current()
@@ -83,13 +110,7 @@ class Simulator:
         self._statistics.freeze(statistics)
 
     def render(self) -> tuple[np.ndarray, float]:
-        try:
-            frame = self._env.render()
-        except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
-            raise InputError(f"The environment can't be drawn: {error!r}. {install_advice('video')}") from None
-        if not isinstance(frame, np.ndarray):
-            raise InputError("For a video, the environment's render must return an image in render_mode rgb_array.")
-        return frame, self._env.metadata.get("render_fps") or 30
+        return checked_frame(self._env.render, self._env.metadata)
 
     def close(self) -> None:
         try:
@@ -103,6 +124,11 @@ class Simulator:
             return len(self._env.unwrapped.step(action)) != 5
         return False
 
+    def _emulator(self) -> Any:
+        """Atari's, whose sticky actions come from a generator of its own."""
+        ale = getattr(self._env.unwrapped, "ale", None)
+        return ale if type(ale).__module__.startswith("ale_py") else None
+
     def _generator(self) -> RandomGenerator:
         generator = self._env.unwrapped.np_random
         if not isinstance(generator, RandomGenerator):
@@ -113,6 +139,16 @@ class Simulator:
         return generator
 
 
+def checked_frame(render: Callable[[], Any], metadata: Mapping[str, Any]) -> tuple[np.ndarray, float]:
+    try:
+        frame = render()
+    except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
+        raise InputError(f"The environment can't be drawn: {error!r}. {install_advice('video')}") from None
+    if not isinstance(frame, np.ndarray):
+        raise InputError("For a video, the environment's render must return an image in render_mode rgb_array.")
+    return frame, metadata.get("render_fps") or 30
+
+
 def _number(reward: Any) -> float:
     try:
         return float(reward.item() if isinstance(reward, np.ndarray) else reward)
@@ -121,7 +157,7 @@ def _number(reward: Any) -> float:
 
 
 @contextmanager
-def _not_exiting() -> Iterator[None]:
+def not_exiting() -> Iterator[None]:
     try:
         yield
     except SystemExit as stop:

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward, vector
 
 from basic_model.envs.environments import Statistics
 from basic_model.support.errors import InputError
@@ -21,9 +21,10 @@ _ADVICE = "Use env.normalize in its place, which is part of the policy."
 class WrapperStatistics:
     """Those of Gymnasium's two wrappers can be handed on. Those of a user's own can only be noticed."""
 
-    def __init__(self, env: gym.Env) -> None:
-        wrappers = list(_wrappers(env))
-        self._of_observations = [item for item in wrappers if isinstance(item, NormalizeObservation)]
+    def __init__(self, *envs: gym.Env | gym.vector.VectorEnv) -> None:
+        wrappers = [wrapper for env in envs for wrapper in _wrappers(env)]
+        normalizing = NormalizeObservation | vector.NormalizeObservation
+        self._of_observations: list[Any] = [item for item in wrappers if isinstance(item, normalizing)]
         self._of_rewards = [item for item in wrappers if isinstance(item, NormalizeReward)]
         others = [item for item in wrappers if not type(item).__module__.startswith("gymnasium.")]
         self._watched = [
@@ -70,8 +71,8 @@ class WrapperStatistics:
             )
 
 
-def _wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
-    while isinstance(env, gym.Wrapper):
+def _wrappers(env: Any) -> Iterator[Any]:
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         yield env
         env = env.env
 

@@ -58,7 +58,7 @@ class Function:
         for item in self._inputs:
             if not isinstance(item, tf.Tensor) and not hasattr(item, "make_feed_dict"):
                 raise InputError(f"An input must be a placeholder or have make_feed_dict(value), but got {item!r}.")
-        self._takes_only_tensors = all(isinstance(item, tf.Tensor) for item in self._inputs)
+        self._takes_only_tensors = not any(hasattr(item, "make_feed_dict") for item in self._inputs)
         leaves = tf.nest.flatten(outputs)
         self._outputs = [_as_tensor(leaf) for leaf in leaves if _has_value(leaf)]
         updates = list(updates) if isinstance(updates, Iterable) and not tf.is_tensor(updates) else [updates]
@@ -183,7 +183,7 @@ class Function:
         fed, values = [], []
         for position, value in sorted(given.items()):
             item = self._inputs[position]
-            if isinstance(item, tf.Tensor):
+            if not hasattr(item, "make_feed_dict"):
                 fed.append(item)
                 values.append(value)
             else:

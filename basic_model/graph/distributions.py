@@ -119,3 +119,30 @@ class DiagGaussian(Distribution):
     def kl(self, other: Self) -> tf.Tensor:
         spread = (tf.square(self.std) + tf.square(self.mean - other.mean)) / (2 * tf.square(other.std))
         return tf.reduce_sum(other.logstd - self.logstd + spread - 0.5, -1)
+
+
+class Product(Distribution):
+    """Independent `parts`, whose values of `shapes` (each () or one axis) stand side by side as `dtype`."""
+
+    def __init__(self, parts: Sequence[Distribution], shapes: Sequence[tuple[int, ...]], dtype: tf.DType) -> None:
+        self.parts, self._shapes, self._dtype = list(parts), shapes, dtype
+
+    def sample(self) -> tf.Tensor:
+        return self._joined([part.sample() for part in self.parts])
+
+    def mode(self) -> tf.Tensor:
+        return self._joined([part.mode() for part in self.parts])
+
+    def neglogp(self, x: tf.Tensor) -> tf.Tensor:
+        values = tf.split(x, [math.prod(shape) for shape in self._shapes], -1)
+        return tf.add_n([part.neglogp(value) for part, value in zip(self.parts, values, strict=True)])
+
+    def entropy(self) -> tf.Tensor:
+        return tf.add_n([part.entropy() for part in self.parts])
+
+    def kl(self, other: Self) -> tf.Tensor:
+        return tf.add_n([part.kl(theirs) for part, theirs in zip(self.parts, other.parts, strict=True)])
+
+    def _joined(self, values: Sequence[tf.Tensor]) -> tf.Tensor:
+        pairs = zip(values, self._shapes, strict=True)
+        return tf.concat([tf.cast(value if shape else value[..., None], self._dtype) for value, shape in pairs], -1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.envs.environments import Step
 from basic_model.execution.functions import Function
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.spaces import Actions, Observations
@@ -18,7 +19,8 @@ class Policy:
     """The tensors that act, each with the batch as its first axis.
 
     Choices count from 0. Box actions are flat, with -1 and 1 for the bounds; the environment gets them
-    scaled and clipped. `extras` are recorded in the batch. A recurrent `state` is zero at the start of an episode.
+    scaled and clipped. The parts of a Dict or Tuple stand side by side, as floats unless all are choices. `extras`
+    are recorded in the batch. A recurrent `state` is zero at the start of an episode.
     """
 
     observation: Tensors
@@ -40,7 +42,6 @@ class Actor:
         actions: Actions,
         normalizer: ObservationNormalizer | None,
     ) -> None:
-        _check(policy, actions)
         self.policy, self.observations, self.actions, self.normalizer = policy, observations, actions, normalizer
         recurrent = policy.state is not None
         inputs = [policy.observation, policy.state] if recurrent else [policy.observation]
@@ -51,6 +52,14 @@ class Actor:
     def initial_state(self, batch_size: int) -> np.ndarray | None:
         state = self.policy.state
         return None if state is None else np.zeros([batch_size, *state.shape[1:]], state.dtype.as_numpy_dtype)
+
+    def state_after(self, state: np.ndarray | None, step: Step, idle: np.ndarray | None) -> np.ndarray | None:
+        """Zero for the copies whose episodes have ended, or hadn't begun."""
+        if state is None:
+            return None
+        state = state.copy()  # TensorFlow may share the array with an input
+        state[np.logical_or(step.terminated, step.truncated) | (False if idle is None else idle)] = 0
+        return state
 
     def perceive(self, raw: np.ndarray) -> np.ndarray:
         """A batch of the environment's observations as the policy takes them."""
@@ -68,7 +77,7 @@ class Actor:
         return action, extras, state
 
 
-def _check(policy: object, actions: Actions) -> None:
+def check_policy(policy: object, actions: Actions) -> None:
     if not isinstance(policy, Policy):
         raise InputError("An agent's _build_graph must set self.policy = Policy(observation, action, greedy_action).")
     expected = tf.TensorShape([None, *actions.shape])

@@ -25,8 +25,8 @@ from basic_model.layers.base import derived
 from basic_model.model import Model
 from basic_model.optim.averages import AVERAGES, adopt_averages, swapped
 from basic_model.optim.monitor import UpdateMonitor
-from basic_model.rl import bodies, weights_extras
-from basic_model.rl.actor import Actor, Policy
+from basic_model.rl import bodies, masking, weights_extras
+from basic_model.rl.actor import Actor, Policy, check_policy
 from basic_model.rl.agent_settings import AgentSettings
 from basic_model.rl.batch import Batch
 from basic_model.rl.by_hand import HandDriver
@@ -34,7 +34,8 @@ from basic_model.rl.clock import Clock
 from basic_model.rl.learner import Learner, Metrics
 from basic_model.rl.network import COPIES, start_copies
 from basic_model.rl.normalizers import ObservationNormalizer
-from basic_model.spaces import Reading, actions_of, observations_of
+from basic_model.spaces import MaskedObservations, Reading, actions_of, observation_format
+from basic_model.spaces.actions import without_illegal
 from basic_model.spaces.observations import Tensors, warn_of_outside
 from basic_model.storage.checkpoint import Snapshot
 from basic_model.storage.contents import Contents
@@ -42,6 +43,7 @@ from basic_model.storage.logger import Logger
 from basic_model.storage.migrations import FRAMEWORK_VARIABLES
 from basic_model.storage.weights import Extras
 from basic_model.support.errors import InputError
+from basic_model.support.nests import unpacked
 from basic_model.support.seeds import Stream, derived_seed
 from basic_model.support.stateful import Stateful, make_room, stored, warn_of_unsaved_fields
 
@@ -63,7 +65,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         args: The keys of `Settings`, and those of `Model`.
         observation_space, action_space: The environment's.
         normalize_observations: Whether `act` scales observations by running statistics, which a run gathers.
-        channels, compatibility: As the settings `env.channels` and `train.compatibility`.
+        action_mask, channels, compatibility: As `env.action_mask`, `env.channels` and `train.compatibility`.
         model_options: As for `Model`.
     """
 
@@ -79,6 +81,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         action_space: gym.Space,
         *,
         normalize_observations: bool = False,
+        action_mask: bool = False,
         channels: Channels | None = None,
         compatibility: Compatibility | None = None,
         **model_options: Any,
@@ -89,7 +92,10 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         self.settings: SettingsType = parse_settings(self.Settings, own_args, "agent.")
         self.observation_space, self.action_space = observation_space, action_space
         self.__reading = Reading(channels, self._setting("network"), compatibility)
-        self._observation_format = observations_of(observation_space, self.__reading)
+        self._observation_format = observation_format(observation_space, action_space, action_mask, self.__reading)
+        self._mask_format = (
+            self._observation_format if isinstance(self._observation_format, MaskedObservations) else None
+        )
         self._action_format = actions_of(action_space)
         self.policy: Policy = None  # type: ignore[assignment]
         self.progress, self.steps_done = 0.0, 0
@@ -128,14 +134,24 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         """
         raise NotImplementedError(f"{type(self).__name__} must define learn(self, batch).")
 
-    def act(self, observation: Any, deterministic: bool = True) -> Any:
+    def act(self, observation: Any, deterministic: bool = True, mask: Any = None) -> Any:
         """The environment's action for one of its observations, or a batch of them for a batch.
 
-        It is the greedy action, or without `deterministic` one that explores. A recurrent policy carries its state
-        from call to call, until `start_episode`. An observation of another shape raises an InputError.
+        A recurrent policy carries its state from call to call, until `start_episode`.
+
+        Args:
+            observation: A member of the space, or a batch. For a Dict or Tuple that is a list of members, or one
+                dict or tuple of batches, which is also how a batch of such actions comes back.
+            deterministic: The greedy action, or else one that explores.
+            mask: Under `env.action_mask`, the legal actions, unless the observation holds them. A batch has one each.
+
+        Raises:
+            InputError: The observation or the mask has another shape, or the mask allows nothing.
         """
-        actor = self._policy_actor
-        raw, is_single = actor.observations.as_batch(observation)
+        actor, masks = self._policy_actor, self._mask_format
+        if mask is not None and not masks:
+            raise InputError("act was given a mask, but this policy has none. Train it with env.action_mask: true.")
+        raw, is_single = masks.as_batch(observation, mask) if masks else actor.observations.as_batch(observation)
         warn_of_outside(actor.observations, raw, "act was given")
         self._hand_driver.keep_time()
         batch = actor.perceive(raw)
@@ -143,14 +159,14 @@ class Agent(Model, Stateful, Generic[SettingsType]):
             self.__episode_state = actor.initial_state(len(batch))
         action, _, self.__episode_state = actor.decide(batch, self.__episode_state, deterministic)
         actions = actor.actions.to_env(action)
-        return actions[0] if is_single else actions
+        return unpacked(actor.actions.space, actions[0] if is_single else actions)
 
     def start_episode(self) -> None:
         """Have `act` forget its recurrent state."""
         self.__episode_state = None
 
     def observation_input(self, name: str = "observation") -> Any:
-        """A placeholder for a batch of observations. For a Dict it is a dict of them, which counts as one input."""
+        """A placeholder for a batch of observations. A Dict or Tuple has one for each part, and counts as one input."""
         return self._observation_format.placeholder(name)
 
     def action_input(self, name: str = "action") -> tf.Tensor:
@@ -163,14 +179,29 @@ class Agent(Model, Stateful, Generic[SettingsType]):
             return bodies.body(self, self._observation_format, self._layer_setting, observation, action)
 
     def action_distribution(self, features: tf.Tensor, log_std: float = 0.0) -> Distribution:
-        """A Categorical or MultiCategorical over choices, or a DiagGaussian whose `log_std` is learned over a Box."""
+        """The policy's head, for `features` of shape [batch, n].
+
+        It is a Categorical or MultiCategorical over the legal choices, a DiagGaussian whose `log_std` is learned over
+        a Box, and for a Dict or Tuple a product of those, with its `parts`.
+        """
+        mask = self._mask_format.mask_behind(features) if self._mask_format else None
         with self._noticing_new_layers("action_distribution"):
-            return self._action_format.head(self, features, log_std)
+            return self._action_format.head(self, features, log_std, mask)
+
+    def mask_illegal(self, scores: tf.Tensor) -> tf.Tensor:
+        """Logits or Q-values of shape [batch, options], with the lowest float for each illegal action.
+
+        The mask is that of the observation that they are computed from. Without `env.action_mask` nothing changes.
+        """
+        return without_illegal(scores, self._mask_format.mask_behind(scores)) if self._mask_format else scores
 
     def build_graph(self) -> None:
         super().build_graph()
         function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
         formats = self._observation_format, self._action_format
+        check_policy(self.policy, self._action_format)
+        if self._mask_format:
+            self.policy = masking.legal_policy(self.policy, self._mask_format, self._action_format)
         self._policy_actor = Actor(self.policy, function, *formats, self._observation_normalizer)
         self._run_clock.finish_building(function)
         self.__is_compatible = compatibility.is_compatible()

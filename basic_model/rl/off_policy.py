@@ -1,6 +1,5 @@
 """What agents that learn from replay have in common."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,13 +15,13 @@ from typing_extensions import TypeVar
 from basic_model.configuration.settings import setting
 from basic_model.graph.compatibility import is_built_compatible
 from basic_model.layers.dense import stacked_dense
+from basic_model.rl import masking
 from basic_model.rl.agent import Agent
 from basic_model.rl.agent_settings import ActivationName, AgentSettings
 from basic_model.rl.batch import Batch
 from basic_model.rl.learner import Metrics
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
-from basic_model.spaces.dictionary import feeds
-from basic_model.spaces.observations import Tensors
+from basic_model.spaces.observations import Tensors, feeds
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.stateful import stored
 
@@ -84,17 +83,21 @@ class OffPolicyAgent(Agent[SettingsType]):
     def transition_input(self) -> "TransitionInput":
         """Placeholders for a batch of transitions. A function takes them as one input."""
         numbers = (tf.placeholder(tf.float32, [None], name) for name in ("reward", "discount", "weight"))
-        return TransitionInput(self.observation_input(), self.action_input(), self.observation_input("next"), *numbers)
+        batch = TransitionInput(self.observation_input(), self.action_input(), self.observation_input("next"), *numbers)
+        self.__next_observations.append(batch.next_observation)
+        return batch
 
     def exploring(self, action: tf.Tensor, chance: Any = 0.0) -> tf.Tensor:
-        """Epsilon-greedy: each row of `action`, or with this chance a uniformly random action in its place.
+        """Epsilon-greedy: each row of `action`, or with this chance a uniformly random legal action in its place.
 
         For the first `learning_starts` steps it is always a random one.
         """
         is_certain = not tf.is_tensor(chance) and np.all(np.isin(chance, (0, 1)))
         chance = self._run_clock.switched(self.settings.learning_starts, 1.0, chance)
         actions = self._action_format
-        if is_certain or math.prod(actions.shape) == 1 or is_built_compatible():
+        if self._mask_format:
+            return masking.exploring(actions, action, self._mask_format.mask_behind(action), chance, self.random)
+        if is_certain or actions.size == 1 or is_built_compatible():
             fractions = self.random.uniform(tf.shape(action)) / chance  # where below 1 it is uniform again
             return tf.where_v2(fractions < 1, tf.cast(actions.uniform(fractions), action.dtype), action)
         draws = self.random.uniform(tf.add(tf.shape(action), [0, 1]))  # one more, to decide for the whole action
@@ -120,22 +123,31 @@ class OffPolicyAgent(Agent[SettingsType]):
             return tf.unstack(tf.squeeze(layer(x, 1, name="q"), 2))
 
     def require_bounded_box(self) -> int:
-        """Refuse any other action space, and return the number of its entries."""
+        """Refuse any actions but a Box with finite bounds, or a nest of such. Returns the number of their entries."""
         actions = self._action_format
-        if not isinstance(self.action_space, gym.spaces.Box) or not actions.is_bounded:
-            advice: dict[type, str] = {
-                gym.spaces.Box: "Bound it in a wrapper, or use ppo",
-                gym.spaces.Discrete: "Use dqn or ppo",
-            }
+        if actions.counts or not actions.is_bounded:
+            way = "Use dqn or ppo" if isinstance(self.action_space, gym.spaces.Discrete) else "Use ppo"
             raise InputError(
-                f"{type(self).__name__} supports only a Box of actions with finite bounds, not {self.action_space}. "
-                f"{advice.get(type(self.action_space), 'Use ppo')}."
+                f"{type(self).__name__} supports only a Box of actions with finite bounds, or a nest of such, not "
+                f"{self.action_space}. {way if actions.counts else 'Bound it in a wrapper, or use ppo'}."
             )
-        return sum(actions.shape)
+        return actions.size
+
+    def build_graph(self) -> None:
+        super().build_graph()
+        if (masks := self._mask_format) and (inputs := self.__next_observations):
+            used = set(masks.used)
+            if not any(masks.mask_behind(item).name in used for item in inputs):
+                warnings.warn(
+                    f"{type(self).__name__} never masks what it computes from next_observation, so its targets count "
+                    "illegal actions. Take their maximum over self.mask_illegal(next_q).",
+                    stacklevel=1,
+                )
 
     def _before_building(self) -> None:
         super()._before_building()
         self.__critic_homes: dict[str, tf.VariableScope] = {}
+        self.__next_observations: list[Tensors] = []
         spaces = self.observation_space, self.action_space
         self.replay = ReplayBuffer(*spaces, self.settings.buffer_size, self.settings.priority_exponent)
 

@@ -1,7 +1,9 @@
 """`Actions`: what the class for one kind of action space knows, and what all that are choices have in common."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import singledispatch
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +13,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.graph.distributions import Categorical, Distribution, MultiCategorical
 from basic_model.graph.initializers import Initializer
 from basic_model.layer import Layer
+from basic_model.spaces.observations import Tensors
 from basic_model.support.errors import InputError
 
 
@@ -20,14 +23,17 @@ class Actions(ABC):
     is_bounded = True
 
     def __init__(self, space: gym.Space, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.space, self.shape, self.dtype = space, shape, dtype
+        self.space, self.shape, self.dtype, self.size = space, shape, dtype, math.prod(shape)
+        # For each choice: how many options it has, and where it stands in a flat action.
+        self.counts: list[int] = []
+        self.choice_columns: list[int] = []
 
     def placeholder(self, name: str) -> tf.Tensor:
         return tf.placeholder(self.dtype, [None, *self.shape], name)
 
     @abstractmethod
-    def head(self, layer: Layer, features: tf.Tensor, log_std: float) -> Distribution:
-        """The last layer of a stochastic policy."""
+    def head(self, layer: Layer, features: tf.Tensor, log_std: float, mask: tf.Tensor | None = None) -> Distribution:
+        """The last layer of a stochastic policy. `mask` is a batch of what `flat_mask` gives."""
 
     @abstractmethod
     def uniform(self, fractions: tf.Tensor) -> tf.Tensor:
@@ -35,15 +41,29 @@ class Actions(ABC):
 
     @abstractmethod
     def to_env(self, actions: np.ndarray) -> np.ndarray:
-        """A batch of the policy's actions as members of the space."""
+        """A batch of the policy's actions as members of the space; as a structured array if it holds others."""
 
     @abstractmethod
-    def to_env_in_graph(self, actions: tf.Tensor) -> tf.Tensor:
+    def to_env_in_graph(self, actions: tf.Tensor) -> Tensors:
         """`to_env` as ops."""
 
     def outside(self, actions: np.ndarray) -> np.ndarray:
         """Those numbers of a batch of the policy's actions that `to_env` can't bring into the space."""
         return actions[:0]
+
+    def flat_mask(self, mask: Any) -> np.ndarray:
+        """An environment's action mask as one flag for each option of each choice. None allows all."""
+        if mask is None:
+            return np.ones(sum(self.counts), bool)
+        flags = mask.ravel() if isinstance(mask, np.ndarray) and mask.dtype.kind in "biuf" else _joined(mask)
+        if flags.size != sum(self.counts):
+            raise InputError(
+                f"An action mask for {self.space!s:.200} has a flag for each option of each choice, so "
+                f"{sum(self.counts)} in all. This one has {flags.size}: {mask!r:.80}."
+            )
+        if flags.dtype != bool and (flags != (flags == 1)).any():
+            raise InputError(f"An action mask has 1 for legal and 0 for illegal, but this one is {mask!r:.80}.")
+        return flags.astype(bool)
 
 
 class Choices(Actions):
@@ -53,9 +73,11 @@ class Choices(Actions):
         self._counts, self._start = np.ravel(counts) if space.shape else np.asarray(counts), np.asarray(start)
         self._env_shape = (-1, *(space.shape or ()))
         super().__init__(space, self._counts.shape, np.dtype(np.int32))
+        self.counts, self.choice_columns = np.ravel(counts).tolist(), list(range(self.size))
 
-    def head(self, layer: Layer, features: tf.Tensor, log_std: float) -> Distribution:
+    def head(self, layer: Layer, features: tf.Tensor, log_std: float, mask: tf.Tensor | None = None) -> Distribution:
         logits = layer.dense(features, int(self._counts.sum()), kernel_initializer=head_initializer(), name="logits")
+        logits = logits if mask is None else without_illegal(logits, mask)
         return MultiCategorical(tf.split(logits, self._counts.tolist(), -1)) if self.shape else Categorical(logits)
 
     def uniform(self, fractions: tf.Tensor) -> tf.Tensor:
@@ -77,11 +99,24 @@ def actions_of(space: gym.Space) -> Actions:
     """The class of this space's kind. Each kind registers its own."""
     kinds = ", ".join(sorted(kind.__name__ for kind in actions_of.registry if kind is not object))
     raise InputError(
-        f"The action space {space!s:.200} isn't supported. Use one of {kinds}; env.wrappers can convert others, as "
-        "with TransformAction."
+        f"The action space {space!s:.200} isn't supported. Add to env.wrappers a gymnasium.ActionWrapper of your own "
+        f"that offers one of these: {kinds}."
     )
+
+
+def without_illegal(scores: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """The lowest float where `mask` is false. Unlike minus infinity, that may be multiplied by 0."""
+    return tf.where_v2(mask, scores, scores.dtype.min)
 
 
 def head_initializer() -> Initializer:
     """Small, so that the first policy hardly depends on the observation."""
     return tf.orthogonal_initializer(0.01)
+
+
+def _joined(mask: Any) -> np.ndarray:
+    """Gymnasium's masks for several choices are tuples of unequal arrays."""
+    items = mask.item() if isinstance(mask, np.void) else mask
+    if isinstance(items, tuple | list) and not all(map(np.isscalar, items)):
+        return np.concatenate([_joined(item) for item in items])
+    return np.ravel(items)

@@ -59,7 +59,7 @@ class BoxActions(Actions):
         self._centre, self._radius, self.is_bounded = (high + low) / 2, (high - low) / 2, bool(bounded.all())
         self._env_shape, self._is_whole = (-1, *space.shape), space.dtype.kind != "f"
 
-    def head(self, layer: Layer, features: tf.Tensor, log_std: float) -> Distribution:
+    def head(self, layer: Layer, features: tf.Tensor, log_std: float, mask: tf.Tensor | None = None) -> Distribution:
         mean = layer.dense(features, self.shape[0], kernel_initializer=head_initializer(), name="mean")
         return DiagGaussian((mean, tf.get_variable("logstd", self.shape, initializer=tf.constant_initializer(log_std))))
 

@@ -1,8 +1,31 @@
 """MultiDiscrete: several choices."""
 
+import numpy as np
+import tensorflow.compat.v1 as tf
 from gymnasium.spaces import MultiDiscrete
 
 from basic_model.spaces.actions import Choices, actions_of
+from basic_model.spaces.observations import Observations, Reading, observations_of
+
+
+@observations_of.register(MultiDiscrete)
+class MultiDiscreteObservations(Observations):
+    """Each is one-hot, and they stand side by side."""
+
+    def __init__(self, space: MultiDiscrete, reading: Reading) -> None:
+        super().__init__(space, space.shape, np.dtype(np.int32))
+        self._start, self._counts = space.start.astype(np.int64), space.nvec.astype(np.int64)
+
+    def as_floats(self, observation: tf.Tensor) -> tf.Tensor:
+        if observation.dtype.is_floating:  # the caller has been over it
+            return observation
+        entries = np.repeat(np.arange(self._counts.size), self._counts.ravel())
+        values = np.concatenate([np.arange(count) for count in self._counts.flat]) + self._start.ravel()[entries]
+        repeated = tf.gather(tf.reshape(observation, [-1, self._counts.size]), entries, axis=1)
+        return tf.cast(tf.equal(repeated, values.astype(np.int32)), tf.float32)
+
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        return values[(values < self._start) | (values >= self._start + self._counts)]
 
 
 @actions_of.register(MultiDiscrete)

@@ -16,7 +16,14 @@ from basic_model.graph.tensors import flattenallbut0
 from basic_model.layer import Layer
 from basic_model.support.errors import InputError
 
-Tensors: TypeAlias = "tf.Tensor | Mapping[str, Tensors]"  # a batch of observations in the graph
+Tensors: TypeAlias = Any  # a batch in the graph: a tensor, or dicts and tuples of them
+
+
+class UnsupportedSpaceError(InputError):
+    """Its arguments are the message, and any advice of the outermost space."""
+
+    def __str__(self) -> str:
+        return "".join(self.args)
 
 
 @dataclass(frozen=True)
@@ -117,10 +124,16 @@ class Observations(ABC):
 def observations_of(space: gym.Space, reading: Reading) -> Observations:
     """The class of this space's kind. Each kind registers its own."""
     kinds = ", ".join(sorted(kind.__name__ for kind in observations_of.registry if kind is not object))
-    raise InputError(
-        f"The observation space {space!s:.200} isn't supported. Use one of {kinds}; env.wrappers can convert others, "
-        "as with FlattenObservation."
+    way = "a gymnasium.ObservationWrapper of your own that turns it into a Box of a fixed size"
+    raise UnsupportedSpaceError(
+        f"The observation space {space!s:.200} isn't supported; these are: {kinds}. Add to env.wrappers "
+        f"{'FlattenObservation' if isinstance(space, gym.spaces.Text | gym.spaces.OneOf) else way}."
     )
+
+
+def feeds(placeholders: Tensors, value: Any) -> dict[tf.Tensor, Any]:
+    """What to feed, for what `placeholder` gave and a batch."""
+    return placeholders.make_feed_dict(value) if hasattr(placeholders, "make_feed_dict") else {placeholders: value}
 
 
 def warn_of_outside(observations: Observations, batch: np.ndarray, source: str) -> None:
@@ -138,8 +151,11 @@ def warn_of_outside(observations: Observations, batch: np.ndarray, source: str) 
 
 def fields(batch: Any) -> dict[str, Any]:
     """The leaves of a structured array (as views) or of nested tensors, by their paths. Any other is the leaf ''."""
-    names = batch if isinstance(batch, Mapping) else getattr(batch.dtype, "names", None)
-    return by_path({name: fields(batch[name]) for name in names}) if names else {"": batch}
+    if isinstance(batch, np.ndarray | np.void):
+        names: Any = batch.dtype.names
+    else:
+        names = batch if isinstance(batch, Mapping) else isinstance(batch, tuple) and range(len(batch))
+    return by_path({str(name): fields(batch[name]) for name in names}) if names else {"": batch}
 
 
 def _numbers(value: Any) -> np.ndarray | None:

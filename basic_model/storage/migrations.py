@@ -49,7 +49,14 @@ def _collector_from_format_1(old: State) -> State:
         }
         for observation, action, reached, outcomes, state, *extras in old["steps_taken"]
     ]
-    return {**old, "environments": {"members": members}, "episodes": episodes, "steps_taken": steps}
+    starts = old["first_starts"] if steps else [not length for length in episodes["lengths"]]
+    return {
+        "policy_state": old["policy_state"],
+        "environments": {"members": members},
+        "episodes": episodes,
+        "steps_taken": steps,
+        "first_starts": starts,
+    }
 
 
 MIGRATIONS: list[Callable[[State], None]] = [_from_format_1]

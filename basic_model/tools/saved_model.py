@@ -2,16 +2,21 @@
 
 import re
 import tempfile
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.variables import assign_values, read_values
+from basic_model.rl.actor import Actor
 from basic_model.rl.learner import Learner
 from basic_model.rl.scaling import CLIP, Moments
-from basic_model.spaces import fields
+from basic_model.spaces import MaskedObservations, fields
+from basic_model.spaces.masked import MASK, OWN
+from basic_model.spaces.observations import Tensors
 from basic_model.storage.checkpoint_folder import last_cause
 from basic_model.storage.paths import plain_folder
 from basic_model.support.errors import InputError, SaveError
@@ -20,7 +25,7 @@ from basic_model.support.files import writing
 
 def write_saved_model(learner: Learner, path: Path) -> None:
     actor, policy = learner.actor, learner.actor.policy
-    fed, moments = fields(policy.observation), actor.normalizer.moments() if actor.normalizer else {}
+    fed = _fed_tensors(actor)
     memory = [] if policy.state is None else [policy.state]
     acting = Subgraph([policy.greedy_action, *([policy.next_state] if memory else [])], [*fed.values(), *memory])
     if python := next((node for node in acting.nodes if "PyFunc" in node.op), None):
@@ -29,13 +34,7 @@ def write_saved_model(learner: Learner, path: Path) -> None:
     values = read_values(learner.session, variables)
 
     with tf.Graph().as_default(), tf.Session() as session:
-        inputs, replacements = {}, {}
-        for key, leaf in actor.observations.leaves.items():
-            name = re.sub(r"\W", "_", key) or "observation"
-            while name in inputs or (memory and name == "state"):
-                name += "_"
-            inputs[name] = tf.placeholder(leaf.space.dtype, [None, *leaf.shape], "observation")
-            replacements[fed[key].name] = tf.cast(_normalized(moments, key, inputs[name]), leaf.dtype)
+        inputs, replacements = _inputs(actor, fed, bool(memory))
         for state in memory:
             inputs["state"] = replacements[state.name] = tf.placeholder(state.dtype, state.shape, "state")
         copies = [
@@ -43,15 +42,49 @@ def write_saved_model(learner: Learner, path: Path) -> None:
         ]
         replacements |= {variable.handle.name: copy.handle for variable, copy in zip(variables, copies, strict=True)}
         action, *next_state = acting.copy(replacements)
-        outputs = dict(
-            zip(["action", "next_state"], [actor.actions.to_env_in_graph(action), *next_state], strict=False)
-        )
+        outputs = dict(zip(["next_state"], next_state, strict=False))
+        for key, part in fields(actor.actions.to_env_in_graph(action)).items():
+            outputs[_free_name(f"action_{key}" if key else "action", outputs)] = part
         assign_values(session, zip(copies, values, strict=True))
         try:
             with writing(path):
                 _save(session, inputs, outputs, path)
         except tf.errors.OpError as error:
             raise SaveError(f"{path} can't be written: {last_cause(error)}. Make room, or mend the disk.") from error
+
+
+def _fed_tensors(actor: Actor) -> dict[str, tf.Tensor]:
+    """By the paths of the observations' leaves."""
+    observation, format_ = actor.policy.observation, actor.observations
+    if isinstance(format_, MaskedObservations):
+        return fields({OWN: observation, MASK: format_.mask_behind(observation)})
+    return fields(observation)
+
+
+def _inputs(actor: Actor, fed: Tensors, has_state: bool) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
+    """The export's placeholders by their names, and what takes the place of each fed tensor."""
+    inputs: dict[str, tf.Tensor] = {}
+    replacements, observations = {}, actor.observations
+    moments = actor.normalizer.moments() if actor.normalizer else {}
+    is_masked = isinstance(observations, MaskedObservations)
+    for key, leaf in observations.leaves.items():
+        if is_masked and key == MASK and MASK in inputs:  # the observation holds it
+            replacements[fed[key].name] = tf.reshape(tf.cast(inputs[MASK], tf.bool), [-1, *leaf.shape])
+            continue
+        path = key.removeprefix(OWN).removeprefix("/") if is_masked else key
+        is_numbered = isinstance(observations.space, gym.spaces.Tuple) and path != MASK
+        name = _free_name(f"{OWN}_{path}" if is_numbered else path or OWN, [*inputs, *["state"] * has_state])
+        dtype = leaf.dtype if is_masked and key == MASK else leaf.space.dtype
+        inputs[name] = tf.placeholder(dtype, [None, *leaf.shape], "observation")
+        replacements[fed[key].name] = tf.cast(_normalized(moments, key, inputs[name]), leaf.dtype)
+    return inputs, replacements
+
+
+def _free_name(path: str, taken: Container[str]) -> str:
+    name = re.sub(r"\W", "_", path)
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _normalized(moments: Moments, key: str, observation: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,9 @@ from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.garbage import existing_objects_frozen
 from basic_model.support.seeds import global_random_state
 from basic_model.training import changes, run_folder, sizes
-from basic_model.training.collector import Collector, LocalCollector
+from basic_model.training.collector import Collector, collector_of
 from basic_model.training.config import RunConfig
+from basic_model.training.eval_env import evaluation_settings
 from basic_model.training.evaluation import Evaluator
 from basic_model.training.idle_settings import warn_of_idle_settings
 from basic_model.training.loop import Loop
@@ -94,13 +95,14 @@ def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_e
         learner.load(snapshot, learner.contents())
         learner.adopt_averages()
         on_failure.pop_all()
-    return LoadedRun(agent, Evaluator(learner, wanted.env, run["environment_statistics"]), run["step"])
+    settings = evaluation_settings(wanted.written, overrides_win=True)
+    return LoadedRun(agent, Evaluator(learner, settings, run["environment_statistics"]), run["step"])
 
 
 def local_collector(
     learner: Learner, environments: Environments, config: RunConfig
 ) -> AbstractContextManager[Collector]:
-    return nullcontext(LocalCollector(environments, learner.actor, config.env.log_info, config.train.seed))
+    return nullcontext(collector_of(environments, learner.actor, config))
 
 
 def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None) -> Agent:
@@ -114,9 +116,8 @@ def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None) -
     if folder and train.workers:
         args["env_stats"] = {"times": train.workers, "stats": ["return", "steps_per_second"]}
     # Only where they are set, for a subclass whose constructor names the options that it knows.
-    options |= {
-        name: value for name, value in [("channels", env.channels), ("compatibility", train.compatibility)] if value
-    }
+    unusual = {"action_mask": env.action_mask, "channels": env.channels, "compatibility": train.compatibility}
+    options |= {name: value for name, value in unusual.items() if value}
     return config.agent_class("agent", args, *spaces, normalize_observations=env.normalizes("observations"), **options)
 
 
@@ -154,7 +155,7 @@ def _open_loop(config: RunConfig, folder: Path, open_collector: OpenCollector, t
         global_random_state(config.train.seed),
         open_environments(config.env, 1 if config.train.workers else config.env.n_envs) as environments,
     ):
-        spaces = spaces_to_build_on(environments, trained)
+        spaces, config = spaces_to_build_on(environments, trained), replace(config, players=environments.players)
         sizes.check_arrays(config, *spaces)
         with build_agent(config, spaces, folder.resolve()) as agent:
             warn_of_idle_settings(config, learner := learner_of(agent))
@@ -162,6 +163,7 @@ def _open_loop(config: RunConfig, folder: Path, open_collector: OpenCollector, t
                 open_collector(learner, environments, config) as collector,
                 closing(Loop(learner, collector, config, folder)) as loop,
             ):
+                loop.check_evaluation()
                 yield loop
 
 

@@ -11,10 +11,10 @@ from basic_model.configuration.settings import declaration, setting_names
 from basic_model.support.errors import InputError
 from basic_model.training.config import RunConfig, algorithm_of
 
-FREE_IN_EVALUATION = ("env.name", "env.kwargs", "env.wrappers", "env.n_envs")
+FREE_IN_EVALUATION = ("env.name", "env.kwargs", "env.wrappers", "env.n_envs", "env.vectorized")
 # With another value of these, the same weights would be another policy.
 _OF_THE_WEIGHTS = (
-    *("env.normalize", "env.channels", "train.compatibility"),
+    *("env.normalize", "env.channels", "env.action_mask", "env.atari", "train.compatibility"),
     *("agent.algorithm", "agent.network", "agent.hidden", "agent.activation"),
 )
 

@@ -11,9 +11,12 @@ import numpy as np
 from basic_model.envs.environments import Environments, Statistics
 from basic_model.rl.actor import Actor
 from basic_model.rl.batch import Batch
+from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.support.seeds import Stream, derived_seed
 from basic_model.support.stateful import Stateful, stored
+from basic_model.training.config import RunConfig
 from basic_model.training.episodes import Episode, EpisodeCounter
+from basic_model.training.packing import Packer
 
 
 class NotReplayedWarning(UserWarning):
@@ -79,7 +82,7 @@ class LocalCollector(Collector):
         """In place of failed ones, environments start on seeds of that step."""
         self._reset(restart_at)
         if self._actor.normalizer:
-            self._actor.normalizer.update(self._environments.observation)
+            self._update_normalizer(self._actor.normalizer)
 
     def resume(self, step: int) -> None:
         if reason := self._environments.restore():
@@ -96,41 +99,48 @@ class LocalCollector(Collector):
     def collect(self, step: int, n_steps: int, should_stop: Callable[[], bool]) -> Rollout | None:
         actor, environments, normalizer = self._actor, self._environments, self._actor.normalizer
         observation = actor.perceive(environments.observation)
-        if not self._steps_taken:
-            self._first_starts = [not length for length in self._episodes.lengths]
-        while len(self._steps_taken) < n_steps:
+        while self._lacks_steps(n_steps):
             if should_stop():
                 return None
-            state, raw = self._policy_state, environments.observation
-            action, extras, self._policy_state = actor.decide(observation, state, greedy=False)
+            state, raw, idle = self._policy_state, environments.observation, environments.idle
+            action, extras, next_state = actor.decide(observation, state, greedy=False)
             taken = environments.step(actor.actions.to_env(action))
-            ended = self._episodes.add(taken)
+            ended = self._episodes.add(taken, idle)
             if normalizer:
-                normalizer.update(environments.observation)
+                self._update_normalizer(normalizer)
             reached = actor.perceive(taken.observation)
-            self._steps_taken.append(
-                {
-                    "observation": observation,
-                    "action": action,
-                    "reward": taken.reward,
-                    "next_observation": reached,
-                    "terminated": taken.terminated,
-                    "truncated": taken.truncated,
-                    "extras": extras,
-                    "state": state,
-                    "raw": (raw, taken.observation) if normalizer else None,
-                }
-            )
+            record = {
+                "observation": observation,
+                "action": action,
+                "reward": taken.reward,
+                "next_observation": reached,
+                "terminated": taken.terminated,
+                "truncated": taken.truncated,
+                "extras": extras,
+                "state": state,
+                "raw": (raw, taken.observation) if normalizer else None,
+            }
+            self._add(record, idle)
             observation = actor.perceive(environments.observation) if ended else reached
-            if ended and self._policy_state is not None:
-                self._policy_state = self._policy_state.copy()  # TensorFlow may share the array with an input
-                self._policy_state[ended] = 0
+            self._policy_state = actor.state_after(next_state, taken, idle)
         return self._take_rollout()
 
     def statistics(self) -> Statistics:
         return self._environments.statistics()
 
+    def _lacks_steps(self, n_steps: int) -> bool:
+        return len(self._steps_taken) < n_steps
+
+    def _add(self, record: dict[str, Any], idle: Any) -> None:
+        self._steps_taken.append(record)
+
+    def _update_normalizer(self, normalizer: ObservationNormalizer) -> None:
+        observation, idle = self._environments.observation, self._environments.idle
+        if idle is None or not idle.all():
+            normalizer.update(observation if idle is None else observation[~idle])
+
     def _reset(self, restart_at: int | None) -> None:
+        self._first_starts = [True] * self.n_envs
         seed = self._seed if restart_at is None else derived_seed(self._seed, Stream.RESTARTS, restart_at)
         indices = range(self._first_index, self._first_index + self.n_envs)
         self._environments.reset([derived_seed(seed, Stream.ENVIRONMENTS, index) for index in indices])
@@ -149,9 +159,36 @@ class LocalCollector(Collector):
             dict(zip(self._actor.policy.extras, extras, strict=True)),
             None if self._policy_state is None else np.array(columns["state"]),
         )
-        batch.starts = np.concatenate([[self._first_starts], batch.ended[:-1]])
+        ended = batch.ended
+        batch.starts, self._first_starts = np.concatenate([[self._first_starts], ended[:-1]]), ended[-1].tolist()
         episodes, self._episodes.finished = self._episodes.finished, []
         if steps[0]["raw"] is None:
             return Rollout(batch, episodes, {})
         before, after = map(np.array, zip(*columns["raw"], strict=True))
         return Rollout(batch, episodes, {"observation": before, "next_observation": after})
+
+
+@stored(packer="_packer")
+class PackingCollector(LocalCollector):
+    """For environments whose copies can be idle."""
+
+    def __init__(self, environments: Environments, *arguments: Any) -> None:
+        super().__init__(environments, *arguments)
+        self._packer = Packer(self.n_envs)
+
+    def _lacks_steps(self, n_steps: int) -> bool:
+        while len(self._steps_taken) < n_steps and (row := self._packer.next_row()):
+            self._steps_taken.append(row)
+        return super()._lacks_steps(n_steps)
+
+    def _add(self, record: dict[str, Any], idle: Any) -> None:
+        self._packer.add(record, idle)
+
+    def _reset(self, restart_at: int | None) -> None:
+        super()._reset(restart_at)
+        self._packer = Packer(self.n_envs)
+
+
+def collector_of(environments: Environments, actor: Actor, config: RunConfig, first_index: int = 0) -> LocalCollector:
+    kind = LocalCollector if environments.idle is None else PackingCollector
+    return kind(environments, actor, config.env.log_info, config.train.seed, first_index)

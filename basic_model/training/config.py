@@ -13,6 +13,7 @@ from basic_model.configuration.settings import Problems, SettingError, former_va
 from basic_model.configuration.yaml_writer import plain_data
 from basic_model.support.errors import suggest
 from basic_model.support.quiet_import import import_tensorflow
+from basic_model.training.eval_env import evaluation_settings
 
 if TYPE_CHECKING:
     from basic_model.rl.agent import Agent
@@ -28,6 +29,7 @@ class RunConfig:
     algorithm: str
     agent_class: "type[Agent]"
     agent: object  # an instance of that class's `Settings`
+    players: int = 1  # in each environment; known once one has been made
 
     @classmethod
     def checked(
@@ -53,9 +55,14 @@ class RunConfig:
         return cls(written, cast(EnvSettings, env), cast(TrainSettings, train), algorithm, agent_class, agent)
 
     @property
+    def copies(self) -> int:
+        """The columns of a batch."""
+        return self.env.n_envs * self.players * max(self.train.workers, 1)
+
+    @property
     def rollout_steps(self) -> int:
         """Those of all environments, of all workers, that the agent gets at once."""
-        return getattr(self.agent, "n_steps", 1) * self.env.n_envs * max(self.train.workers, 1)
+        return getattr(self.agent, "n_steps", 1) * self.copies
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -106,7 +113,11 @@ class _Check:
 
     def env_and_train(self) -> tuple[EnvSettings | None, TrainSettings | None]:
         self.problems.found += [(str(name), self._stray(name, value)) for name, value in self._written.strays.items()]
-        return self.section("env", EnvSettings), self.section("train", TrainSettings)
+        env, train = self.section("env", EnvSettings), self.section("train", TrainSettings)
+        if train and train.eval_env and not any(key.startswith("env") for key, _ in self.problems.found):
+            with self.problems.gathering():
+                evaluation_settings(self._written)
+        return env, train
 
     def section(self, name: str, cls: type[Settings]) -> Settings | None:
         if name in self._written.strays:

@@ -1,7 +1,7 @@
 """Counting the return and the length of each environment's episode."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from basic_model.envs.environments import Info, Step
 from basic_model.support.errors import InputError
 from basic_model.support.stateful import Stateful, stored
 
-Episode = dict[str, float]  # `return`, `length`, and the logged keys of its last `info`
+Episode = dict[str, float]  # `return`, `length`, any `score`, and the logged keys of its last `info`
 
 
 @stored(returns="returns", lengths="lengths", finished="finished")
@@ -19,9 +19,11 @@ class EpisodeCounter(Stateful):
         self.finished: list[Episode] = []
         self._log_info = log_info
 
-    def add(self, step: Step) -> list[int]:
+    def add(self, step: Step, idle: np.ndarray | None) -> list[int]:
         """Returns the environments whose episodes ended, and appends those to `finished`."""
-        returns, lengths, ended = self.returns, self.lengths, []
+        step, returns, lengths, ended = step.unshaped or step, self.returns, self.lengths, []
+        for index in () if idle is None else np.flatnonzero(idle):
+            lengths[index] -= 1
         for index, reward in enumerate(step.reward):
             returns[index] += reward
             lengths[index] += 1
@@ -39,6 +41,9 @@ class EpisodeCounter(Stateful):
 
     def _logged(self, info: Info) -> Episode:
         values = {}
+        for value in (info or {}).values():  # RecordEpisodeStatistics has the score from before any outer wrapper
+            if isinstance(value, Mapping) and value.keys() >= {"r", "l"}:
+                values["score"] = float(np.mean(value["r"]))
         for key in self._log_info:
             if key not in info:
                 warnings.warn(f"env.log_info has {key!r}, but an episode ended without it in `info`.", stacklevel=1)

@@ -1,9 +1,10 @@
 """Playing greedy episodes, with no effect on training."""
 
 import dataclasses
+import itertools
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import closing
 
 import numpy as np
 
@@ -24,13 +25,30 @@ MAX_EPISODE_STEPS = 30_000  # an environment without a time limit would never le
 StopTest = Callable[[Environments], bool]  # is asked before each step
 
 
-@dataclass(frozen=True)
 class Evaluator:
-    """It opens environments of its own, no more at once than training does, and gives them training's `statistics`."""
+    """It has environments of its own, no more than training has, and keeps them from their first use until `close`.
 
-    learner: Learner
-    settings: EnvSettings
-    statistics: Statistics
+    They are given training's `statistics`.
+    """
+
+    def __init__(self, learner: Learner, settings: EnvSettings, statistics: Statistics) -> None:
+        self.learner, self.settings, self.statistics = learner, settings, statistics
+        self._environments: Environments | None = None
+
+    def open(self, episodes: int, seed: int) -> Environments:
+        """Those for up to this many episodes at once, with their spaces checked."""
+        if self._environments is None:
+            with global_random_state(derived_seed(seed, Stream.EVALUATION, 2)):  # the episodes draw from another
+                self._environments = open_environments(self.settings, min(episodes, self.settings.n_envs))
+            actor = self.learner.actor
+            notice_change("observation", actor.observations.space, self._environments.observation_space)
+            notice_change("action", actor.actions.space, self._environments.action_space)
+        return self._environments
+
+    def close(self) -> None:
+        environments, self._environments = self._environments, None
+        if environments:
+            environments.close()
 
     def evaluate(self, episodes: int, seed: int, step: int) -> Evaluation:
         played = self.play(episodes, _afterwards(seed)) or []
@@ -44,6 +62,7 @@ class Evaluator:
             mean_length=means["length"],
             returns=returns,
             info=info,
+            mean_score=means.get("score"),
         )
 
     def watch_first_episode(self, seed: int, record: Callable[[np.ndarray, float], bool]) -> None:
@@ -58,7 +77,8 @@ class Evaluator:
         kwargs = {**self.settings.kwargs, "render_mode": "rgb_array"}
         drawn = dataclasses.replace(self.settings, kwargs=kwargs, subprocesses=False)
         try:
-            dataclasses.replace(self, settings=drawn).play(1, _afterwards(seed), should_stop)
+            with closing(Evaluator(self.learner, drawn, self.statistics)) as evaluator:
+                evaluator.play(1, _afterwards(seed), should_stop)
         except SettingError as error:
             if error.key != "env.kwargs.render_mode":
                 raise
@@ -68,46 +88,49 @@ class Evaluator:
 
     def play(self, episodes: int, seed: int, should_stop: StopTest = lambda _: False) -> list[Episode] | None:
         """Each episode has a seed of its own, and is played on any averaged weights. None if it stopped early."""
-        own_seed, actor = derived_seed(seed, Stream.EVALUATION), self.learner.actor
-        with (
-            global_random_state(own_seed),
-            self.learner.evaluating(own_seed),
-            open_environments(self.settings, min(episodes, self.settings.n_envs)) as environments,
-        ):
-            notice_change("observation", actor.observations.space, environments.observation_space)
-            notice_change("action", actor.actions.space, environments.action_space)
-            environments.freeze(self.statistics)
-            results: list[Episode] = []
+        own_seed = derived_seed(seed, Stream.EVALUATION)
+        environments = self.open(episodes, seed)
+        environments.freeze(self.statistics)
+        results: list[Episode] = []
+        begun = 0
+        with global_random_state(own_seed), self.learner.evaluating(own_seed):
             while len(results) < episodes:
-                numbers = range(len(results), min(len(results) + environments.count, episodes))
+                numbers = range(begun, begun := begun + min(environments.count, episodes - len(results)))
                 seeds = [derived_seed(own_seed, Stream.ENVIRONMENTS, number) for number in numbers]
-                if (played := self._play_one_each(environments, seeds, should_stop)) is None:
+                if (played := self._play_one_each(environments, seeds, episodes - len(results), should_stop)) is None:
                     return None
                 results += played
-            return results
+        return results
 
     def _play_one_each(
-        self, environments: Environments, seeds: list[int], should_stop: StopTest
+        self, environments: Environments, seeds: list[int], most: int, should_stop: StopTest
     ) -> list[Episode] | None:
-        actor, counter = self.learner.actor, EpisodeCounter(len(seeds), self.settings.log_info)
+        """The first episodes of the first copies that play, whether they are short or long."""
         environments.reset(seeds, once=True)
+        actor, count = self.learner.actor, len(environments.observation)
+        counter, state = EpisodeCounter(count, self.settings.log_info), actor.initial_state(count)
         results: dict[int, Episode] = {}
-        state, steps = actor.initial_state(len(seeds)), 0
-        while len(results) < len(seeds):
+        waiting = set(range(min(most, count)))
+        for steps in itertools.count(1):
             if should_stop(environments):
                 return None
+            idle, counter.finished = environments.idle, []
             action, _, state = actor.decide(actor.perceive(environments.observation), state, greedy=True)
-            counter.finished, steps = [], steps + 1
-            ended = counter.add(environments.step(actor.actions.to_env(action)))
-            results = dict(zip(ended, counter.finished, strict=True)) | results
-            if steps >= MAX_EPISODE_STEPS and not environments.has_time_limit and len(results) < len(seeds):
+            taken = environments.step(actor.actions.to_env(action))
+            state = actor.state_after(state, taken, idle)
+            results = dict(zip(counter.add(taken, idle), counter.finished, strict=True)) | results
+            is_over = environments.idle is not None and environments.idle.all()  # a seat may have stayed empty
+            if waiting <= results.keys() or is_over:
+                break
+            if steps >= MAX_EPISODE_STEPS and not environments.has_time_limit:
                 warnings.warn(
                     f"An evaluation episode was cut off after {MAX_EPISODE_STEPS:,} steps. "
                     "Set env.kwargs.max_episode_steps to choose the limit.",
                     stacklevel=1,
                 )
-                results = {index: counter.so_far(index) for index in range(len(seeds))} | results
-        return [results[index] for index in range(len(seeds))]
+                results = {index: counter.so_far(index) for index in waiting if counter.lengths[index]} | results
+                break
+        return [results[index] for index in sorted(results)][:most]
 
 
 def _afterwards(seed: int) -> int:

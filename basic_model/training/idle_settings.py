@@ -10,14 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gymnasium.spaces import Box
-
 from basic_model.agents.dqn import DQNSettings
 from basic_model.agents.ppo import PPOSettings
 from basic_model.agents.td3 import TD3Settings
 from basic_model.configuration import user_code
 from basic_model.configuration.config import dotted
 from basic_model.configuration.settings import setting_names
+from basic_model.envs.atari import has_own_vector
 from basic_model.optim.settings import OptimizerSettings, unread_settings
 from basic_model.rl.agent import Agent
 from basic_model.rl.agent_settings import AgentSettings
@@ -54,6 +53,10 @@ def _of_the_run(config: RunConfig, learner: Learner) -> Reasons:
         yield "env.normalize", "images, choices and flags are never normalised, and there are no other observations"
     if config.train.eval_every == 0 and config.written.is_overridden("train.eval_episodes"):
         yield "train.eval_episodes", "train.eval_every is 0"
+    if config.env.atari:
+        yield "env.vectorized", "env.atari takes ale_py's vector environment wherever it can"
+    if has_own_vector(config.env):
+        yield "env.subprocesses", "ale_py's vector environment steps its games on threads"
 
 
 def _of_the_agent(config: RunConfig, learner: Learner) -> Reasons:
@@ -73,7 +76,7 @@ def _of_the_agent(config: RunConfig, learner: Learner) -> Reasons:
             yield "agent.batch_size", f"a whole rollout, agent.n_steps × env.n_envs, is only {config.rollout_steps:,}"
         if not agent.memory:
             yield "agent.sequence_length", "agent.memory is 0"
-        if not isinstance(learner.actor.actions.space, Box):
+        if learner.actor.actions.dtype.kind == "i":
             yield "agent.log_std", "the actions are choices"
     if isinstance(agent, OffPolicySettings) and not agent.priority_exponent:
         yield "agent.priority_correction", "agent.priority_exponent is 0"

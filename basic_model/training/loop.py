@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from basic_model.configuration.settings import SettingError
 from basic_model.envs.environments import Statistics
 from basic_model.rl.batch import Batch
 from basic_model.rl.learner import Learner
@@ -18,11 +19,13 @@ from basic_model.spaces.description import described
 from basic_model.storage.checkpoint import Snapshot
 from basic_model.storage.checkpoint_folder import CheckpointFolder
 from basic_model.storage.contents import Contents
+from basic_model.support.errors import InputError
 from basic_model.support.seeds import GlobalRandomState
 from basic_model.support.stateful import Stateful, stored
 from basic_model.training.changes import comparable
 from basic_model.training.collector import Collector, Rollout
 from basic_model.training.config import RunConfig
+from basic_model.training.eval_env import evaluation_settings
 from basic_model.training.evaluation import Evaluator
 from basic_model.training.health import Health
 from basic_model.training.logs import RunLogs, progress_bar
@@ -64,9 +67,18 @@ class Loop(Stateful):
         self._trained_settings: dict[str, Any] | None = None
         self._trained_spaces: list[dict[str, Any]] | None = None
         self._environment_statistics: Statistics = []
+        self._evaluator = Evaluator(learner, evaluation_settings(config.written), [])
         self._progress = 0.0
         self._is_saved = self._save_requested = self._hook_said_stop = False
         learner.join_run(request_save=lambda: setattr(self, "_save_requested", True))
+
+    def check_evaluation(self) -> None:
+        """A mistake in `train.eval_env` is told before training, and not at the first evaluation."""
+        if self._settings.eval_env and self._settings.eval_every:
+            try:
+                self._evaluator.open(self._settings.eval_episodes, self._settings.seed)
+            except InputError as error:
+                raise SettingError("train.eval_env", f"With train.eval_env: {error}") from None
 
     def start(self) -> None:
         self._collector.start()
@@ -110,6 +122,7 @@ class Loop(Stateful):
 
     def close(self) -> None:
         self._checkpoints.release()
+        self._evaluator.close()
 
     def _is_finished(self) -> bool:
         return self.step >= self._settings.steps
@@ -164,9 +177,9 @@ class Loop(Stateful):
         return True
 
     def _evaluate(self, should_stop: Callable[[], bool]) -> Row | None:
-        evaluator = Evaluator(self._learner, self._config.env, self._collector.statistics())
+        self._evaluator.statistics, settings = self._collector.statistics(), self._settings
         try:
-            episodes = evaluator.play(self._settings.eval_episodes, self._settings.seed, lambda _: should_stop())
+            episodes = self._evaluator.play(settings.eval_episodes, settings.seed, lambda _: should_stop())
         except Exception as error:
             error.add_note("Evaluation opens environments of its own. To do without, resume with train.eval_every=0.")
             self._save_if_whole()

@@ -22,7 +22,10 @@ class RunResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """`step` is the checkpoint's. `info` holds the means of the keys in `env.log_info`."""
+    """`step` is the checkpoint's. `info` holds the means of the keys in `env.log_info`.
+
+    `mean_score` is what a RecordEpisodeStatistics wrapper counted, before any wrapper around it changed the rewards.
+    """
 
     mean_return: float
     std_return: float
@@ -31,6 +34,7 @@ class Evaluation:
     mean_length: float
     returns: list[float]
     info: dict[str, float]
+    mean_score: float | None = None
 
 
 class Interrupted(KeyboardInterrupt):

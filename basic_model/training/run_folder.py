@@ -1,17 +1,20 @@
 """A run's folder: its config, and the record of the code and libraries that it ran on."""
 
+import functools
 import itertools
 import json
 import logging
+import operator
 import platform
 import re
 import shlex
+import string
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from basic_model.configuration import user_code
 from basic_model.configuration.config import Config, read_stored_config
@@ -98,13 +101,14 @@ def store(folder: Path, sections: Mapping[str, Any]) -> None:
 def admit_code(folder: Path, config: Config, section: str) -> None:
     """Say which of the user's files a stored run is about to import for a section, and refuse what it must not."""
     record = _record(folder)
-    files = {key: path for key, path in user_code.referenced_files(config.data).items() if key.startswith(section)}
+    files = user_code.referenced_files(config.data)
+    files = {key: path for key, path in files.items() if key.removeprefix("train.eval_").startswith(section)}
     for key, path in files.items():
-        setting = "env.wrappers" if key.startswith("env.wrappers") else key
-        name = setting.partition(".")[2]
+        setting = key.rstrip(string.digits).removesuffix(".")  # a wrapper's key ends in its position
         example = "'[path/to/file.py:Name]'"
         if setting == key:
-            example = f"path/to/{path.name}:{config.data[section][name].rpartition(':')[2]}"
+            reference = functools.reduce(operator.getitem, key.split("."), cast(Any, config.data))
+            example = f"path/to/{path.name}:{reference.rpartition(':')[2]}"
         if not path.is_file():
             raise InputError(f"The run's {setting} is in {path}, which is gone. If it moved, add {setting}={example}.")
         if path.resolve().is_relative_to(folder.resolve()) and not config.is_overridden(setting):

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from basic_model import InputError
 from basic_model.spaces import Reading, actions_of, fields, observations_of
 from basic_model.spaces.description import described, notice_change, space_from
-from basic_model.spaces.dictionary import feeds
+from basic_model.spaces.observations import feeds
 from basic_model.storage import state_codec
 from tests.helpers.models import model_of
 

@@ -12,7 +12,7 @@ from basic_model.rl.batch import Batch
 from basic_model.rl.replay.columns import FrameColumn, PlainColumn, allocated
 from basic_model.rl.replay.sum_tree import SumTree
 from basic_model.rl.scaling import Scaling
-from basic_model.spaces import Reading, actions_of, fields, observations_of
+from basic_model.spaces import MaskedObservations, Reading, actions_of, fields, observations_of
 from basic_model.support.errors import InputError
 from basic_model.support.stateful import Stateful
 
@@ -51,7 +51,8 @@ class ReplayBuffer(Stateful):
         self, observation_space: gym.Space, action_space: gym.Space, capacity: int, priority_exponent: float = 0.0
     ) -> None:
         super().__init__(["contents"])
-        self._observations, self._actions = observations_of(observation_space, Reading()), actions_of(action_space)
+        self._observations = self._unmasked = observations_of(observation_space, Reading())
+        self._actions = actions_of(action_space)
         self._wanted, self._exponent = capacity, priority_exponent
         self._allocate(1)
 
@@ -60,7 +61,8 @@ class ReplayBuffer(Stateful):
 
     def add(self, batch: Batch) -> None:
         n_envs = batch.reward.shape[1]
-        if not self._written and n_envs != self._n_envs:
+        if not self._written:
+            self._follow_layout(fields(batch.observation))
             self._allocate(n_envs)
         if n_envs != self._n_envs:
             raise InputError(f"The replay buffer holds {self._n_envs} environments, but the batch has {n_envs}.")
@@ -138,6 +140,7 @@ class ReplayBuffer(Stateful):
     def set_state(self, state: Mapping[str, Any]) -> Self:
         """A state without its large arrays, as evaluation loads it, leaves the buffer empty."""
         (n_envs, *counts), arrays, columns = (state["contents"][key] for key in ("counts", "arrays", "columns"))
+        self._follow_layout(columns)
         self._allocate(n_envs)
         if any(array is None for part in [arrays, *(item[1] for item in columns.values())] for array in part.values()):
             return self
@@ -153,6 +156,11 @@ class ReplayBuffer(Stateful):
         if self._tree is not None:
             self._tree.set(np.arange(len(arrays["priority"])), arrays["priority"])
         return self
+
+    def _follow_layout(self, leaves: Mapping[str, Any]) -> None:
+        """Under `env.action_mask` the observations come with their masks."""
+        masked = MaskedObservations(self._unmasked, self._actions) if self._actions.counts else self._unmasked
+        self._observations = masked if leaves.keys() == masked.leaves.keys() else self._unmasked
 
     def _allocate(self, n_envs: int) -> None:
         self._n_envs, self._capacity = n_envs, max(self._wanted // n_envs, 2) * n_envs

@@ -1,0 +1,117 @@
+"""A PettingZoo `ParallelEnv` in the form of one Gymnasium environment, so that it is stepped and replayed like one."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from basic_model.configuration.settings import SettingError
+from basic_model.envs import action_masks
+from basic_model.support.errors import InputError
+from basic_model.support.nests import unpacked
+
+
+def is_game(made: object) -> bool:
+    """Whether it is a ParallelEnv. A turn-based one is refused."""
+    pettingzoo = sys.modules.get("pettingzoo")
+    if pettingzoo and isinstance(made, pettingzoo.AECEnv):
+        raise SettingError(
+            "env.name",
+            "env.name gives a turn-based PettingZoo game, which isn't supported. If its agents can move at once, name "
+            "its module's parallel_env. If not, write a gymnasium.Env whose step also makes the opponents' moves, and "
+            "set env.action_mask.",
+        )
+    return bool(pettingzoo) and isinstance(made, sys.modules["pettingzoo"].ParallelEnv)
+
+
+class Game(gym.Env):
+    """Observations and actions have an item for each of the `seats`, though its spaces are one player's.
+
+    `info` has, by seat: `reward`, `terminated`, `truncated`, `info`, and who is `playing` from now on. The episode ends
+    when nobody is.
+    """
+
+    def __init__(self, env: Any, adds_masks: bool, max_episode_steps: int | None) -> None:
+        self._env, self._adds_masks, self.max_episode_steps = env, adds_masks, max_episode_steps
+        self.seats, self.metadata = list(getattr(env, "possible_agents", ())), getattr(env, "metadata", {})
+        if not self.seats:
+            raise SettingError("env.name", "The PettingZoo game needs `possible_agents`, a list of all that can play.")
+        self.observation_space = self._shared("observation_space", "supersuit:pad_observations_v0")
+        self.action_space = self._shared("action_space", "supersuit:pad_action_space_v0")
+        self._ask_masks = (adds_masks and action_masks.method_of(env)) or dict
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        # Games keep their generators in no set place, so each episode is seeded, to be replayed.
+        result = self._env.reset(seed=int(self.np_random.integers(2**31)) if seed is None else seed)
+        if not (isinstance(result, tuple) and len(result) == 2 and self._env.agents):
+            raise InputError("The game's reset must fill its `agents`, and return (observations, infos).")
+        self._steps, self._seen = 0, dict[Any, Any]()
+        self._playing = np.array([seat in self._env.agents for seat in self.seats])
+        infos = self._look(*result, ended=np.zeros_like(self._playing))
+        return self._observations(), {"playing": self._playing, "info": infos}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        env, played = self._env, self._playing
+        by_seat = dict(zip(self.seats, action, strict=True))
+        result = env.step({agent: unpacked(self.action_space, by_seat[agent]) for agent in env.agents})
+        if not (isinstance(result, tuple) and len(result) == 5):
+            raise InputError("The game's step must return (observations, rewards, terminations, truncations, infos).")
+        observations, rewards, terminations, truncations, infos = result
+        self._steps += 1
+        reward = np.array([np.asarray(rewards.get(seat, 0), float).item() for seat in self.seats])
+        terminated, truncated = (np.array([bool(of.get(s)) for s in self.seats]) for of in (terminations, truncations))
+        stays = np.array([seat in env.agents for seat in self.seats])
+        terminated |= ~stays & ~truncated  # it has left without a word
+        truncated |= self._steps == self.max_episode_steps
+        self._playing = ~(terminated | truncated)
+        info = {
+            "reward": np.where(played, reward, 0.0),
+            "terminated": terminated & played,
+            "truncated": truncated & played,
+            "playing": self._playing,
+            "info": self._look(observations, infos, ended=played & ~self._playing),
+        }
+        return self._observations(), float(reward[played].sum()), not self._playing.any(), False, info
+
+    def render(self) -> Any:
+        return self._env.render()
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _look(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], ended: np.ndarray) -> list[Any]:
+        """Note what the players see, and return each seat's `info`."""
+        asked: Any = self._ask_masks() if self._playing.any() else {}
+        if not isinstance(asked, Mapping):
+            raise InputError(f"A game's action_masks() must return a dict by agent, not {asked!r:.80}.")
+        for seat, is_playing, has_ended in zip(self.seats, self._playing, ended, strict=True):
+            if seat in observations and (is_playing or has_ended):
+                seen = observations[seat]
+                if self._adds_masks:
+                    seen = action_masks.with_mask(seen, infos.get(seat), asked.get(seat), bool(has_ended))
+                self._seen[seat] = seen
+            elif is_playing:
+                raise InputError(f"The game gave no observation for {seat!r}, which is among its `agents`.")
+            elif seat in self._seen and self._adds_masks:  # its arrays may have been reused since
+                self._seen[seat] = self._seen[seat][0], None, True
+        return [dict(infos.get(seat) or {}) for seat in self.seats]
+
+    def _observations(self) -> list[Any]:
+        """An empty seat shows another's, which is not used."""
+        other = next(iter(self._seen.values()))
+        return [self._seen.get(seat, other) for seat in self.seats]
+
+    def _shared(self, method: str, wrapper: str) -> gym.Space:
+        first, *others = (getattr(self._env, method)(seat) for seat in self.seats)
+        for seat, other in zip(self.seats[1:], others, strict=True):
+            if other != first:
+                raise SettingError(
+                    "env.name",
+                    f"The game's agents share one policy, so they need one {method}, but {self.seats[0]!r} has "
+                    f"{first!s:.100} and {seat!r} has {other!s:.100}. To pad a Box or a Discrete, run `pip install "
+                    f"supersuit` and add {wrapper} to env.wrappers.",
+                )
+        return first

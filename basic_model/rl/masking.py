@@ -1,0 +1,63 @@
+"""Keeping a policy's actions legal. A `mask` is [batch, options], as `Actions.flat_mask` lays it out."""
+
+import dataclasses
+from collections.abc import Callable
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.graph.randomness import RandomStream
+from basic_model.rl.actor import Policy
+from basic_model.spaces import Actions, MaskedObservations
+from basic_model.spaces.actions import without_illegal
+from basic_model.support.errors import InputError
+
+_PASSING_ON = ("Cast", "Identity", "StopGradient")
+
+
+def legal_policy(policy: Policy, observations: MaskedObservations, actions: Actions) -> Policy:
+    if not observations.used:
+        raise InputError(
+            "With env.action_mask, an agent must choose through action_distribution, exploring or mask_illegal. This "
+            "one uses none, so it would learn as if all actions were legal."
+        )
+    mask = observations.mask_behind(policy.observation)
+    action, greedy = (made_legal(actions, item, mask) for item in (policy.action, policy.greedy_action))
+    return dataclasses.replace(policy, action=action, greedy_action=greedy)
+
+
+def made_legal(actions: Actions, action: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """An argmax is taken again, over the legal options. Any other illegal choice becomes the first legal one."""
+    source = action.op
+    while source.type in _PASSING_ON:
+        source = source.inputs[0].op
+    if source.type == "ArgMax" and not actions.shape and source.inputs[0].shape.is_compatible_with(mask.shape):
+        action = tf.cast(tf.argmax(without_illegal(source.inputs[0], mask), 1), action.dtype)
+
+    def kept_if_legal(choice: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
+        chosen = tf.one_hot(choice, allowed.shape[1])
+        return tf.argmax(tf.cast(allowed, tf.float32) * (1 + chosen), 1)
+
+    return _with_choices(actions, action, mask, kept_if_legal)
+
+
+def exploring(
+    actions: Actions, action: tf.Tensor, mask: tf.Tensor, chance: tf.Tensor, random: RandomStream
+) -> tf.Tensor:
+    """Epsilon-greedy, where the random action is uniform over the legal ones."""
+
+    def drawn(_: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
+        return random.categorical(without_illegal(tf.zeros_like(allowed, tf.float32), allowed))
+
+    draws = random.uniform([tf.shape(action)[0], 1 + actions.size])
+    uniform = _with_choices(actions, tf.cast(actions.uniform(draws[:, 1:]), action.dtype), mask, drawn)
+    explores = tf.reshape(draws[:, 0] < tf.reshape(chance, [-1]), [-1, *[1] * len(actions.shape)])
+    return tf.where_v2(explores, uniform, made_legal(actions, action, mask))
+
+
+def _with_choices(
+    actions: Actions, action: tf.Tensor, mask: tf.Tensor, choose: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    columns = tf.unstack(tf.reshape(action, [-1, actions.size]), axis=1)
+    for column, allowed in zip(actions.choice_columns, tf.split(mask, actions.counts, 1), strict=True):
+        columns[column] = tf.cast(choose(tf.cast(columns[column], tf.int32), allowed), action.dtype)
+    return tf.reshape(tf.stack(columns, 1), [-1, *actions.shape])

@@ -9,7 +9,7 @@ from basic_model.cluster.session import ray_session
 from tests.helpers.agents import Recorder
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import column, curves, saved_variables, timeless_table
-from tests.helpers.runs import ENVS, config, stop_at
+from tests.helpers.runs import ENVS, config, stop_at, task
 
 pytestmark = pytest.mark.xdist_group("workers")
 
@@ -99,3 +99,19 @@ def test_workers_get_the_users_files_and_say_what_else_they_lack(tmp_path):
     assert column(run, "episode/length")[128] == 7
     with pytest.raises(InputError, match=r"(?s)data\.txt.*Install packages and data on every node"):
         train(settings, ["env.kwargs.data=true"], run_dir=tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    ("name", "env"),
+    [
+        ("Leaving", {"action_mask": True, "kwargs": {"task": "Strict"}}),
+        ("HandWritten", {"vectorized": True}),
+        ("Nested", {"kwargs": {"actions": "mixed"}}),
+    ],
+)
+def test_each_kind_of_environment_resumes_exactly_on_workers(name, env, tmp_path):
+    run = task(name, env={"normalize": True, **env}, workers=2, steps=768, log_every=256)
+    whole = train(run, run_dir=tmp_path / "whole").run_dir
+    stopped = resume(train(run, run_dir=tmp_path / "stopped", hook=stop_at(256)).run_dir).run_dir
+    assert_same(saved_variables(stopped), saved_variables(whole))
+    assert timeless_table(stopped) == timeless_table(whole)

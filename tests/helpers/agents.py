@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model import train
 from basic_model.rl import Agent, AgentSettings, Policy
 from utility.stateful import Stateful
 from utility.tf_utils import get_norm
@@ -64,3 +65,10 @@ class Quick(Agent):
 
 def narrow_network(agent, x):
     return agent.dense_norm_activation(x, 5, norm=get_norm("batch"), name="narrow")
+
+
+def batches_of(config, folder):
+    """What `Recorder` is given in that run."""
+    Recorder.batches = []
+    train(config, run_dir=folder)
+    return Recorder.batches

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-ENVS, AGENTS = "tests.helpers.envs", "tests.helpers.agents"
+ENVS, TASKS, AGENTS = "tests.helpers.envs", "tests.helpers.tasks", "tests.helpers.agents"
 
 
 def config(env="Wandering", agent="Quick", env_settings=None, agent_settings=None, **train):
@@ -14,6 +14,13 @@ def config(env="Wandering", agent="Quick", env_settings=None, agent_settings=Non
         "agent": {"algorithm": agent if agent.islower() else f"{AGENTS}:{agent}", **(agent_settings or {})},
         "train": {"steps": 320, "log_every": 64, "save_every": 96, "eval_every": 0, "eval_episodes": 2, **train},
     }
+
+
+def task(name, agent="Quick", agent_settings=None, *, kwargs=None, env=None, **train):
+    """The same for one of `tasks`."""
+    return config(
+        "", agent, {"name": f"{TASKS}:{name}", "kwargs": kwargs or {}, **(env or {})}, agent_settings, **train
+    )
 
 
 def stop_at(step):

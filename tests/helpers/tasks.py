@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from pettingzoo import ParallelEnv
 
 CHOICE, AMOUNT = spaces.Discrete(3, start=1), spaces.Box(2, 10, (1,))
@@ -111,8 +111,36 @@ class Cued(gym.Env):
         return self.observe(), reward, over and not is_odd, over and is_odd, {"length": self.length}
 
 
+class Picky(gym.Env):
+    """Two choices, and an amount if it is `mixed`. One option of each is legal, and it shows nothing of use."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+
+    def __init__(self, form):
+        self.form, first, second = form, spaces.Discrete(2), spaces.Discrete(3, start=1)
+        is_mixed = form == "mixed"
+        self.action_space = (
+            spaces.Dict(a=first, b=AMOUNT, c=second) if is_mixed else spaces.MultiDiscrete([2, 3], start=[0, 1])
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.legal = int(self.np_random.integers(2)), int(self.np_random.integers(1, 4))
+        first, second = np.arange(2) == self.legal[0], np.arange(1, 4) == self.legal[1]
+        masks = {"flat": [*first, *second], "parts": (first, second), "mixed": {"a": first, "c": second}}
+        return np.float32([0]), {"action_mask": masks[self.form]}
+
+    def step(self, action):
+        assert ((action["a"], action["c"]) if self.form == "mixed" else tuple(action)) == self.legal
+        return np.float32([0]), 1.0, True, False, {}
+
+
 def vector(num_envs, mode="NEXT_STEP", task="Cued", **kwargs):
     return SyncVectorEnv([lambda: globals()[task](**kwargs)] * num_envs, autoreset_mode=AutoresetMode[mode])
+
+
+def asynchronous(num_envs, mode):
+    return AsyncVectorEnv([Cued] * num_envs, autoreset_mode=AutoresetMode[mode], context="forkserver")
 
 
 class HandWritten(VectorEnv):

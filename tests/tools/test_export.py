@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from basic_model import InputError, export, load_policy, train
 from basic_model.agents import AGENTS
-from tests.helpers.runs import config
+from tests.helpers.runs import config, task
+from tests.helpers.tasks import Nested
 
 # It can't import our packages, and feeds a recurrent policy its own state.
 CONSUMER = """
@@ -79,3 +80,26 @@ def test_keys_whose_names_would_clash_get_an_input_each(tmp_path):
     found = exported.signatures["serving_default"](a_b=first, a_b_=second, state_=third, state=tf.zeros([1, 8]))
     with load_policy(run) as policy:
         np.testing.assert_allclose(found["action"], policy.act({"a b": first, "a.b": second, "state": third}), 1e-4)
+
+
+@pytest.mark.parametrize("convention", ["info", "key"])
+def test_a_masked_policy_takes_action_mask(convention, tmp_path):
+    env = {"action_mask": True, "normalize": True}
+    run = train(task("Strict", kwargs={"convention": convention}, env=env, steps=32), run_dir=tmp_path / "run").run_dir
+    exported = tf.saved_model.load(export(run, tmp_path / "policy"))
+    name, kind = ("observation", bool) if convention == "info" else ("time", np.int8)
+    found = exported.signatures["serving_default"](**{name: tf.ones([4, 1])}, action_mask=np.eye(4, dtype=kind))
+    assert found["action"].numpy().tolist() == [0, 1, 2, 3]
+
+
+def test_nests_have_an_input_and_an_output_for_each_part(tmp_path):
+    config = task("Nested", kwargs={"actions": "mixed"}, env={"normalize": True}, steps=32)
+    run = train(config, run_dir=tmp_path / "run").run_dir
+    exported = tf.saved_model.load(export(run, tmp_path / "policy"))
+    with load_policy(run) as policy:
+        number, rest = observation = Nested("mixed").reset(seed=0)[0]
+        action = policy.act(observation)
+        assert policy.action_space.contains(action)
+    parts = {"observation_0": number, "observation_1_lamps": rest["lamps"], "observation_1_more_7": rest["more"][7]}
+    found = exported.signatures["serving_default"](**{name: part[None] for name, part in parts.items()})
+    assert (found["action_a_0"][0], found["action_a_1"][0]) == (pytest.approx(action["a"][0]), action["a"][1])

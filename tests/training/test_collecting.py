@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from basic_model import InputError, train
-from tests.helpers.agents import Recorder
+from basic_model import InputError
+from tests.helpers.agents import batches_of
 from tests.helpers.envs import Counting
 from tests.helpers.outputs import column
 from tests.helpers.runs import ENVS, config
@@ -13,9 +13,8 @@ from tests.helpers.runs import ENVS, config
 @pytest.fixture
 def collect(tmp_path):
     def run(env="Counting", folder="run", seed=0, **env_settings):
-        Counting.made, Recorder.batches = 0, []
-        train(config(env, "Recorder", env_settings, steps=60, log_every=30, seed=seed), run_dir=tmp_path / folder)
-        return Recorder.batches
+        Counting.made = 0
+        return batches_of(config(env, "Recorder", env_settings, steps=60, log_every=30, seed=seed), tmp_path / folder)
 
     return run
 
@@ -89,7 +88,6 @@ def test_normalised_values_match_numpy(collect):
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
-        ("Matching", {"kwargs": {"actions": "tuple"}}, "Use one of Box, Discrete, MultiBinary, MultiDiscrete"),
         ("Counting", {"kwargs": {"lenghts": [1]}}, "Did you mean 'lengths'"),
         ("Counting", {"wrappers": ["TimeLimt"]}, "Did you mean 'TimeLimit'"),
         ("Counting", {"wrappers": ["TimeLimit"]}, "max_episode_steps"),

@@ -7,9 +7,8 @@ import pytest
 from basic_model import evaluate, resume, train
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import saved_variables, timeless_table
-from tests.helpers.runs import ROOT, stop_at
+from tests.helpers.runs import ROOT, TASKS, stop_at
 
-TASKS = "tests.helpers.tasks"
 SMALL = {"hidden": [16], "learning_rate": 1e-2}
 REPLAY = SMALL | {"n_steps": 16, "batch_size": 32, "learning_starts": 64, "gamma": 0.5, "updates_per_step": 0.5}
 AGENTS = {

@@ -1,0 +1,83 @@
+"""Evaluation's own environments, and `train.eval_env`."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from basic_model import InputError, evaluate, resume, train
+from tests.helpers.outputs import column
+from tests.helpers.runs import config, stop_at
+
+HERE = "tests.training.test_evaluation"
+
+
+class Paying(gym.Env):
+    """One step, which pays `base` + `bonus`."""
+
+    action_space, made, open = gym.spaces.Discrete(2), 0, 0
+
+    def __init__(self, base=0, bonus=0, size=1):
+        self.pay, self.observation_space = base + bonus, gym.spaces.Box(0, 1, (size,))
+        Paying.made, Paying.open = Paying.made + 1, Paying.open + 1
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(self.observation_space.shape, np.float32), {}
+
+    def step(self, action):
+        return self.reset()[0], self.pay, True, False, {}
+
+    def close(self):
+        Paying.open -= 1
+
+
+def paying(wrappers=(), **train):
+    Paying.made = Paying.open = 0
+    env = {"name": f"{HERE}:Paying", "kwargs": {"base": 10, "bonus": 1}, "wrappers": list(wrappers)}
+    return config(env_settings=env, **{"steps": 128, "eval_every": 64, "eval_episodes": 5, **train})
+
+
+def test_it_opens_no_more_than_training_does_and_only_once(tmp_path):
+    train(paying(), run_dir=tmp_path)
+    assert column(tmp_path, "eval/return") == {64: 11, 128: 11}
+    assert (Paying.made, Paying.open) == (4, 0)
+
+
+def test_eval_env_goes_over_env_and_the_overrides_of_eval_over_both(tmp_path):
+    train(paying(eval_env={"kwargs": {"bonus": 2}}), run_dir=tmp_path, hook=stop_at(64))
+    resume(tmp_path, ["train.eval_env.kwargs.bonus=3"])
+    assert column(tmp_path, "episode/return") == {64: 11, 128: 11}
+    assert column(tmp_path, "eval/return") == {64: 12, 128: 13}
+    assert evaluate(tmp_path).mean_return == 13
+    assert evaluate(tmp_path, ["env.kwargs.bonus=5"]).mean_return == 15
+
+
+def test_eval_env_may_name_a_file_beside_the_config(tmp_path):
+    (tmp_path / "rich.py").write_text(f"from {HERE} import Paying\ndef rich(): return Paying(100)\n")
+    (tmp_path / "run.yaml").write_text(str(paying(eval_env={"name": "rich.py:rich"})))
+    run = train(tmp_path / "run.yaml", run_dir=tmp_path / "run")
+    assert run.eval_return == evaluate(run.run_dir).mean_return == 100
+
+
+@pytest.mark.parametrize(
+    ("eval_env", "message"),
+    [
+        ({"kwargs": {"size": 2}}, "train.eval_env.*observation"),
+        ({"kwargs": {"bonsu": 2}}, "Did you mean 'bonus'"),
+        ({"n_env": 2}, "Did you mean .*n_envs"),
+        ({"normalize": True}, "the policy depends on it"),
+    ],
+)
+def test_a_mistake_in_it_is_told_before_training(eval_env, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        train(paying(eval_env=eval_env), run_dir=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+    assert Paying.open == 0
+
+
+def test_the_true_score_is_logged_beside_a_changed_return(tmp_path):
+    wrappers = ["RecordEpisodeStatistics", {"name": "ClipReward", "kwargs": {"max_reward": 1}}]
+    train(paying(wrappers), ["env.subprocesses=true"], run_dir=tmp_path)
+    for part in "episode", "eval":
+        assert (column(tmp_path, f"{part}/return")[128], column(tmp_path, f"{part}/score")[128]) == (1, 11)
+    assert evaluate(tmp_path).mean_score == 11

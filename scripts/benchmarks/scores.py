@@ -12,7 +12,7 @@ from pathlib import Path
 SEEDS = (0, 1, 2)
 EPISODES = 100
 # The return that RL Baselines3 Zoo publishes (for ACKTR, RL Baselines Zoo), and the one that we must reach.
-TARGETS = {
+TARGETS: dict[str, tuple[float | str, float]] = {
     "ppo_cartpole": (500, 495),
     "ppo_acrobot": (-73.5, -80),
     "ppo_pendulum": (-172, -200),
@@ -23,7 +23,13 @@ TARGETS = {
     "td3_pendulum": (-152, -165),
     "trpo_cartpole": (500, 495),
     "acktr_cartpole": (488, 488),
+    "ppo_cartpole_vector": (500, 495),
+    "ppo_taxi": ("", 7),
+    "ppo_blackjack": ("", -0.08),
+    "ppo_minigrid": ("", 0.9),
+    "ppo_spread": ("", -20),
 }
+MORE_EPISODES = {"ppo_blackjack": 20_000, "ppo_taxi": 1000, "ppo_spread": 600}  # where the start decides much
 
 
 def command(*arguments: object) -> str:
@@ -39,7 +45,8 @@ def score(name: str, seed: int, folder: Path) -> float:
         command("resume", run)
     else:
         command("train", name, f"train.seed={seed}", "train.threads=1", "--run-dir", run)
-    return json.loads(command("eval", run, "--json", "--episodes", EPISODES))["mean_return"]
+    episodes = MORE_EPISODES.get(name, EPISODES)
+    return json.loads(command("eval", run, "--json", "--episodes", episodes))["mean_return"]
 
 
 def main() -> None:
@@ -57,7 +64,8 @@ def main() -> None:
         for name, futures in jobs.items():
             scores = [future.result() for future in futures]
             mean, (published, reach) = statistics.mean(scores), TARGETS[name]
-            cells = [*(f"{value:.1f}" for value in scores), f"**{mean:.1f}**", published, reach]
+            digits = 3 if abs(reach) < 1 else 1
+            cells = [*(f"{value:.{digits}f}" for value in scores), f"**{mean:.{digits}f}**", published, reach]
             print(f"| `{name}` | {' | '.join(map(str, cells))} |", flush=True)
             short += [name] * (mean < reach)
     sys.exit(f"Short of their scores: {', '.join(short)}" if short else 0)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from typing import Any
 from basic_model.configuration.config import read_config
 from basic_model.support.quiet_import import import_tensorflow
 from basic_model.training.config import RunConfig
-from scripts.benchmarks.turns import speeds_in_turns
+from scripts.benchmarks import bare_loop
+from scripts.benchmarks.turns import ratio, speeds_in_turns
 
 WORKLOADS = {  # with the steps that warm up
     "ppo_cartpole": 4096,
@@ -25,6 +26,7 @@ WORKLOADS = {  # with the steps that warm up
     "sac_pendulum": 400,
     "ppo_pong": 1024,
 }
+PARTS = [*WORKLOADS, "process", "calls", "bare_loop"]
 ENDLESS = 100_000_000
 WITHOUT_SBX = ("ppo_pong",)  # its PPO has no network for images
 THREAD_COUNTS = sorted({1, os.cpu_count() or 1})
@@ -63,11 +65,6 @@ def resolved_json(name: str, changes: Mapping[str, Any]) -> str:
 
 def peer_command(python: str, library: str, threads: int, config: str) -> list[str]:
     return [python, str(Path(__file__).with_name("peer.py")), library, str(threads), config]
-
-
-def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
-    ratios = [top / bottom for top, bottom in zip(numerators, denominators, strict=True)]
-    return f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def compare_workload(python: str, name: str, rounds: int) -> int:
@@ -115,12 +112,12 @@ def main() -> None:
     import_tensorflow()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peers_python")
-    parser.add_argument("--only", nargs="+", choices=[*WORKLOADS, "process", "calls"])
+    parser.add_argument("--only", nargs="+", choices=PARTS)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print("| Steps a second | basic-model | Stable-Baselines3 | SBX | Against SB3 | Against SBX |")
     print("|---|--:|--:|--:|--:|--:|")
-    parts = options.only or [*WORKLOADS, "process", "calls"]
+    parts = options.only or PARTS
     threads = {
         name: compare_workload(options.peers_python, name, options.rounds) for name in WORKLOADS if name in parts
     }
@@ -128,6 +125,8 @@ def main() -> None:
         compare_whole_process(options.peers_python, threads.get("ppo_cartpole", 1), options.rounds)
     if "calls" in parts:
         compare_calls()
+    if "bare_loop" in parts:
+        bare_loop.compare(options.rounds)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -77,3 +78,8 @@ def speeds_in_turns(commands: Mapping[str, Sequence[str]], warm_up: int, rounds:
             for name, contender in contenders.items():
                 borders[name].append(contender.seconds_run)
         return {name: contender.speeds(borders[name]) for name, contender in contenders.items()}
+
+
+def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> str:
+    ratios = [top / bottom for top, bottom in zip(numerators, denominators, strict=True)]
+    return f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"

@@ -112,3 +112,9 @@ def test_a_stored_config_resolves_to_itself(tmp_path, changes):
     again = checked(tmp_path / "config.yaml").sections
     assert again == first
     assert all(again[key.split(".")[0]][key.split(".")[1]] == value for key, value in changes.items())
+
+
+def test_wrappers_that_preprocess_replace_a_shipped_configs_atari_as_in_the_first_release():
+    with pytest.warns(UserWarning, match="take the place of the shipped config's env.atari"):
+        assert not load_config("ppo_pong", {"env.wrappers": ["AtariPreprocessing"]})["env"]["atari"]
+    assert load_config("ppo_pong", {"env.wrappers": ["RecordEpisodeStatistics"]})["env"]["atari"]

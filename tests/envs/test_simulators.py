@@ -1,8 +1,15 @@
+import copy
 import warnings
+from contextlib import closing
 
+import imageio.v2 as imageio
+import numpy as np
 import pytest
 
-from basic_model import evaluate, resume, train
+from basic_model import InputError, evaluate, resume, train
+from basic_model.configuration.sections import EnvSettings
+from basic_model.envs import atari
+from scripts.benchmarks.scores import MORE_EPISODES, TARGETS
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import saved_variables, timeless_table
 from tests.helpers.runs import stop_at
@@ -32,3 +39,62 @@ def test_a_real_simulator_trains_and_resumes_exactly_in_a_later_episode(name, ov
     assert_same(saved_variables(stopped), saved_variables(whole))
     assert timeless_table(stopped) == timeless_table(whole)
     assert evaluate(stopped, episodes=1).step == 1400
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["ppo_taxi", "ppo_blackjack", "ppo_minigrid", "ppo_spread", "ppo_cartpole_vector"])
+def test_a_shipped_config_reaches_its_score_across_a_stop(name, tmp_path):
+    train(name, run_dir=tmp_path, hook=stop_at(20_000))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*can't be put back")
+        resume(tmp_path)
+    assert evaluate(tmp_path, episodes=MORE_EPISODES.get(name, 100)).mean_return >= TARGETS[name][1]
+
+
+@pytest.mark.long
+def test_ales_vector_comes_back_after_it_has_been_seeded_again(monkeypatch):
+    monkeypatch.setattr(atari, "_STEPS_BETWEEN_SEEDINGS", 300)
+    settings = EnvSettings(name="ALE/Breakout-v5", atari=True)
+    actions = np.random.default_rng(0).integers(4, size=(1000, 3))
+    with closing(atari.AleVector(settings, 3)) as games, closing(atari.AleVector(settings, 3)) as others:
+        games.reset([1, 2, 3])
+        for row in actions[:700]:
+            games.step(row)
+        state = copy.deepcopy(games.get_state())
+        assert not {1, 2, 3} & set(state["seeds"])
+        assert others.set_state(state).restore() is None
+        for row in actions[700:]:
+            assert np.array_equal(games.step(row).observation, others.step(row).observation)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("wrappers", [[], ["RecordEpisodeStatistics"]], ids=["vector", "singles"])
+def test_atari_logs_whole_games_with_raw_scores_and_can_be_filmed(wrappers, tmp_path):
+    changes = {"env.name": "ALE/SpaceInvaders-v5", "env.atari": True, "env.wrappers": wrappers, "train.steps": 2000}
+    rows = []
+    train("ppo_pong", ON_POLICY | changes | {"train.log_every": 200}, run_dir=tmp_path / "run", hook=rows.append)
+    games = [row for row in rows if "episode/return" in row]
+    assert games and all(row["episode/return"] % 2.5 == 0 and row["episode/length"] > 250 for row in games)
+    evaluate(tmp_path / "run", episodes=1, video=tmp_path / "game.mp4")
+    assert imageio.get_reader(tmp_path / "game.mp4").count_frames() > 250
+
+
+@pytest.mark.long
+def test_envpool_learns_and_resumes_exactly(tmp_path):
+    pool = {"env.name": "envpool:make_gymnasium", "env.kwargs.task_id": "CartPole-v1", "train.steps": 30_000}
+    whole = train("ppo_cartpole_vector", pool, run_dir=tmp_path / "whole").run_dir
+    resume(train("ppo_cartpole_vector", pool, run_dir=tmp_path / "stopped", hook=stop_at(10_000)).run_dir)
+    assert_same(saved_variables(tmp_path / "stopped"), saved_variables(whole))
+    assert evaluate(whole).mean_return > 200
+
+
+@pytest.mark.long
+def test_the_wrappers_that_a_refusal_names_make_unequal_players_fit(tmp_path):
+    game = {"env.name": "mpe2.simple_speaker_listener_v4:parallel_env", "env.n_envs": 2, "train.steps": 400}
+    wrappers = []
+    for advised in "supersuit:pad_observations_v0", "supersuit:pad_action_space_v0":
+        with pytest.raises(InputError, match=advised):
+            train("ppo_spread", game | {"env.wrappers": wrappers}, run_dir=tmp_path / "refused")
+        wrappers.append(advised)
+    train("ppo_spread", game | {"env.wrappers": wrappers}, run_dir=tmp_path / "padded")
+    assert evaluate(tmp_path / "padded", episodes=2).lengths == [25, 25]

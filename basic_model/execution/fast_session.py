@@ -146,7 +146,8 @@ class _Call:
 
 
 def _converted(value: Any, dtype: np.dtype) -> np.ndarray:
-    array = private_api.as_fed(value, dtype.type)
+    """As the ordinary way casts, whose own helper parses NumPy's version at every call."""
+    array = np.asarray(value).astype(dtype, copy=False)
     if isinstance(value, tf.Tensor) or (isinstance(value, int) and array != value):
         raise TypeError
     return array

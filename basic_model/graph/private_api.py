@@ -16,7 +16,7 @@ from tensorflow.python.framework import op_def_registry
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
 from tensorflow.python.training.saving import saveable_object_util
-from tensorflow.python.util import _pywrap_util_port, nest, numpy_compat
+from tensorflow.python.util import _pywrap_util_port, nest
 
 # Node attributes that tie an op to the graph it was built in, or to the ordinary executor.
 COLOCATION_ATTRIBUTE = "_class"
@@ -26,7 +26,7 @@ INPUT_SHAPES_ATTRIBUTE = "_input_shapes"  # of a function: a hint, with one entr
 FUSED_PRODUCT_OP = "_FusedMatMul"
 
 # What `Session.run` does to a feed whose key is a tuple, and to a fed value.
-flatten_dict_items, as_fed = nest.flatten_dict_items, numpy_compat.np_asarray
+flatten_dict_items = nest.flatten_dict_items
 
 
 def direct_callable(

@@ -98,7 +98,7 @@ class Simulator:
             set_generator_state(self._generator(), origin["random_state"])
         self._statistics.adopt(origin["statistics"])
         if (ale := self._emulator()) and "emulator" in origin:
-            kind = type(ale.cloneState())
+            kind: Any = type(ale.cloneState())
             state = kind.__new__(kind)
             state.__setstate__(origin["emulator"])
             ale.restoreState(state)

@@ -81,7 +81,7 @@ class Strict(gym.Env):
         self.mask[:] = 0
         self.mask[self.np_random.choice(4, 2, replace=False)] = self.time < 3  # at the end nothing is legal
         time = np.float32([self.time])
-        seen = {"time": time, "action_mask": self.mask} if self.convention == "key" else time
+        seen = {"time": time, "action_mask": self.mask.copy()} if self.convention == "key" else time
         return seen, {"action_mask": self.mask} if self.convention == "info" else {}
 
     def step(self, action):

@@ -64,7 +64,8 @@ def test_an_illegal_action_is_not_in_the_maximum_of_a_target(double_q):
     args = {"hidden": [], "learning_starts": 0, "batch_size": 2, "updates_per_step": 1, "gamma": 0.5}
     with DQN("dqn", args | {"double_q": double_q}, *SPACES, action_mask=True) as agent:
         bias = next(variable for variable in agent.trainable_variables if variable.shape == [4])
-        bias.load([1, 2, 4, 100], agent.sess)
+        with agent.graph.as_default():
+            bias.load([1, 2, 4, 100], agent.sess)
         seen = np.array([[([0], [1, 1, 1, 0])]], [("observation", "f4", 1), ("action_mask", "?", 4)])
         no = np.zeros((1, 1), bool)
         metrics = agent.learn(Batch(seen, np.int32([[0]]), np.array([[10.0]]), seen, no, no))

@@ -4,13 +4,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.vector.utils import batch_space, iterate
 
 from basic_model import InputError
 from basic_model.spaces import Reading, actions_of, fields, observations_of
 from basic_model.spaces.description import described, notice_change, space_from
 from basic_model.spaces.observations import feeds
 from basic_model.storage import state_codec
+from basic_model.support.nests import unpacked
 from tests.helpers.models import model_of
 
 OBSERVED = [
@@ -18,6 +20,9 @@ OBSERVED = [
     Box(0, 255, (4, 4, 3), np.uint8),
     Box(0, 1, (3,), bool),
     Discrete(3, start=-1),
+    MultiDiscrete([[2, 3], [4, 1]], start=[[0, -1], [7, 7]]),
+    MultiBinary((2, 2)),
+    Tuple([Discrete(2), Tuple([Box(0, 1, (2,)), MultiBinary(3)])]),
     Dict([("z", Discrete(2)), ("a", Dict(inner=Box(0, 1, (2,)), board=Box(0, 2, (2, 2), np.uint8)))]),
 ]
 ACTED = [
@@ -27,6 +32,8 @@ ACTED = [
     Discrete(3, start=5),
     MultiDiscrete([[2, 3], [4, 1]], start=[[0, -1], [7, 7]]),
     MultiBinary((2, 2)),
+    Dict(move=Discrete(3, start=1), force=Box(-2, 0, (2,))),
+    Tuple([MultiBinary(2), Dict(inner=MultiDiscrete([2, 3]))]),
 ]
 
 
@@ -69,12 +76,17 @@ def test_actions_from_the_head_or_at_random_are_members_in_numpy_and_in_the_grap
 
     with model_of(build, {"seed": 0}) as model:
         own, in_graph = model.draw()
-    assert all(map(space.contains, actions.to_env(own)))
-    np.testing.assert_allclose(actions.to_env(own), in_graph, atol=1e-6)
+    members = list(iterate(batch_space(space, 600), unpacked(space, actions.to_env(own))))
+    assert all(map(space.contains, members))
     assert not actions.outside(own).size
     space.seed(0)
-    theirs = np.array([space.sample() for _ in range(300)])
-    np.testing.assert_allclose([in_graph[300:].min(0), in_graph[300:].max(0)], [theirs.min(0), theirs.max(0)], atol=0.2)
+    ours, theirs = (
+        np.array([np.hstack([np.ravel(leaf) for leaf in tf.nest.flatten(member)]) for member in group])
+        for group in (members, [space.sample() for _ in range(300)])
+    )
+    in_graph = np.hstack([leaf.reshape(600, -1) for leaf in tf.nest.flatten(in_graph)])
+    np.testing.assert_allclose(ours, in_graph, atol=1e-6)
+    np.testing.assert_allclose([ours[300:].min(0), ours[300:].max(0)], [theirs.min(0), theirs.max(0)], atol=0.2)
 
 
 @pytest.mark.parametrize("space", [*OBSERVED, *ACTED], ids=str)

@@ -54,7 +54,7 @@ def test_eval_env_goes_over_env_and_the_overrides_of_eval_over_both(tmp_path):
 
 def test_eval_env_may_name_a_file_beside_the_config(tmp_path):
     (tmp_path / "rich.py").write_text(f"from {HERE} import Paying\ndef rich(): return Paying(100)\n")
-    (tmp_path / "run.yaml").write_text(str(paying(eval_env={"name": "rich.py:rich"})))
+    (tmp_path / "run.yaml").write_text(str(paying(eval_env={"name": "rich.py:rich", "kwargs": {}})))
     run = train(tmp_path / "run.yaml", run_dir=tmp_path / "run")
     assert run.eval_return == evaluate(run.run_dir).mean_return == 100
 

@@ -1,6 +1,6 @@
 # Three agents with one policy cover three landmarks, in a PettingZoo game. It needs `pip install mpe2`.
 env:
-  name: mpe2.simple_spread_v3:parallel_env
+  name: mpe2.simple_spread_v4:parallel_env
   n_envs: 8
   normalize: true
 agent:

@@ -70,6 +70,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     """
 
     Settings: ClassVar[Any] = AgentSettings
+    rng: np.random.Generator
 
     _must_resume_exactly = True
 

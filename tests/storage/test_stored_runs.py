@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from basic_model import evaluate, load_policy, resume
+from basic_model import evaluate, load_config, load_policy, resume
 from tests.helpers.outputs import saved_variables
 
 STORED = sorted(path.parent for path in Path(__file__).parent.glob("format_[2-9]/*/config.yaml"))
@@ -16,7 +16,8 @@ STORED = sorted(path.parent for path in Path(__file__).parent.glob("format_[2-9]
 @pytest.mark.parametrize("run", STORED, ids=lambda run: f"{run.parent.name}/{run.name}")
 def test_it_loads_and_resumes_to_the_recorded_weights(run, tmp_path):
     with load_policy(run) as policy:
-        assert policy.action_space.contains(policy.act(policy.observation_space.sample()))
+        mask = np.ones(policy.action_space.n) if load_config(run / "config.yaml")["env"].get("action_mask") else None
+        assert policy.action_space.contains(policy.act(policy.observation_space.sample(), mask=mask))
     assert evaluate(run, episodes=1).step < 320
     found = saved_variables(resume(shutil.copytree(run, tmp_path / "run")).run_dir)
     with np.load(run / "finished.npz") as recorded:

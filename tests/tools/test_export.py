@@ -102,4 +102,5 @@ def test_nests_have_an_input_and_an_output_for_each_part(tmp_path):
         assert policy.action_space.contains(action)
     parts = {"observation_0": number, "observation_1_lamps": rest["lamps"], "observation_1_more_7": rest["more"][7]}
     found = exported.signatures["serving_default"](**{name: part[None] for name, part in parts.items()})
-    assert (found["action_a_0"][0], found["action_a_1"][0]) == (pytest.approx(action["a"][0]), action["a"][1])
+    for index, part in enumerate(action["a"]):
+        np.testing.assert_allclose(found[f"action_a_{index}"], [part], 1e-6)

@@ -9,6 +9,9 @@ env:
   subprocesses: false
   log_info: []
   channels: null
+  action_mask: false
+  vectorized: false
+  atari: false
 agent:
   algorithm: sac
   optimizer: adam
@@ -63,6 +66,7 @@ train:
   keep: 1
   eval_every: 0
   eval_episodes: 10
+  eval_env: {}
   threads: 0
   workers: 0
   compatibility: null

@@ -8,6 +8,9 @@ env:
   subprocesses: false
   log_info: []
   channels: null
+  action_mask: false
+  vectorized: false
+  atari: false
 agent:
   algorithm: tests.released.programs:Remembering
   optimizer: adam
@@ -53,6 +56,7 @@ train:
   keep: 1
   eval_every: 0
   eval_episodes: 10
+  eval_env: {}
   threads: 0
   workers: 2
   compatibility: null

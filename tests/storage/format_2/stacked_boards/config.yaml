@@ -13,6 +13,9 @@ env:
   subprocesses: false
   log_info: []
   channels: first
+  action_mask: false
+  vectorized: false
+  atari: false
 agent:
   algorithm: dqn
   optimizer: adam
@@ -70,6 +73,7 @@ train:
   keep: 1
   eval_every: 0
   eval_episodes: 10
+  eval_env: {}
   threads: 0
   workers: 0
   compatibility: null

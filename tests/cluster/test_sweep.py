@@ -52,6 +52,7 @@ def test_an_interrupted_sweep_goes_on_past_a_failure_and_ranks_over_seeds(tmp_pa
         sweep(tmp_path / "config.yaml", ["train.seed=5,6"], run_dir=tmp_path)
 
 
+@pytest.mark.long
 def test_a_sweep_joins_a_cluster_and_takes_mappings_as_values(tmp_path):
     grid = {"env.kwargs": [{"lengths": [4], "reward": 1}, {"lengths": [3], "reward": 2}]}
     with on_loopback():

@@ -77,6 +77,7 @@ def test_a_worker_whose_environment_raises_is_replaced_until_it_keeps_failing(tm
     assert max(column(tmp_path / "run", "episode/count")) == 192
 
 
+@pytest.mark.long
 def test_each_replacement_of_a_failing_worker_has_new_seeds(tmp_path):
     env = {"n_envs": 1, "kwargs": {"seeds_file": str(tmp_path / "seeds")}}
     with pytest.warns(UserWarning, match="a bad seed"):
@@ -84,6 +85,7 @@ def test_each_replacement_of_a_failing_worker_has_new_seeds(tmp_path):
     assert len(set((tmp_path / "seeds").read_text().split())) == 3
 
 
+@pytest.mark.long
 def test_workers_get_the_users_files_and_say_what_else_they_lack(tmp_path):
     (tmp_path / "neighbour_of_env.py").write_text("LENGTH = 7")
     (tmp_path / "data.txt").touch()
@@ -101,6 +103,7 @@ def test_workers_get_the_users_files_and_say_what_else_they_lack(tmp_path):
         train(settings, ["env.kwargs.data=true"], run_dir=tmp_path / "other")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "env"),
     [

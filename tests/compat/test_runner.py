@@ -50,6 +50,7 @@ def test_keras_weights_from_1_15_load_in_each_format():
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.long
 def test_our_layers_and_agents_work_under_the_runner(tmp_path):
     tests = ["tests/goldens", "tests/layers/test_conformance.py::test_names_reuse_batch_and_gradients"]
     tests += ["tests/training/test_resume.py::test_a_signal_saves_the_run_wherever_it_is[mid-batch]"]

@@ -38,6 +38,7 @@ def test_each_autoreset_mode_gives_the_batches_and_logs_of_single_environments(s
         assert timeless_table(tmp_path / mode) == timeless_table(tmp_path / "single")
 
 
+@pytest.mark.long
 def test_so_does_a_vector_of_processes(tmp_path):
     expected = recorded("Cued", tmp_path / "single", {})[-1]
     found = recorded("asynchronous", tmp_path / "vector", {"mode": "NEXT_STEP"}, vectorized=True)[-1]

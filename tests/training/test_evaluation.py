@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from basic_model import InputError, evaluate, resume, train
+from tests.helpers.marks import long_for
 from tests.helpers.outputs import column
 from tests.helpers.runs import config, stop_at
 
@@ -75,9 +76,10 @@ def test_a_mistake_in_it_is_told_before_training(eval_env, message, tmp_path):
     assert Paying.open == 0
 
 
-def test_the_true_score_is_logged_beside_a_changed_return(tmp_path):
+@pytest.mark.parametrize("subprocesses", long_for([False, True], True))
+def test_the_true_score_is_logged_beside_a_changed_return(subprocesses, tmp_path):
     wrappers = ["RecordEpisodeStatistics", {"name": "ClipReward", "kwargs": {"max_reward": 1}}]
-    train(paying(wrappers), ["env.subprocesses=true"], run_dir=tmp_path)
+    train(paying(wrappers), {"env.subprocesses": subprocesses}, run_dir=tmp_path)
     for part in "episode", "eval":
         assert (column(tmp_path, f"{part}/return")[128], column(tmp_path, f"{part}/score")[128]) == (1, 11)
     assert evaluate(tmp_path).mean_score == 11

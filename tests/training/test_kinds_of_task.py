@@ -5,6 +5,7 @@ import warnings
 import pytest
 
 from basic_model import evaluate, resume, train
+from tests.helpers.marks import long_for
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import saved_variables, timeless_table
 from tests.helpers.runs import ROOT, TASKS, stop_at
@@ -51,7 +52,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", long_for(CASES, "nested amounts, td3", "mixed actions, kfac", "players with masks"))
 def test_it_is_learned_and_resumes_exactly(case, tmp_path):
     agent, settings, best = CASES[case]
     run = {"steps": 2048, "log_every": 256, "eval_every": 1024, "eval_episodes": 3, "threads": 1}

@@ -9,7 +9,7 @@ import numpy as np
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.environments import Environments, Statistics, Step
 from basic_model.envs.replayable import ReplayableEnv
-from basic_model.envs.simulator import Simulator
+from basic_model.envs.simulator import Outcome, Simulator
 from basic_model.spaces import observation_format
 from basic_model.support.stateful import stored
 
@@ -36,12 +36,8 @@ class InProcessEnvironments(Environments):
         self._look()
 
     def step(self, actions: np.ndarray) -> Step:
-        resting = self._resting
-        outcomes = [
-            (member.observation, 0.0, False, False, member.info) if member in resting else member.step(action)
-            for member, action in zip(self._playing, actions, strict=True)
-        ]
-        observations, rewards, terminated, truncated, self.info = zip(*outcomes, strict=True)
+        outcomes = map(self._step_or_rest if self._resting else ReplayableEnv.step, self._playing, actions)
+        observations, rewards, terminated, truncated, self.info = zip(*outcomes)  # noqa: B905
         self.observation = self._stack(observations)  # a copy, as an environment may reuse its array
         step = Step(self.observation, rewards, terminated, truncated, self.info)
         if True in terminated or True in truncated:
@@ -70,6 +66,9 @@ class InProcessEnvironments(Environments):
 
     def _open(self, settings: EnvSettings, count: int, stack: ExitStack) -> list[Simulator]:
         return [stack.enter_context(closing(Simulator(settings))) for _ in range(count)]
+
+    def _step_or_rest(self, member: ReplayableEnv, action: Any) -> Outcome:
+        return (member.observation, 0.0, False, False, member.info) if member in self._resting else member.step(action)
 
     def _stack_of_games(self, games: Sequence[Any]) -> np.ndarray:
         stack = self._format.stack([observation for game in games for observation in game])

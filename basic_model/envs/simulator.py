@@ -6,22 +6,22 @@ from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs import action_masks
 from basic_model.envs.environments import Info, Statistics
 from basic_model.envs.game import Game
 from basic_model.envs.make_env import make_env
-from basic_model.envs.wrapper_statistics import WrapperStatistics
+from basic_model.envs.wrapper_statistics import WrapperStatistics, wrappers_of
 from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.extras import install_advice
 from basic_model.support.generators import RandomGenerator, generator_state, set_generator_state
 from basic_model.support.nests import parts_of, unpacked
 
 Outcome = tuple[Any, float, bool, bool, Info]  # observation, reward, terminated, truncated and info
-Origin = dict[
-    str, Any
-]  # all that decides an episode besides its actions: `random_state`, `statistics` and any `emulator`
+# All that decides an episode besides its actions: `random_state`, `statistics` and any `emulator`.
+Origin = dict[str, Any]
 
 _FIVE_VALUES = (
     "The environment's step must return (observation, reward, terminated, truncated, info). "
@@ -34,6 +34,8 @@ class Simulator:
         with not_exiting():
             self._env = make_env(settings)
         self._has_stepped = False
+        # A user's wrapper may count the layers below it, as in `self.env.env.env.state`.
+        self._may_drop_checks = all(type(item).__module__.startswith("gymnasium.") for item in wrappers_of(self._env))
         self._statistics = WrapperStatistics(self._env)
         self._game = self._env if isinstance(self._env, Game) else None  # which sees to masks and nests itself
         self._adds_masks = settings.action_mask and not self._game
@@ -49,6 +51,8 @@ class Simulator:
     def reset(self, seed: int | None) -> tuple[Any, Info]:
         if seed is not None:
             self._env.action_space.seed(seed)
+        if self._may_drop_checks and self._has_stepped:
+            self._drop_spent_checks()
         with not_exiting():
             result = self._env.reset() if seed is None else self._env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
@@ -75,7 +79,7 @@ class Simulator:
             raise InputError(_FIVE_VALUES) from None
         self._has_stepped = True
         if type(reward) is not float:
-            reward = _number(reward)
+            reward = float(reward) if isinstance(reward, float) else _number(reward)
         try:
             terminated, truncated = bool(terminated), bool(truncated)
         except ValueError:
@@ -123,6 +127,16 @@ class Simulator:
         with suppress(Exception):
             return len(self._env.unwrapped.step(action)) != 5
         return False
+
+    def _drop_spent_checks(self) -> None:
+        """Two wrappers of `gymnasium.make` check the first steps, and then only hand each one on, in three calls."""
+        wrappers = list(wrappers_of(self._env))
+        if any(type(item) is PassiveEnvChecker and not item.checked_data_reuse for item in wrappers):
+            return
+        self._may_drop_checks = False
+        for wrapper in wrappers:
+            while type(wrapper.env) in (OrderEnforcing, PassiveEnvChecker):
+                wrapper.env = wrapper.env.env
 
     def _emulator(self) -> Any:
         """Atari's, whose sticky actions come from a generator of its own."""

@@ -22,7 +22,7 @@ class WrapperStatistics:
     """Those of Gymnasium's two wrappers can be handed on. Those of a user's own can only be noticed."""
 
     def __init__(self, *envs: gym.Env | gym.vector.VectorEnv) -> None:
-        wrappers = [wrapper for env in envs for wrapper in _wrappers(env)]
+        wrappers = [wrapper for env in envs for wrapper in wrappers_of(env)]
         normalizing = NormalizeObservation | vector.NormalizeObservation
         self._of_observations: list[Any] = [item for item in wrappers if isinstance(item, normalizing)]
         self._of_rewards = [item for item in wrappers if isinstance(item, NormalizeReward)]
@@ -71,7 +71,7 @@ class WrapperStatistics:
             )
 
 
-def _wrappers(env: Any) -> Iterator[Any]:
+def wrappers_of(env: Any) -> Iterator[Any]:
     while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         yield env
         env = env.env

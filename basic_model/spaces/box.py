@@ -58,6 +58,7 @@ class BoxActions(Actions):
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
         self._centre, self._radius, self.is_bounded = (high + low) / 2, (high - low) / 2, bool(bounded.all())
         self._env_shape, self._is_whole = (-1, *space.shape), space.dtype.kind != "f"
+        self._tiled = [self._radius, self._centre, self._low, self._high]
 
     def head(self, layer: Layer, features: tf.Tensor, log_std: float, mask: tf.Tensor | None = None) -> Distribution:
         mean = layer.dense(features, self.shape[0], kernel_initializer=head_initializer(), name="mean")
@@ -67,7 +68,11 @@ class BoxActions(Actions):
         return 2 * fractions - 1
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
-        scaled = np.minimum(np.maximum(self._centre + self._radius * actions, self._low), self._high)
+        radius, centre, low, high = self._tiled
+        if radius.shape != actions.shape:  # on a few numbers, NumPy spends most of its time on broadcasting
+            parts = self._radius, self._centre, self._low, self._high
+            radius, centre, low, high = self._tiled = [np.broadcast_to(part, actions.shape).copy() for part in parts]
+        scaled = np.minimum(np.maximum(centre + radius * actions.astype(float), low), high)
         return (np.rint(scaled) if self._is_whole else scaled).astype(self.space.dtype).reshape(self._env_shape)
 
     def to_env_in_graph(self, actions: tf.Tensor) -> tf.Tensor:

@@ -122,7 +122,8 @@ class LocalCollector(Collector):
             }
             self._add(record, idle)
             observation = actor.perceive(environments.observation) if ended else reached
-            self._policy_state = actor.state_after(next_state, taken, idle)
+            if next_state is not None:
+                self._policy_state = actor.state_after(next_state, taken, idle)
         return self._take_rollout()
 
     def statistics(self) -> Statistics:

@@ -22,12 +22,13 @@ class EpisodeCounter(Stateful):
     def add(self, step: Step, idle: np.ndarray | None) -> list[int]:
         """Returns the environments whose episodes ended, and appends those to `finished`."""
         step, returns, lengths, ended = step.unshaped or step, self.returns, self.lengths, []
+        terminated, truncated = step.terminated, step.truncated
         for index in () if idle is None else np.flatnonzero(idle):
             lengths[index] -= 1
         for index, reward in enumerate(step.reward):
             returns[index] += reward
             lengths[index] += 1
-            if step.terminated[index] or step.truncated[index]:
+            if terminated[index] or truncated[index]:
                 ended.append(index)
                 self.finished.append(self.so_far(index) | self._logged(step.info[index]))
                 returns[index], lengths[index] = 0.0, 0

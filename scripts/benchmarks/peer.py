@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium as gym
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
 
 class Clock(BaseCallback):
@@ -59,20 +59,18 @@ def dqn_arguments(agent: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def wrapped(env: gym.Env, wrappers: list[dict[str, Any]]) -> gym.Env:
-    for wrapper in wrappers:
-        env = getattr(gym.wrappers, wrapper["name"])(env, **wrapper["kwargs"])
-    return env
+def environments(settings: dict[str, Any]) -> VecEnv:
+    if settings["atari"]:
+        return VecFrameStack(make_atari_env(f"ale_py:{settings['name']}", settings["n_envs"], seed=0), 4)
+    return make_vec_env(settings["name"], settings["n_envs"], seed=0)
 
 
 def main(library: str, threads: str, config_json: str) -> None:
     config = json.loads(config_json)
     if library == "stable_baselines3":
         importlib.import_module("torch").set_num_threads(int(threads))
-    settings, agent = config["env"], config["agent"]
+    env, agent = environments(config["env"]), config["agent"]
     has_images = agent["network"] == "nature"
-    name = f"ale_py:{settings['name']}" if has_images else settings["name"]
-    env = make_vec_env(lambda: wrapped(gym.make(name), settings["wrappers"]), settings["n_envs"], seed=0)
     arguments = {"ppo": ppo_arguments, "dqn": dqn_arguments, "sac": replay_arguments}[agent["algorithm"]](agent)
     algorithm = getattr(importlib.import_module(library), agent["algorithm"].upper())
     model = algorithm("CnnPolicy" if has_images else "MlpPolicy", env, seed=0, **arguments)

@@ -207,3 +207,44 @@ def test_an_image_that_would_not_be_seen_as_meant_is_pointed_out(high, size, dty
     env = {"name": f"{HERE}:Showing", "kwargs": {"high": high, "size": size, "dtype": dtype}}
     train(config(env_settings=env), run_dir=tmp_path)
     assert [part for item in recwarn for part in ("lowest 0.4%", "is flattened") if part in str(item.message)] == said
+
+
+class Switching(gym.Env):
+    """Replaces its own `step` after ten episodes."""
+
+    observation_space, action_space, episodes = gym.spaces.Discrete(1), gym.spaces.Discrete(1), 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episodes += 1
+        if self.episodes > 10:
+            self.step = lambda _: (0, 5.0, False, False, {})
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, False, False, {}
+
+
+def test_without_gymnasiums_spent_checks_the_time_limit_and_the_environments_own_step_still_count():
+    settings = EnvSettings(name="tests.envs.test_environments:Switching", kwargs={"max_episode_steps": 2})
+    with open_environments(settings, 1) as environments:
+        environments.reset([0])
+        steps = [environments.step(np.zeros(1, int)) for _ in range(24)]
+    assert [step.reward[0] for step in steps] == [1] * 20 + [5] * 4
+    assert [step.truncated[0] for step in steps] == [False, True] * 12
+
+
+class Reaching(gym.Wrapper):
+    def step(self, action):
+        observation, _, *rest = self.env.step(action)
+        return observation, float(self.env.env.env.env.episodes), *rest
+
+
+def test_a_users_wrapper_finds_every_layer_below_it_in_every_episode():
+    settings = EnvSettings(
+        name=f"{HERE}:Switching", kwargs={"max_episode_steps": 2}, wrappers=[WrapperSettings(name=f"{HERE}:Reaching")]
+    )
+    with open_environments(settings, 1) as environments:
+        environments.reset([0])
+        rewards = [environments.step(np.zeros(1, int)).reward[0] for _ in range(16)]
+    assert rewards == [1 + step // 2 for step in range(16)]

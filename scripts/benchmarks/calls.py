@@ -1,4 +1,4 @@
-"""One Adam update of a 64×64 network at batch 64, called three ways. Prints the microseconds of each, as JSON."""
+"""One Adam update of a 64×64 network at batch 64, called four ways. Prints the microseconds of each, as JSON."""
 
 import json
 import statistics
@@ -28,7 +28,8 @@ def main() -> None:
         update = model.function([model.x, model.y], model.loss, [model.train_op])
         fetches, pairs = [model.loss, model.train_op], list(zip(xs, ys, strict=True))
         ways: dict[str, Callable[[], object]] = {
-            "Session.run": lambda: [model.sess.run(fetches, {model.x: x, model.y: y}) for x, y in pairs],
+            "Session.run": lambda: [tf.Session.run(model.sess, fetches, {model.x: x, model.y: y}) for x, y in pairs],
+            "Model.sess.run": lambda: [model.sess.run(fetches, {model.x: x, model.y: y}) for x, y in pairs],
             "function": lambda: [update(x, y) for x, y in pairs],
             "repeat": lambda: update.repeat(xs, ys),
         }

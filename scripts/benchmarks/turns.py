@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
 
@@ -21,8 +21,9 @@ class Contender:
 
     def __init__(self, command: Sequence[str]) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(command, stdout=self._output, stderr=subprocess.STDOUT)
-        self._process.send_signal(signal.SIGSTOP)
+        # A group of its own, so that the signals also reach the processes that it starts, as `basic-model run` does.
+        self._process = subprocess.Popen(command, stdout=self._output, stderr=subprocess.STDOUT, process_group=0)
+        self._signal(signal.SIGSTOP)
         self._turns: list[tuple[float, float]] = []
 
     @property
@@ -31,9 +32,9 @@ class Contender:
 
     def take_turn(self) -> None:
         start = time.monotonic()
-        self._process.send_signal(signal.SIGCONT)
+        self._signal(signal.SIGCONT)
         time.sleep(TURN_SECONDS)
-        self._process.send_signal(signal.SIGSTOP)
+        self._signal(signal.SIGSTOP)
         self._turns.append((start, time.monotonic()))
         if self._process.poll() is not None:
             sys.exit(f"A contender ended early:\n{self._printed()[-3000:]}")
@@ -50,9 +51,13 @@ class Contender:
         return list(np.diff(np.interp(borders, seconds, steps)) / np.diff(borders))
 
     def close(self) -> None:
-        self._process.kill()
+        self._signal(signal.SIGKILL)
         self._process.wait()
         self._output.close()
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):  # one that has ended is reported with its output
+            os.killpg(self._process.pid, number)
 
     def _marks(self) -> list[tuple[float, int]]:
         """How long it had run at each mark, and its step."""

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("error:.*(can't be put back|instead)", "
 
 
 def assert_as_recorded(found, name):
-    """Within what another processor's rounding gives. The long test below compares every bit."""
+    """Within what another processor's rounding gives. The long test below compares every bit of the weights."""
     with np.load(NUMBERS / f"{name}.npz") as recorded:
         assert {key for key in found if not key.startswith("log/")} <= set(recorded)
         for key, value in recorded.items():
@@ -58,7 +58,7 @@ def test_each_format_has_stored_runs():
 
 
 @pytest.mark.long
-def test_on_one_machine_every_bit_is_the_releases(tmp_path):
+def test_on_one_machine_every_bit_of_the_weights_is_the_releases(tmp_path):
     release = tmp_path / "release"
     release.mkdir()
     archive = subprocess.run(["git", "archive", "39700a1", "basic_model", "utility"], cwd=ROOT, stdout=-1, check=True)
@@ -71,4 +71,7 @@ def test_on_one_machine_every_bit_is_the_releases(tmp_path):
     for file in NUMBERS.iterdir():
         with np.load(tmp_path / "then" / file.name) as then, np.load(tmp_path / "now" / file.name) as now:
             for key, value in then.items():
-                np.testing.assert_array_equal(now[key], value, err_msg=f"{file.stem}: {key}")
+                if key in ("log/train/loss", "log/train/policy_loss"):  # XLA chooses how to round a reported sum
+                    np.testing.assert_allclose(now[key], value, rtol=0, atol=1e-7, err_msg=f"{file.stem}: {key}")
+                else:
+                    np.testing.assert_array_equal(now[key], value, err_msg=f"{file.stem}: {key}")

@@ -59,6 +59,7 @@ MOVED_MODULES = {
 RENAMED_PACKAGES = {"atari_py": f"{__package__}.dropped.atari_py", "pyDOE": "pydoe"}
 # For each module, a function that takes it and puts back what did more than move.
 MENDS = {
+    "ale_py": ".dropped.ale:mend_ale",
     "h5py": ".dropped.data_libraries:mend_h5py",
     "numpy": ".old_numpy:mend_numpy",
     "pandas": ".dropped.data_libraries:mend_pandas",

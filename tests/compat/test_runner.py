@@ -91,7 +91,14 @@ env = AtariPreprocessing(gym.make("PongNoFrameskip-v4"))
 assert env.reset().shape == env.step(0)[0].shape == (84, 84)
 import atari_py
 ale = atari_py.ALEInterface()
-ale.setInt(b"random_seed", 1)
+for emulator in ale, env.unwrapped.ale:
+    emulator.setInt(b"random_seed", 1)
+    emulator.setFloat(b"repeat_action_probability", 0)
+    emulator.setBool(b"color_averaging", 0)
+    emulator.setString(b"record_screen_dir", b"")
+    assert (emulator.getInt(b"random_seed"), emulator.getFloat("repeat_action_probability")) == (1, 0)
+    assert emulator.getBool(b"color_averaging") is False
+assert env.unwrapped.ale.getScreenRGB2().shape == (210, 160, 3)
 ale.loadROM(atari_py.get_game_path("pong").encode())
 assert (ale.act(ale.getMinimalActionSet()[2]), ale.getScreenDims()) == (0, (160, 210))
 assert (ale.getScreenGrayscale().shape, ale.getScreenRGB2().shape) == ((210, 160, 1), (210, 160, 3))

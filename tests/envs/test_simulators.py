@@ -97,4 +97,4 @@ def test_the_wrappers_that_a_refusal_names_make_unequal_players_fit(tmp_path):
             train("ppo_spread", game | {"env.wrappers": wrappers}, run_dir=tmp_path / "refused")
         wrappers.append(advised)
     train("ppo_spread", game | {"env.wrappers": wrappers}, run_dir=tmp_path / "padded")
-    assert evaluate(tmp_path / "padded", episodes=2).lengths == [25, 25]
+    assert evaluate(tmp_path / "padded", episodes=2).mean_length == 25

@@ -1,6 +1,5 @@
 """`atari_py`, on `ale_py`."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -24,9 +23,6 @@ def get_game_path(game_name: str) -> str:
 
 
 class ALEInterface(_Today):
-    def loadROM(self, rom_file: str | bytes) -> None:
-        super().loadROM(os.fsdecode(rom_file))
-
     def getMinimalActionSet(self) -> np.ndarray:
         return np.array([action.value for action in super().getMinimalActionSet()], np.int32)
 

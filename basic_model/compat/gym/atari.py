@@ -12,7 +12,6 @@ __all__ = ["ACTION_MEANING", "AtariEnv", "to_ram"]
 
 _ale: Any = import_extra("ale_py", "atari")
 _Today: Any = with_old_api(_ale.AtariEnv, __name__)
-_ale.ALEInterface.getScreenRGB2 = _ale.ALEInterface.getScreenRGB
 
 ACTION_MEANING = {action.value: name for name, action in _ale.Action.__members__.items()}
 

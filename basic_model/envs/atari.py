@@ -94,6 +94,7 @@ class AleVector(Environments):
 
     def close(self) -> None:
         self._env.close()
+        self._env.ale = None  # its own close keeps the emulators, which are then reported as a leak at exit
 
     def _step(self, actions: np.ndarray) -> tuple[Step, np.ndarray]:
         self.observation, reward, terminated, truncated, info = self._env.step(actions)

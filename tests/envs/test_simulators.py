@@ -12,7 +12,7 @@ from basic_model.envs import atari
 from scripts.benchmarks.scores import MORE_EPISODES, TARGETS
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import saved_variables, timeless_table
-from tests.helpers.runs import stop_at
+from tests.helpers.runs import command, stop_at
 
 ON_POLICY = {"agent.n_steps": 100, "env.n_envs": 2, "agent.n_epochs": 1, "agent.batch_size": 100}
 OFF_POLICY = {"agent.learning_starts": 1100, "agent.buffer_size": 1000, "agent.n_steps": 4, "agent.batch_size": 8}
@@ -98,3 +98,10 @@ def test_the_wrappers_that_a_refusal_names_make_unequal_players_fit(tmp_path):
         wrappers.append(advised)
     train("ppo_spread", game | {"env.wrappers": wrappers}, run_dir=tmp_path / "padded")
     assert evaluate(tmp_path / "padded", episodes=2).mean_length == 25
+
+
+@pytest.mark.long
+def test_an_atari_run_ends_without_a_report_of_leaked_emulators(tmp_path):
+    done = command("train", "ppo_pong", "train.steps=256", "env.n_envs=2", "train.eval_every=0", "--run-dir", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "leaked" not in done.stderr

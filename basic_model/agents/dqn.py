@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
+from basic_model.execution.tracing import when
 from basic_model.rl import Network, OffPolicyAgent, OffPolicySettings, Policy, Transitions, huber_loss, setting
 from basic_model.support.stateful import stored
 
@@ -31,6 +32,7 @@ class DQNSettings(OffPolicySettings):
 @stored(_target_period="_target_period")
 class DQN(OffPolicyAgent[DQNSettings]):
     Settings = DQNSettings
+    _traceable, _counters = ("learn", "update"), ("_target_period",)
 
     _target_period: int = -1  # the multiple of `target_every` that the last copy was for
 
@@ -62,9 +64,9 @@ class DQN(OffPolicyAgent[DQNSettings]):
         self._copy_to_target = self.function([], [], [target.follow(online)])
 
     def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
-        if (period := self.steps_done // self.settings.target_every) != self._target_period:
-            self._target_period = period
-            self._copy_to_target()
+        period = self.steps_done // self.settings.target_every
+        when(abs(period - self._target_period) > 0, self._copy_to_target)
+        self._target_period = period
         return self._update.repeat(transitions)
 
     def _q_values(self, observation: Any) -> tuple[tf.Tensor, tf.Tensor]:

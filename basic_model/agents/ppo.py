@@ -7,17 +7,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
-from basic_model.rl import (
-    ActorCritic,
-    Agent,
-    AgentSettings,
-    Batch,
-    Policy,
-    generalized_advantages,
-    minibatches,
-    normalize,
-    setting,
-)
+from basic_model.rl import ActorCritic, Agent, AgentSettings, Batch, Policy, Rows, setting
+from basic_model.rl.in_graph import array_namespace
 
 
 @dataclass(kw_only=True)
@@ -40,6 +31,7 @@ class PPOSettings(AgentSettings):
 
 class PPO(Agent[PPOSettings]):
     Settings = PPOSettings
+    _traceable = ("learn", "_advantages", "_minibatches")
 
     def _build_graph(self) -> None:
         settings = self.settings
@@ -79,37 +71,37 @@ class PPO(Agent[PPOSettings]):
         self._update = self.function(inputs, means, [self._optimization_op(loss)[-1]], {self.training: True})
 
     def learn(self, batch: Batch) -> dict[str, np.ndarray]:
+        xp = array_namespace(batch)  # NumPy, or the ops of a compiled run
         observation, action = batch.flat(batch.observation), batch.flat(batch.action)
         state = [] if batch.state is None else [batch.flat(batch.state)]
         logp, value, *next_state = self._review(observation, action, *state)
-        advantage = self._advantages(batch, value, next_state).ravel()
+        advantage = batch.flat(self._advantages(batch, value, next_state))
         sequences, counts = self._minibatches(batch)
-        rows, memory = sequences.reshape(counts.shape), []
+        rows, memory = xp.reshape(sequences, counts.shape), []
         if state:
-            goes_on = ~np.roll(batch.ended, 1, axis=0).ravel()[sequences]
-            goes_on[..., 0] = True  # the recorded state has been reset already
-            memory = [state[0][sequences[..., 0]], goes_on]
+            has_ended = xp.take(batch.flat(batch.ended), (sequences - batch.reward.shape[1]) % batch.size)
+            is_first = np.arange(self._length) == 0  # the recorded state has been reset already
+            memory = [xp.take(state[0], sequences[..., 0]), ~has_ended | is_first]
         return self._update.repeat(
-            observation.take(rows, 0),
-            action.take(rows, 0),
-            logp[rows],
-            normalize(advantage[rows], axis=1, mask=None if counts.all() else counts),
-            (advantage + value)[rows],
+            Rows(observation, rows),
+            xp.take(action, rows),
+            xp.take(logp, rows),
+            xp.normalize(xp.take(advantage, rows), axis=1, mask=None if counts.all() else counts),
+            xp.take(advantage + value, rows),
             counts / counts.sum(1, keepdims=True),
             *memory,
         )
 
     def _advantages(self, batch: Batch, value: np.ndarray, next_state: list[Any]) -> np.ndarray:
-        # Inside an episode the next value is known already.
-        value, unknown = value.reshape(batch.reward.shape), batch.truncated.copy()
-        next_value, unknown[-1] = np.concatenate([value[1:], value[:1]]), True
-        next_value[unknown] = self._value(batch.next_observation[unknown], *(x[unknown.ravel()] for x in next_state))
-        return generalized_advantages(batch, value, next_value, self.settings.gamma, self.settings.gae_lambda)
+        xp, settings = array_namespace(batch), self.settings
+        value = xp.reshape(value, batch.reward.shape)
+        next_value = xp.next_values(batch, value, self._value, next_state)
+        return xp.generalized_advantages(batch, value, next_value, settings.gamma, settings.gae_lambda)
 
     def _minibatches(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """Row numbers as [updates, sequences, length], and which of each update's rows count."""
-        length, n_envs = self._length, batch.reward.shape[1]
+        xp, length, n_envs = array_namespace(batch), self._length, batch.reward.shape[1]
         sequences = np.arange(batch.size).reshape(-1, length, n_envs).transpose(0, 2, 1).reshape(-1, length)
         per_update = max(self.settings.batch_size // length, 1)
-        chosen, counts = minibatches(self.rng, len(sequences), per_update, self.settings.n_epochs)
-        return sequences.take(chosen, 0), counts.repeat(length, 1)
+        chosen, counts = xp.minibatches(self.rng, len(sequences), per_update, self.settings.n_epochs)
+        return xp.take(sequences, chosen), counts.repeat(length, 1)

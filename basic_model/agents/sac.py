@@ -19,6 +19,7 @@ class SACSettings(OffPolicySettings):
 
 class SAC(OffPolicyAgent[SACSettings]):
     Settings = SACSettings
+    _traceable = ("learn", "update")
 
     def _build_graph(self) -> None:
         settings, self._size = self.settings, self.require_bounded_box()

@@ -14,6 +14,7 @@ from basic_model.rl import (
     Batch,
     Network,
     Policy,
+    Rows,
     generalized_advantages,
     minibatches,
     normalize,
@@ -76,7 +77,7 @@ class TRPO(Agent[TRPOSettings]):
         metrics = self._improve_policy(observation, batch.flat(batch.action), normalize(advantage).ravel())
         rows, counts = minibatches(self.rng, batch.size, settings.batch_size, settings.n_epochs)
         target, weight = (advantage + value).ravel()[rows], counts / counts.sum(1, keepdims=True)
-        return {**metrics, "value_loss": self._fit_critic.repeat(observation[rows], target, weight)}
+        return {**metrics, "value_loss": self._fit_critic.repeat(Rows(observation, rows), target, weight)}
 
     def _improve_policy(self, observation: np.ndarray, action: np.ndarray, advantage: np.ndarray) -> dict[str, float]:
         settings, start = self.settings, self._get_weights()

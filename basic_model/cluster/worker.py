@@ -25,7 +25,7 @@ from basic_model.support.errors import InputError
 from basic_model.support.moments import RunningMeanStd
 from basic_model.support.seeds import Stream, derived_seed, seed_globally
 from basic_model.training import assembly
-from basic_model.training.collector import NotReplayedWarning, Rollout, collector_of
+from basic_model.training.collector import NotReplayedWarning, Rollout
 from basic_model.training.config import RunConfig
 
 
@@ -71,7 +71,7 @@ class Worker:
             self._learner = learner_of(agent)
             self._prepare_loading()
             first_index = number * self._environments.count
-            self._collector = collector_of(self._environments, self._learner.actor, config, first_index)
+            self._collector = assembly.collector_of(self._environments, self._learner, config, first_index)
             if state is not None:
                 self._collector.set_state(state)
                 self._collector.resume(step)

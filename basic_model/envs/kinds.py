@@ -2,14 +2,26 @@
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.atari import AleVector, AtariShaping, has_own_vector
+from basic_model.envs.compiled import CompiledEnvironments
 from basic_model.envs.environments import Environments
+from basic_model.envs.graph_sources import GivesGraphEnvError
 from basic_model.envs.in_process import InProcessEnvironments
+from basic_model.envs.make_env import make_graph_env, names_graph_env
 from basic_model.envs.players import Players
 from basic_model.envs.subprocesses import SubprocessEnvironments
 from basic_model.envs.vector import VectorEnvironments
 
 
 def open_environments(settings: EnvSettings, count: int) -> Environments:
+    if not names_graph_env(settings):
+        try:
+            return _of_gymnasium(settings, count)
+        except GivesGraphEnvError:  # only by calling a function can we tell what it gives
+            pass
+    return CompiledEnvironments(make_graph_env(settings), settings, count)
+
+
+def _of_gymnasium(settings: EnvSettings, count: int) -> Environments:
     if settings.atari:
         return AtariShaping(AleVector(settings, count) if has_own_vector(settings) else _singles(settings, count))
     if settings.vectorized:

@@ -15,8 +15,9 @@ from basic_model.configuration import user_code
 from basic_model.configuration.config import ATARI_ID
 from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.configuration.settings import Problems, SettingError
-from basic_model.envs import atari_wrappers
+from basic_model.envs import atari_wrappers, graph_sources
 from basic_model.envs.game import Game, is_game
+from basic_model.envs.graph_env import GraphEnv
 from basic_model.support.errors import suggest
 from basic_model.support.extras import import_extra, install_advice
 
@@ -63,6 +64,17 @@ def make_vector_env(settings: EnvSettings, count: int, **more_kwargs: Any) -> Ve
     return env
 
 
+def names_graph_env(settings: EnvSettings) -> bool:
+    """As far as can be told without calling a function."""
+    if settings.name.startswith(graph_sources.GYMNAX_PREFIX):
+        return True
+    return isinstance(target := _target(settings), EnvSpec) and graph_sources.is_compiled(target.entry_point)
+
+
+def make_graph_env(settings: EnvSettings) -> GraphEnv:
+    return graph_sources.make_graph_env(settings, *_graph_creation(settings))
+
+
 def registered_spec(settings: EnvSettings) -> EnvSpec | None:
     target = _target(settings)
     return gym.registry.get(target) if isinstance(target, str) else None
@@ -72,7 +84,7 @@ def check_references(settings: EnvSettings) -> None:
     """Find the environment and its wrappers, and check their arguments' names, without making any."""
     problems = Problems()
     with problems.gathering():
-        _creation(settings)
+        (_graph_creation if names_graph_env(settings) else _creation)(settings)
     for wrapper in settings.wrappers:
         with problems.gathering():
             _wrapping(wrapper, settings)
@@ -87,6 +99,8 @@ def _made(target: EnvSpec | str, kwargs: dict[str, Any]) -> Any:
     made = creator(**{key: value for key, value in kwargs.items() if key not in _ARGUMENTS_OF_MAKE})
     if is_game(made):
         return made
+    if graph_sources.is_compiled(made):
+        raise graph_sources.GivesGraphEnvError("env.name", f"{target.id} gives a compiled environment.")
     if isinstance(made, VectorEnv):
         made.close()
         raise SettingError("env.name", _NEEDS_VECTORIZED)
@@ -127,6 +141,16 @@ def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
         creator, 0, {**spec.kwargs, **own} | ({"num_envs": 1} if is_vector else {}), "env.kwargs"
     )
     return target, settings.kwargs | {key: checked[key] for key in own}
+
+
+def _graph_creation(settings: EnvSettings) -> tuple[Any, dict[str, Any]]:
+    """The class or function, or None for an id of Gymnax, and its arguments."""
+    if settings.name.startswith(graph_sources.GYMNAX_PREFIX):
+        return None, settings.kwargs
+    creator = cast(EnvSpec, _target(settings)).entry_point
+    if graph_sources.is_gymnax_class(creator):
+        return creator, settings.kwargs
+    return creator, _creation(dataclasses.replace(settings, vectorized=False))[1]
 
 
 def _is_vector(settings: EnvSettings) -> bool:

@@ -1,11 +1,13 @@
 """Turning what a caller passes into arrays that fit the fed tensors."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.rows import Rows
 from basic_model.support.errors import InputError
 
 Shape = tuple[int, ...]
@@ -19,10 +21,10 @@ class Feeds:
         self.dtypes = [np.dtype(object if item.dtype == tf.string else item.dtype.as_numpy_dtype) for item in tensors]
         self.accepted: list[Shape | None] = [None] * len(tensors)
 
-    def arrays(self, values: Sequence[npt.ArrayLike], copy: bool = False) -> list[np.ndarray]:
+    def arrays(self, values: Sequence[npt.ArrayLike], copy: bool = False, keep_rows: bool = False) -> list[Any]:
         return [
             value
-            if type(value) is np.ndarray and value.dtype is dtype and not copy
+            if (type(value) is np.ndarray and value.dtype is dtype and not copy) or (keep_rows and type(value) is Rows)
             else self._as_array(index, value, copy)
             for index, (value, dtype) in enumerate(zip(values, self.dtypes, strict=True))
         ]
@@ -36,7 +38,7 @@ class Feeds:
             self.accepted[index] = shape
 
     def common_length(self, stacks: Sequence[np.ndarray]) -> int:
-        lengths = [len(stack) if stack.ndim else None for stack in stacks]
+        lengths = [len(stack) if stack.shape else None for stack in stacks]
         if len(set(lengths)) != 1 or None in lengths:
             named = {tensor.op.name: length for tensor, length in zip(self._tensors, lengths, strict=False)}
             raise InputError(f"repeat needs inputs stacked along a first axis of one length, but got {named}.")

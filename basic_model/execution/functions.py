@@ -12,6 +12,7 @@ from basic_model.execution.direct_call import DirectCall
 from basic_model.execution.plan import Plan
 from basic_model.execution.repetition import Repetition
 from basic_model.execution.subgraph import is_unsaved_random
+from basic_model.execution.tracing import ACTIVE
 from basic_model.execution.xla_limits import unsaved_random_advice
 from basic_model.graph.private_api import is_closed
 from basic_model.graph.sessions import given_or_default
@@ -32,6 +33,7 @@ def function(
 class _Runners(NamedTuple):
     """The ways to run the plan for one set of inputs, and the values of the `givens` that complete them."""
 
+    plan: Plan
     call: DirectCall
     repetition: Repetition
     givens: list[npt.ArrayLike]
@@ -102,6 +104,8 @@ class Function:
         values: Sequence[npt.ArrayLike] = args
         if runners is None or named or runners.givens or len(args) != len(self._inputs):  # acting skips this call
             runners, values = self._bind(args, named)
+        if trace := ACTIVE.get():
+            return self._pack(trace.call(runners.plan, values))
         session = sess or self._session
         if session is None or is_closed(session):  # and this one
             session = self._open_session(sess)
@@ -120,7 +124,7 @@ class Function:
         Where XLA can't give what the calls give, they are made one by one, and a `RuntimeWarning` says why, once.
 
         Args:
-            *args: For each input, n values stacked as [n, ...]. The `givens` aren't stacked.
+            *args: For each input, n values stacked as [n, ...], or the `Rows` of an array. The `givens` aren't stacked.
             sess: The session, if not the model's or the default one.
             options: As for `Session.run`.
             run_metadata: As for `Session.run`.
@@ -134,6 +138,9 @@ class Function:
             tf.errors.OpError: An op refused a slice. The updates for the slices before it have been made.
         """
         runners, values = self._bind(args, named)
+        if trace := ACTIVE.get():
+            n_stacked = len(values) - len(runners.givens)
+            return self._pack(trace.repeat(runners.plan, values[:n_stacked], values[n_stacked:]))
         results, reason = runners.repetition.run(self._open_session(sess), values, options, run_metadata)
         if reason:
             self._warn_once("calls", f"repeat runs call by call, which is slower: {reason}.")
@@ -169,7 +176,7 @@ class Function:
         if self._must_resume_exactly and random_ops:
             self._warn_once("random", f"{unsaved_random_advice(random_ops[0])}.")
         call = DirectCall(plan)
-        return _Runners(call, Repetition(plan, len(fed), call), list(givens.values()))
+        return _Runners(plan, call, Repetition(plan, len(fed), call), list(givens.values()))
 
     def _feeds(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[tf.Tensor], list[Any]]:
         if len(args) > len(self._inputs):

@@ -43,10 +43,15 @@ class Plan:
         n_outputs, n_results = len(self.outputs), len(self.subgraph.results)
         return Built(results[:n_outputs], results[n_outputs:n_results], results[n_results:])
 
-    def gpu(self, config: tf.ConfigProto) -> str | None:
-        """The GPU that holds its variables in a session with this config; without any, the one that its ops run on."""
+    @property
+    def devices(self) -> set[str]:
+        """Those that its variables ask for; without any, those that its ops do."""
         variables = [tensor.op for tensor in self.subgraph.inputs if tensor.dtype == tf.resource]
-        return gpu_in_use(config, {op.device for op in variables or self.subgraph.ops})
+        return {op.device for op in variables or self.subgraph.ops}
+
+    def gpu(self, config: tf.ConfigProto) -> str | None:
+        """The one that it runs on in a session with this config."""
+        return gpu_in_use(config, self.devices)
 
     def written_variables(self) -> list[tf.Tensor]:
         """The handles of those that a call may change."""

@@ -13,7 +13,7 @@ from basic_model.execution.direct_call import DirectCall
 from basic_model.execution.feeds import Feeds, Shape
 from basic_model.execution.plan import Plan
 from basic_model.execution.xla_limits import has_convolution, why_not_compilable
-from basic_model.execution.xla_loop import UnmetRequirementError, XlaLoop
+from basic_model.execution.xla_loop import UnmetRequirementError, XlaLoop, xla_said
 from basic_model.execution.xla_rewrites.node import UncompilableError
 from basic_model.graph.private_api import config_of
 
@@ -51,7 +51,9 @@ class Repetition:
         metadata: tf.RunMetadata | None,
     ) -> tuple[list[np.ndarray], str | None]:
         """The stacked outputs, and the reason to give if it went call by call."""
-        arrays = self._feeds.arrays(values)
+        if not self._is_examined:
+            self._examine(session)
+        arrays = self._feeds.arrays(values, keep_rows=self._prefers_calls or bool(self._reason))
         stacks, constants = arrays[: self._n_stacked], arrays[self._n_stacked :]
         shapes = tuple([stack.shape[1:] for stack in stacks] + [constant.shape for constant in constants])
         length = self._feeds.common_length(stacks)
@@ -59,16 +61,14 @@ class Repetition:
             return [_empty_stack(output) for output in self._plan.outputs], None
         if shapes not in self._own_lengths:
             self._feeds.check(shapes, self._n_stacked)
-        if not self._is_examined:
-            self._examine(session)
         loop = partial(self._loop.run, session, options=options, metadata=metadata)
         parts, done, reason, is_refusal = self._loop_over(stacks, constants, shapes, loop)
         if done == length:
             return parts[0] if len(parts) == 1 else [np.concatenate(part) for part in zip(*parts, strict=True)], None
         rows = [list(row) for part in parts for row in zip(*part, strict=True)]
         try:
-            for row in zip(*(stack[done:] for stack in stacks), strict=True):
-                rows.append(self._call.run(session, [*row, *constants], options, metadata))
+            for index in range(done, length):
+                rows.append(self._call.run(session, [*(item[index] for item in stacks), *constants], options, metadata))
         except tf.errors.OpError:
             if is_refusal and not parts:  # the fault was in the input, which shouldn't use up a place
                 self._own_lengths.pop(shapes, None)
@@ -100,9 +100,9 @@ class Repetition:
         except (tf.errors.DeadlineExceededError, tf.errors.CancelledError):  # the loop may have made its updates
             raise
         except tf.errors.OpError as error:  # from compiling, so no variable has changed
-            return _Progress(parts, done, _xla_said(error.message), is_refusal=True)
+            return _Progress(parts, done, xla_said(error.message), is_refusal=True)
         except (ValueError, TypeError, UncompilableError) as error:  # from building, whatever the shapes
-            self._reason = str(error) if isinstance(error, UncompilableError) else _xla_said(str(error))
+            self._reason = str(error) if isinstance(error, UncompilableError) else xla_said(str(error))
             return _Progress(parts, done, self._reason)
         return _Progress(parts, done)
 
@@ -126,10 +126,6 @@ class Repetition:
         fitting = _MOST_PADDED_BYTES * length // max(sum(stack.nbytes for stack in stacks), 1)
         size = min(max(fitting, 2), _MOST_PADDED_SLICES)
         return [stack.take(range(done, done + size), 0, mode="clip") for stack in stacks], min(size, length - done)
-
-
-def _xla_said(message: str) -> str:
-    return f"XLA said: {' '.join(message.split()):.400}"
 
 
 def _empty_stack(output: tf.Tensor) -> np.ndarray:

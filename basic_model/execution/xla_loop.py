@@ -14,7 +14,7 @@ from basic_model.execution.feeds import Shape
 from basic_model.execution.plan import Plan
 from basic_model.execution.xla_rewrites import for_xla
 from basic_model.execution.xla_rewrites.editor import Editor
-from basic_model.graph.devices import get_available_gpus
+from basic_model.graph.devices import device_for_xla
 from basic_model.graph.private_api import functional_cond
 
 Result = TypeVar("Result")
@@ -25,6 +25,10 @@ _NO_LIMIT = np.zeros(0, np.int32)
 
 class UnmetRequirementError(Exception):
     """The loop met values for which XLA differs from the ordinary kernels, and has put the variables back."""
+
+    def __init__(self, reason: str, outputs: Any = None) -> None:
+        super().__init__(reason)
+        self.outputs = outputs
 
 
 class XlaLoop:
@@ -49,7 +53,7 @@ class XlaLoop:
         limits = _NO_LIMIT if limit is None else np.array([limit], np.int32)
         run = partial(self._callables.get(session, options), limits, *arrays, run_metadata=metadata)
         # Compiling leaves its thread's heap in fragments, which would slow every later call by some percent.
-        results: list[Any] = run() if program in self._compiled else _in_new_thread(run)
+        results: list[Any] = run() if program in self._compiled else in_new_thread(run)
         self._compiled.add(program)
         if self._requirements and (unmet := int(results.pop())):
             raise UnmetRequirementError(self._requirements[unmet - 1])
@@ -59,9 +63,7 @@ class XlaLoop:
 
     def _endpoints(self, config: tf.ConfigProto) -> Endpoints:
         feeds, rewrite = self._plan.feeds, for_xla(self._plan, config)
-        # Left alone, TensorFlow puts a compiled call on the first GPU, where it can't reach variables elsewhere.
-        device = self._plan.gpu(config) or ("/device:CPU:0" if get_available_gpus() else "")
-        with tf.name_scope("repeat"), tf.device(device):
+        with tf.name_scope("repeat"), tf.device(device_for_xla(config, self._plan.devices)):
             limits = tf.placeholder(tf.int32, [None])
             stacks = {
                 feed: tf.placeholder(feed.dtype, tf.TensorShape([None]).concatenate(feed.shape))
@@ -101,7 +103,11 @@ def _loop(plan: Plan, stacks: dict[tf.Tensor, tf.Tensor], limits: tf.Tensor, rew
     return [*results, functional_cond(unmet > 0, put_back, lambda: unmet) if handles else unmet]
 
 
-def _in_new_thread(call: Callable[[], Result]) -> Result:
+def xla_said(message: str) -> str:
+    return f"XLA said: {' '.join(message.split()):.400}"
+
+
+def in_new_thread(call: Callable[[], Result]) -> Result:
     """A ThreadPoolExecutor would refuse a worker thread that outlives the program's main one."""
     outcome: Future[Result] = Future()
 

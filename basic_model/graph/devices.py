@@ -27,3 +27,8 @@ def gpu_in_use(config: Any, devices: Iterable[str] = ("",)) -> str | None:
         if gpus and indices
         else None
     )
+
+
+def device_for_xla(config: Any, devices: Iterable[str]) -> str:
+    """Left alone, TensorFlow puts a compiled call on the first GPU, where it can't reach variables elsewhere."""
+    return gpu_in_use(config, devices) or ("/device:CPU:0" if get_available_gpus() else "")

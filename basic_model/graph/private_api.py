@@ -131,6 +131,11 @@ def xla_barrier(tensor: tf.Tensor) -> tf.Tensor:
     return gen_xla_ops.xla_optimization_barrier([tensor])[0]
 
 
+def xla_overwrite(array: tf.Tensor, rows: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+    """`array` with `rows` in place of those from `first` on, which in a loop copies nothing else. Only XLA runs it."""
+    return gen_xla_ops.xla_dynamic_update_slice(array, rows, tf.stack([first] + [0] * (array.shape.rank - 1)))
+
+
 def assign_moving_average(
     variable: tf.Variable, value: Any, decay: Any, zero_debias: bool = True, name: str | None = None
 ) -> tf.Tensor:

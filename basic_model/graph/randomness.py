@@ -34,17 +34,18 @@ class RandomStream:
         with self._building(), tf.name_scope("uniform"):
             if tf.as_dtype(dtype).is_integer:
                 low = tf.cast(minval, tf.int64)
-                return tf.cast(low + _bits("uniform", shape, tf.int64) % (tf.cast(maxval, tf.int64) - low), dtype)
-            return _moved(tf.cast(_fractions("uniform", shape), dtype), minval, maxval - minval)
+                return tf.cast(low + self._bits("uniform", shape, tf.int64) % (tf.cast(maxval, tf.int64) - low), dtype)
+            return _moved(tf.cast(self._fractions("uniform", shape), dtype), minval, maxval - minval)
 
     def normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
         with self._building(), tf.name_scope("normal"):
-            return _moved(tf.cast(_normals("normal", shape, 1.0), dtype), mean, stddev)
+            return _moved(tf.cast(self._normals("normal", shape, 1.0), dtype), mean, stddev)
 
     def truncated_normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
         """Normal values within two `stddev` of the mean."""
         with self._building(), tf.name_scope("truncated_normal"):
-            return _moved(tf.cast(_normals("truncated_normal", shape, math.erf(math.sqrt(2))), dtype), mean, stddev)
+            normals = self._normals("truncated_normal", shape, math.erf(math.sqrt(2)))
+            return _moved(tf.cast(normals, dtype), mean, stddev)
 
     def categorical(self, logits: Any, num_samples: int | None = None, dtype: Any = tf.int32) -> tf.Tensor:
         """Class numbers for logits of shape [..., classes]: of shape [...], or [..., num_samples]."""
@@ -52,14 +53,55 @@ class RandomStream:
             logits = tf.cast(logits, tf.float32)
             if num_samples is not None:
                 logits = logits[..., None, :] + tf.zeros([num_samples, 1])
-            minus_gumbel = tf.log(-tf.log(_fractions("categorical", tf.shape(logits))))
+            minus_gumbel = tf.log(-tf.log(self._fractions("categorical", tf.shape(logits))))
             minus_gumbel.set_shape(logits.shape)
             return tf.argmax(logits - minus_gumbel, -1, output_type=dtype)
 
     def permutation(self, size: Any) -> tf.Tensor:
         """The numbers 0 to size - 1 in random order."""
         with self._building(), tf.name_scope("permutation"):
-            return tf.math.top_k(_bits("permutation", [size], tf.int32), size).indices
+            return tf.math.top_k(self._bits("permutation", [size], tf.int32), size).indices
+
+    def _bits(self, kind: str, shape: Any, dtype: tf.DType) -> tf.Tensor:
+        counter, shape = _next_counter(kind), shape.as_list() if isinstance(shape, tf.TensorShape) else shape
+        return tf.raw_ops.StatelessRandomUniformFullIntV2(
+            shape=tf.cast(shape, tf.int32), key=_KEY, counter=counter, alg=_PHILOX, dtype=dtype
+        )
+
+    def _fractions(self, kind: str, shape: Any) -> tf.Tensor:
+        """Uniform float32 values strictly between 0 and 1. No step rounds, so no executor can differ."""
+        steps = tf.bitwise.bitwise_and(self._bits(kind, shape, tf.int32), 2**_FRACTION_BITS - 1)
+        return (tf.cast(steps, tf.float32) + 0.5) * 2.0**-_FRACTION_BITS
+
+    def _normals(self, kind: str, shape: Any, central_mass: float) -> tf.Tensor:
+        return math.sqrt(2) * tf.math.erfinv(_moved(2 * self._fractions(kind, shape) - 1, 0, central_mass))
+
+
+class KeyedStream(RandomStream):
+    """Draws that are a pure function of some integers, such as a seed and a step, and of their order in the code.
+
+    The bits are SplitMix64's (Steele et al. 2014), which XLA fuses with the ops around them.
+    """
+
+    def __init__(self, *keys: Any) -> None:
+        super().__init__()
+        self._key, self._draws = tf.constant(0, tf.uint64), 0
+        for key in keys:
+            self._key = _split_mix(self._key, tf.cast(key, tf.uint64))
+
+    def _bits(self, kind: str, shape: Any, dtype: tf.DType) -> tf.Tensor:
+        self._draws += 1
+        shape = tf.cast(shape.as_list() if isinstance(shape, tf.TensorShape) else shape, tf.int32)
+        positions = tf.reshape(tf.cast(tf.range(tf.reduce_prod(shape)), tf.uint64), shape)
+        return tf.cast(_split_mix(_split_mix(self._key, np.uint64(self._draws)), positions), dtype)
+
+
+def _split_mix(seed: tf.Tensor, position: Any) -> tf.Tensor:
+    """The number at `position` in the sequence that starts from `seed`."""
+    bits = seed + tf.add(position, np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, np.uint64(shift))) * np.uint64(factor)
+    return tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, np.uint64(31)))
 
 
 def reseed(session: tf.Session, variables: Sequence[tf.Variable], seed: int) -> None:
@@ -82,32 +124,17 @@ def _first_counter(seed: int | None, site: str) -> np.ndarray:
     return (words >> np.uint64(2)).astype(np.int64)  # with room to count up in both words
 
 
-def _bits(kind: str, shape: Any, dtype: tf.DType) -> tf.Tensor:
+def _next_counter(kind: str) -> tf.Tensor:
     if tf.executing_eagerly():
-        counter = tf.bitcast(tf.random.uniform([2], maxval=2**62, dtype=tf.int64), tf.uint64)
-    else:
-        graph = outer_graph()
-        position = f"{tf.get_variable_scope().name}/{len(graph.get_collection_ref(_SITES))}"
-        site = state_variable(f"random/{kind}", _first_counter(graph.seed, position))
-        graph.get_collection_ref(_SITES).append(site)
-        # Philox counts through one draw in the low word; we count the draws in the high one.
-        words = site.value()
-        with tf.control_dependencies([site.assign(words + np.array([0, 1], np.int64), read_value=False)]):
-            counter = tf.bitcast(words, tf.uint64)
-    shape = shape.as_list() if isinstance(shape, tf.TensorShape) else shape
-    return tf.raw_ops.StatelessRandomUniformFullIntV2(
-        shape=tf.cast(shape, tf.int32), key=_KEY, counter=counter, alg=_PHILOX, dtype=dtype
-    )
-
-
-def _fractions(kind: str, shape: Any) -> tf.Tensor:
-    """Uniform float32 values strictly between 0 and 1. No step rounds, so no executor can differ."""
-    steps = tf.bitwise.bitwise_and(_bits(kind, shape, tf.int32), 2**_FRACTION_BITS - 1)
-    return (tf.cast(steps, tf.float32) + 0.5) * 2.0**-_FRACTION_BITS
-
-
-def _normals(kind: str, shape: Any, central_mass: float) -> tf.Tensor:
-    return math.sqrt(2) * tf.math.erfinv(_moved(2 * _fractions(kind, shape) - 1, 0, central_mass))
+        return tf.bitcast(tf.random.uniform([2], maxval=2**62, dtype=tf.int64), tf.uint64)
+    graph = outer_graph()
+    position = f"{tf.get_variable_scope().name}/{len(graph.get_collection_ref(_SITES))}"
+    site = state_variable(f"random/{kind}", _first_counter(graph.seed, position))
+    graph.get_collection_ref(_SITES).append(site)
+    # Philox counts through one draw in the low word; we count the draws in the high one.
+    words = site.value()
+    with tf.control_dependencies([site.assign(words + np.array([0, 1], np.int64), read_value=False)]):
+        return tf.bitcast(words, tf.uint64)
 
 
 def _moved(values: tf.Tensor, offset: Any, scale: Any) -> tf.Tensor:

@@ -1,5 +1,7 @@
 """Reading how a Model's optimizers are doing."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow.compat.v1 as tf
 
@@ -17,9 +19,10 @@ class UpdateMonitor:
     """For the optimizers that `owner` has by now. The readings of the one called `name` get no prefix."""
 
     def __init__(self, session: tf.Session, owner: Owner, name: str) -> None:
-        self._session, self._owner = session, owner
+        self._session = session
         self._counters = owner.owned(SKIP_COUNTERS)
         self._streaks = Function([], [counters.streak for counters in self._counters], session=session)
+        self._totals = Function([], [counters.total for counters in self._counters], session=session)
         self._values = {
             label if optimizer == name else f"{optimizer}_{label.replace('learning_rate', 'lr')}": value
             for optimizer, label, value in owner.owned(READINGS)
@@ -30,8 +33,12 @@ class UpdateMonitor:
     def readings(self) -> dict[str, float]:
         """Each optimizer's rate, latest loss, gradient norm and loss scale, and the number of skipped updates."""
         values = self._values | (self._read() if self._varying else {})
-        skipped = skipped_updates(self._session, self._owner)
+        skipped = int(self.skipped())
         return {**{label: float(value) for label, value in values.items()}, "skipped_updates": skipped}
+
+    def skipped(self) -> Any:
+        """The updates that all have skipped; a tensor while tracing."""
+        return sum(self._totals()) if self._counters else 0
 
     def longest_streak(self) -> int:
         """The most updates in a row that one optimizer has skipped, up to now."""

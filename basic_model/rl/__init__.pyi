@@ -14,6 +14,7 @@ from .toolbox import Categorical as Categorical
 from .toolbox import DiagGaussian as DiagGaussian
 from .toolbox import Distribution as Distribution
 from .toolbox import MultiCategorical as MultiCategorical
+from .toolbox import Rows as Rows
 from .toolbox import huber_loss as huber_loss
 from .toolbox import normalize as normalize
 from .toolbox import setting as setting

@@ -34,6 +34,7 @@ from basic_model.rl.clock import Clock
 from basic_model.rl.learner import Learner, Metrics
 from basic_model.rl.network import COPIES, start_copies
 from basic_model.rl.normalizers import ObservationNormalizer
+from basic_model.rl.traced_learning import TracedLearning, is_as_shipped
 from basic_model.spaces import MaskedObservations, Reading, actions_of, observation_format
 from basic_model.spaces.actions import without_illegal
 from basic_model.spaces.observations import Tensors, warn_of_outside
@@ -73,6 +74,8 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     rng: np.random.Generator
 
     _must_resume_exactly = True
+    _traceable: ClassVar[tuple[str, ...]] = ()  # the methods behind `learn`, if all of them also take tensors
+    _traced_learning: ClassVar[Any] = TracedLearning
 
     def __init__(
         self,
@@ -312,6 +315,9 @@ class _AgentAsLearner:
 
     def learn(self, batch: Batch) -> Metrics | None:
         return self._agent.learn(batch)
+
+    def traced_learning(self) -> TracedLearning | None:
+        return self._agent._traced_learning(self._agent) if is_as_shipped(self._agent) else None
 
     @contextmanager
     def evaluating(self, seed: int) -> Iterator[None]:

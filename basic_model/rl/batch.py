@@ -48,8 +48,13 @@ def minibatches(rng: np.random.Generator, size: int, batch_size: int, epochs: in
     Each epoch holds each row once. Its last minibatch is padded, so that all have one shape.
     """
     batch_size = min(batch_size, size)
-    positions = np.arange(-(-size // batch_size) * batch_size)
-    rows, counts = np.tile(positions % size, (epochs, 1)), np.tile(positions < size, (epochs, 1))
+    rows, counts = minibatch_layout(size, batch_size, epochs)
     if batch_size < size:
         rng.permuted(rows[:, :size], axis=1, out=rows[:, :size])
     return rows.reshape(-1, batch_size), counts.reshape(-1, batch_size)
+
+
+def minibatch_layout(size: int, batch_size: int, epochs: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same before shuffling, with one epoch in each row."""
+    positions = np.arange(size + -size % min(batch_size, size))
+    return np.tile(positions % size, (epochs, 1)), np.tile(positions < size, (epochs, 1))

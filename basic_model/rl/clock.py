@@ -16,7 +16,7 @@ from basic_model.optim.schedules import follow_progress
 class Clock:
     """Storing the time takes a call, and some agents set it at every step. So it is stored only while it matters."""
 
-    _store: Function
+    store: Function  # takes the progress and the steps
 
     def __init__(self) -> None:
         self._progress = state_variable("progress", np.zeros((), np.float32))
@@ -49,12 +49,12 @@ class Clock:
         with tf.name_scope("clock/"):
             progress, steps = (tf.placeholder(item.dtype, ()) for item in (self._progress, self._steps))
             stores = [self._progress.assign(progress), self._steps.assign(steps)]
-        self._store = function([progress, steps], [], [*stores, *self._refreshes])
+        self.store = function([progress, steps], [], [*stores, *self._refreshes])
 
     def start(self) -> None:
         """Once the variables exist."""
         if self._refreshes:
-            self._store(0.0, 0)
+            self.store(0.0, 0)
 
     def set(self, progress: float, steps: int) -> None:
         self._unstored = progress, steps
@@ -69,7 +69,7 @@ class Clock:
 
     def catch_up(self) -> None:
         if self._unstored:
-            self._store(*self._unstored)
+            self.store(*self._unstored)
             self._stored_steps, self._unstored = self._unstored[1], None
 
     def _kept_current(self, variable: tf.Variable) -> tf.Variable:

@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.optim.monitor import UpdateMonitor
 from basic_model.rl.actor import Actor
 from basic_model.rl.batch import Batch
+from basic_model.rl.traced_learning import TracedLearning
 from basic_model.storage.checkpoint import Snapshot
 from basic_model.storage.contents import Contents
 from basic_model.storage.logger import Logger
@@ -33,6 +34,9 @@ class Learner(Protocol):
         """Before each batch is collected."""
 
     def learn(self, batch: Batch) -> Metrics | None: ...
+
+    def traced_learning(self) -> TracedLearning | None:
+        """`learn` for the loop of a compiled run, unless it must run in Python."""
 
     def evaluating(self, seed: int) -> AbstractContextManager[None]:
         """In this block it acts on any averaged weights, with draws from `seed`. Afterwards all is as it was."""

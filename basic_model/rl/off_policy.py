@@ -21,6 +21,7 @@ from basic_model.rl.agent_settings import ActivationName, AgentSettings
 from basic_model.rl.batch import Batch
 from basic_model.rl.learner import Metrics
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
+from basic_model.rl.traced_learning import TracedUpdates
 from basic_model.spaces.observations import Tensors, feeds
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.stateful import stored
@@ -56,6 +57,9 @@ class OffPolicyAgent(Agent[SettingsType]):
     replay: ReplayBuffer
     updates_done: int = 0
     _updates_due: float = 0.0
+
+    _traced_learning = TracedUpdates
+    _counters: ClassVar[tuple[str, ...]] = ()  # the integer attributes that a traced `update` changes
 
     def update(self, transitions: Transitions) -> Metrics | None:
         """Make one update for each row, and return metrics. `error`, one for each transition, sets the priorities."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import tensorflow.compat.v1 as tf
 
 from basic_model.spaces import fields
 
@@ -22,6 +24,18 @@ def scaled_observations(raw: np.ndarray, moments: Moments, dtype: np.dtype) -> n
 
 def scaled_rewards(raw: np.ndarray, std: float) -> np.ndarray:
     return np.where(np.isfinite(raw), np.clip(raw / std, -CLIP, CLIP), raw)
+
+
+def scaled_in_graph(moments: Moments, key: str, leaf: tf.Tensor) -> tf.Tensor:
+    """One leaf of `scaled_observations`, before its cast."""
+    if key not in moments:
+        return leaf
+    mean, std = moments[key]
+    return tf.clip_by_value((tf.cast(leaf, tf.float64) - mean) / std, -CLIP, CLIP)
+
+
+def scaled_rewards_in_graph(raw: tf.Tensor, std: Any) -> tf.Tensor:
+    return scaled_in_graph({"": (np.zeros(()), std)}, "", raw)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from basic_model.spaces.actions import Actions, actions_of
 from basic_model.spaces.multi_binary import MultiBinaryObservations
 from basic_model.spaces.observations import Observations, Reading, Tensors, by_path, fields, observations_of
 from basic_model.support.errors import InputError
-from basic_model.support.nests import packed
+from basic_model.support.nests import field_names, packed
 
 OWN, MASK = "observation", "action_mask"  # the two fields of a batch
 
@@ -45,11 +45,7 @@ class MaskedObservations(Observations):
         flags = np.array([self._actions.flat_mask(mask) for mask in masks], bool).reshape(-1, *self._mask.shape)
         is_stuck = ~np.logical_or.reduceat(flags, self._first_options, 1).all(1)
         if is_stuck.any():
-            if (is_stuck & np.logical_not(is_final)).any():
-                raise InputError(
-                    "An action mask allows nothing, though its episode goes on. End the episode there, or add an "
-                    "action that passes."
-                )
+            refuse_empty_mask(is_stuck & np.logical_not(is_final))
             flags[is_stuck] = True
         return packed({OWN: own, MASK: flags})
 
@@ -67,7 +63,7 @@ class MaskedObservations(Observations):
         feed_own = getattr(own, "make_feed_dict", lambda value: {own: value})
 
         def make_feed_dict(value: Any) -> dict[tf.Tensor, Any]:
-            if getattr(getattr(value, "dtype", None), "names", None) != (OWN, MASK):
+            if field_names(value) != (OWN, MASK):
                 raise InputError(f"With env.action_mask, {name!r} takes rows of a batch, which hold their masks too.")
             return {**feed_own(value[OWN]), mask: value[MASK]}
 
@@ -92,6 +88,14 @@ class MaskedObservations(Observations):
 
     def features(self, layer: Layer, floats: Tensors) -> tf.Tensor:
         return self.own.features(layer, floats)
+
+
+def refuse_empty_mask(is_stuck: np.ndarray) -> None:
+    if is_stuck.any():
+        raise InputError(
+            "An action mask allows nothing, though its episode goes on. End the episode there, or add an action that "
+            "passes."
+        )
 
 
 def observation_format(

@@ -21,7 +21,7 @@ from basic_model.spaces.observations import (
     observations_of,
 )
 from basic_model.support.errors import InputError
-from basic_model.support.nests import packed, parts_of
+from basic_model.support.nests import field_names, packed, parts_of
 
 
 class DictInput(dict[Any, Tensors]):
@@ -164,9 +164,8 @@ def _readable_parts(space: Dict | Tuple, reading: Reading) -> dict[Any, Observat
 
 
 def _part(observation: Any, key: Any) -> Any:
-    is_record = isinstance(observation, np.ndarray | np.void) and observation.dtype.names
     try:
-        return observation[str(key) if is_record else key]
+        return observation[str(key) if field_names(observation) else key]
     except (KeyError, IndexError, TypeError, ValueError):
         raise InputError(
             f"The observation {observation!r:.80} hasn't the shape of its observation_space: it lacks {key!r}."

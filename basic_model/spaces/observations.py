@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ from basic_model.configuration.sections import Channels, Compatibility
 from basic_model.graph.tensors import flattenallbut0
 from basic_model.layer import Layer
 from basic_model.support.errors import InputError
+from basic_model.support.nests import Fields
 
 Tensors: TypeAlias = Any  # a batch in the graph: a tensor, or dicts and tuples of them
 
@@ -156,6 +157,13 @@ def fields(batch: Any) -> dict[str, Any]:
     else:
         names = batch if isinstance(batch, Mapping) else isinstance(batch, tuple) and range(len(batch))
     return by_path({str(name): fields(batch[name]) for name in names}) if names else {"": batch}
+
+
+def with_leaves(batch: Any, change: Callable[[str, Any], Any], path: str = "") -> Any:
+    """A tensor or `Fields`, with `change(path, leaf)` in place of each of its `fields`."""
+    if not isinstance(batch, Fields):
+        return change(path, batch)
+    return Fields({name: with_leaves(part, change, f"{path}/{name}" if path else name) for name, part in batch.items()})
 
 
 def _numbers(value: Any) -> np.ndarray | None:

@@ -1,11 +1,14 @@
 """Means and variances of arrays, and scaling by them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from basic_model.support.stateful import Stateful, stored
+
+LEAST_VARIANCE = 1e-8
 
 
 @stored(mean="mean", var="var", count="count")
@@ -34,12 +37,8 @@ class RunningMeanStd(Stateful):
     def update_from_moments(self, batch_mean: npt.ArrayLike, batch_var: npt.ArrayLike, batch_count: float) -> None:
         if not batch_count:
             return
-        total = self.count + batch_count
-        share = batch_count / total
-        shift = np.subtract(batch_mean, self.mean)
-        self.mean = self.mean + shift * share
-        self.var = (1 - share) * (self.var + share * np.square(shift)) + share * np.asarray(batch_var)
-        self.count = total
+        added = np.asarray(batch_mean), np.asarray(batch_var), batch_count
+        self.mean, self.var, self.count = merged_moments((self.mean, self.var, self.count), added)
 
     def normalize(self, x: npt.ArrayLike) -> np.ndarray:
         return np.subtract(x, self.mean) / self.std
@@ -47,7 +46,14 @@ class RunningMeanStd(Stateful):
     @property
     def std(self) -> np.ndarray:
         """Never quite 0."""
-        return np.sqrt(self.var + 1e-8)
+        return np.sqrt(self.var + LEAST_VARIANCE)
+
+
+def merged_moments(first: Sequence[Any], second: Sequence[Any]) -> tuple[Any, Any, Any]:
+    """Each is a mean, a variance and a count, as arrays or as tensors."""
+    (mean, var, count), (other_mean, other_var, other_count) = first, second
+    share, shift = other_count / (count + other_count), other_mean - mean
+    return mean + shift * share, (1 - share) * (var + share * (shift * shift)) + share * other_var, count + other_count
 
 
 def normalize(

@@ -6,6 +6,16 @@ import gymnasium as gym
 import numpy as np
 
 
+class Fields(dict[str, Any]):
+    """What a structured array is in a graph: a tensor, or more `Fields`, under each of its names."""
+
+
+def field_names(value: Any) -> tuple[str, ...]:
+    """Those of a structured array, of `Rows` of one, or of `Fields`. Anything else has none."""
+    value = getattr(value, "source", value)
+    return tuple(value) if isinstance(value, Fields) else getattr(getattr(value, "dtype", None), "names", None) or ()
+
+
 def parts_of(space: gym.Space) -> dict[Any, gym.Space]:
     """The spaces that it holds, by key or position. A part's field is named by the text of that."""
     if isinstance(space, gym.spaces.Dict):
@@ -21,10 +31,22 @@ def unpacked(space: gym.Space, value: Any) -> Any:
     return parts if isinstance(space, gym.spaces.Dict) else tuple(parts.values())
 
 
-def packed(parts: dict[str, np.ndarray]) -> np.ndarray:
-    """Equally long arrays as the fields of one."""
-    layout = [(name, part.dtype, part.shape[1:]) for name, part in parts.items()]
-    result = np.empty(len(next(iter(parts.values()))), layout)
+def packed(parts: dict[str, np.ndarray], axes: int = 1) -> np.ndarray:
+    """Arrays that share their first `axes` as the fields of one."""
+    layout = [(name, part.dtype, part.shape[axes:]) for name, part in parts.items()]
+    result = np.empty(next(iter(parts.values())).shape[:axes], layout)
     for name, part in parts.items():
         result[name] = part
     return result
+
+
+def as_fields(array: np.ndarray) -> Any:
+    """A structured array as `Fields` of views. Any other stays as it is."""
+    return Fields({name: as_fields(array[name]) for name in array.dtype.names}) if array.dtype.names else array
+
+
+def packed_fields(value: Any, axes: int) -> np.ndarray:
+    """The reverse of `as_fields`."""
+    if not isinstance(value, Fields):
+        return value
+    return packed({name: packed_fields(part, axes) for name, part in value.items()}, axes)

@@ -13,7 +13,7 @@ from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.rl.actor import Actor
 from basic_model.rl.learner import Learner
-from basic_model.rl.scaling import CLIP, Moments
+from basic_model.rl.scaling import scaled_in_graph
 from basic_model.spaces import MaskedObservations, fields
 from basic_model.spaces.masked import MASK, OWN
 from basic_model.spaces.observations import Tensors
@@ -76,7 +76,7 @@ def _inputs(actor: Actor, fed: Tensors, has_state: bool) -> tuple[dict[str, tf.T
         name = _free_name(f"{OWN}_{path}" if is_numbered else path or OWN, [*inputs, *["state"] * has_state])
         dtype = leaf.dtype if is_masked and key == MASK else leaf.space.dtype
         inputs[name] = tf.placeholder(dtype, [None, *leaf.shape], "observation")
-        replacements[fed[key].name] = tf.cast(_normalized(moments, key, inputs[name]), leaf.dtype)
+        replacements[fed[key].name] = tf.cast(scaled_in_graph(moments, key, inputs[name]), leaf.dtype)
     return inputs, replacements
 
 
@@ -85,13 +85,6 @@ def _free_name(path: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name
-
-
-def _normalized(moments: Moments, key: str, observation: tf.Tensor) -> tf.Tensor:
-    if key not in moments:
-        return observation
-    mean, std = moments[key]
-    return tf.clip_by_value((tf.cast(observation, tf.float64) - mean) / std, -CLIP, CLIP)
 
 
 def _save(session: tf.Session, inputs: dict[str, Any], outputs: dict[str, Any], path: Path) -> None:

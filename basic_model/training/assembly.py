@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from basic_model.configuration.settings import former_values
+from basic_model.envs.compiled import CompiledEnvironments
 from basic_model.envs.environments import Environments
 from basic_model.envs.kinds import open_environments
 from basic_model.rl.agent import Agent, learner_of, options_in_a_run
@@ -21,7 +22,8 @@ from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.garbage import existing_objects_frozen
 from basic_model.support.seeds import global_random_state
 from basic_model.training import changes, run_folder, sizes
-from basic_model.training.collector import Collector, collector_of
+from basic_model.training.collector import Collector, LocalCollector, PackingCollector
+from basic_model.training.compiled_collector import CompiledCollector
 from basic_model.training.config import RunConfig
 from basic_model.training.eval_env import evaluation_settings
 from basic_model.training.evaluation import Evaluator
@@ -102,7 +104,16 @@ def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_e
 def local_collector(
     learner: Learner, environments: Environments, config: RunConfig
 ) -> AbstractContextManager[Collector]:
-    return nullcontext(collector_of(environments, learner.actor, config))
+    return nullcontext(collector_of(environments, learner, config))
+
+
+def collector_of(
+    environments: Environments, learner: Learner, config: RunConfig, first_index: int = 0
+) -> LocalCollector:
+    arguments = config.env.log_info, config.train.seed, first_index
+    if isinstance(environments, CompiledEnvironments):
+        return CompiledCollector(environments, learner, *arguments)
+    return (LocalCollector if environments.idle is None else PackingCollector)(environments, learner.actor, *arguments)
 
 
 def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None) -> Agent:

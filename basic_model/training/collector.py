@@ -14,7 +14,6 @@ from basic_model.rl.batch import Batch
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.support.seeds import Stream, derived_seed
 from basic_model.support.stateful import Stateful, stored
-from basic_model.training.config import RunConfig
 from basic_model.training.episodes import Episode, EpisodeCounter
 from basic_model.training.packing import Packer
 
@@ -188,8 +187,3 @@ class PackingCollector(LocalCollector):
     def _reset(self, restart_at: int | None) -> None:
         super()._reset(restart_at)
         self._packer = Packer(self.n_envs)
-
-
-def collector_of(environments: Environments, actor: Actor, config: RunConfig, first_index: int = 0) -> LocalCollector:
-    kind = LocalCollector if environments.idle is None else PackingCollector
-    return kind(environments, actor, config.env.log_info, config.train.seed, first_index)

@@ -48,11 +48,17 @@ class Health(Stateful):
         if given and np.any(batch.starts):  # the others have been some step's next
             warn_of_outside(actor.observations, given["observation"], "The environment gave")
         if step < _WATCHED_STEPS:
-            self._watch_images(batch, is_last=step + batch.size >= _WATCHED_STEPS)
+            self._watch_images(batch.observation, is_last=step + batch.size >= _WATCHED_STEPS)
         if actor.actions.outside(batch.action).size:
             warnings.warn(
                 f"The policy gave an action outside {actor.actions.space}. Choices count from 0.", stacklevel=1
             )
+
+    def check_extremes(self, extremes: np.ndarray, step: int, steps: int) -> None:
+        """For `steps` of a compiled run, which has seen to the rest. `extremes` are a batch of observations."""
+        warn_of_outside(self._learner.actor.observations, extremes, "The environment gave")
+        if step < _WATCHED_STEPS:
+            self._watch_images(extremes, is_last=step + steps >= _WATCHED_STEPS)
 
     def check_updates(self, batch: Batch, metrics: Mapping[str, float], step: int) -> None:
         if step // _STEPS_BETWEEN_CHECKS == (step - batch.size) // _STEPS_BETWEEN_CHECKS:
@@ -93,10 +99,10 @@ class Health(Stateful):
                 raise TrainingError(f"At step {step:,}, {name} isn't finite. Lower the learning rate.")
         return weights
 
-    def _watch_images(self, batch: Batch, is_last: bool) -> None:
+    def _watch_images(self, observations: np.ndarray, is_last: bool) -> None:
         """A board of 0 and 1 that is declared up to 255 would reach the network as all but blank."""
         for key, leaf in self._learner.actor.observations.leaves.items():
-            share = leaf.share_reached(fields(batch.observation)[key])
+            share = leaf.share_reached(fields(observations)[key])
             share = self._shares_reached[key] = max(share, self._shares_reached.get(key, 0))
             if is_last and 0 < share < _LEAST_SHARE_OF_BOUNDS:
                 warnings.warn(

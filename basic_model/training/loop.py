@@ -32,6 +32,7 @@ from basic_model.training.logs import RunLogs, progress_bar
 from basic_model.training.outcomes import Hook, RunResult
 from basic_model.training.run_folder import CHECKPOINTS
 from basic_model.training.tally import Row, Tally, episode_means, mean_metrics
+from basic_model.training.whole_loop import whole_loop_of
 
 
 @stored(
@@ -68,6 +69,7 @@ class Loop(Stateful):
         self._trained_spaces: list[dict[str, Any]] | None = None
         self._environment_statistics: Statistics = []
         self._evaluator = Evaluator(learner, evaluation_settings(config.written), [])
+        self._whole_loop = whole_loop_of(learner, collector, self._reward_normalizer, config)
         self._progress = 0.0
         self._is_saved = self._save_requested = self._hook_said_stop = False
         learner.join_run(request_save=lambda: setattr(self, "_save_requested", True))
@@ -101,11 +103,12 @@ class Loop(Stateful):
             self._tally.start_clock(self.step)
             with progress_bar(self.step, last_step, show_progress and self.step < last_step) as bar:
                 while self._report(logs, should_stop, hook) and not self._is_finished() and not self._hook_said_stop:
-                    if not self._train_on_batch(should_stop):
+                    before = self.step
+                    if should_stop() or not (self._train_compiled() or self._train_on_batch(should_stop)):
                         break
                     if self._mean_return is not None:
                         bar.set_postfix_str(f"return {self._mean_return:.4g}", refresh=False)
-                    bar.update(batch_size)
+                    bar.update(self.step - before)
             if not self._is_saved:
                 self._save()
 
@@ -127,11 +130,27 @@ class Loop(Stateful):
     def _is_finished(self) -> bool:
         return self.step >= self._settings.steps
 
-    def _train_on_batch(self, should_stop: Callable[[], bool]) -> bool:
-        if should_stop():
+    def _begin_batch(self, step: int) -> None:
+        self._is_saved, self._progress = False, min(step / self._settings.horizon, 1.0)
+        self._learner.set_progress(self._progress, step)
+
+    def _train_compiled(self) -> bool:
+        """Up to the batch after which something is due. False if the next batch isn't for the whole loop."""
+        if not self._whole_loop or self._health.bad_batches:
             return False
-        self._is_saved, self._progress = False, min(self.step / self._settings.horizon, 1.0)
-        self._learner.set_progress(self._progress, self.step)
+        settings, size = self._settings, self._learner.n_steps * self._collector.n_envs
+        intervals = settings.log_every, settings.save_every, settings.eval_every
+        due = min(settings.steps, *((self.step // interval + 1) * interval for interval in intervals if interval))
+        if not (stretch := self._whole_loop.run(self.step, math.ceil((due - self.step) / size))):
+            return False
+        self._health.check_extremes(stretch.extremes, self.step, steps := len(stretch.episodes) * size)
+        self.step += steps
+        self._begin_batch(self.step - size)
+        self._tally.add_batches(stretch.episodes, stretch.sums, stretch.metrics)
+        return True
+
+    def _train_on_batch(self, should_stop: Callable[[], bool]) -> bool:
+        self._begin_batch(self.step)
         if (rollout := self._collector.collect(self.step, self._learner.n_steps, should_stop)) is None:
             return False
         self._health.check_experience(rollout, self.step)

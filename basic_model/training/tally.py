@@ -1,7 +1,9 @@
 """Summing up episodes and metrics into the rows of the logs."""
 
+import operator
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -56,6 +58,16 @@ class Tally(Stateful):
         for name, value in [*entries, *((f"train/{name}", value) for name, value in metrics.items())]:
             total, count = self._sums.get(name, (0.0, 0))
             self._sums[name] = total + value, count + 1
+
+    def add_batches(
+        self, episodes: Sequence[int], sums: Mapping[str, Sequence[float]], metrics: Mapping[str, Sequence[float]]
+    ) -> None:
+        """For each batch: how many episodes ended, their sums, and the metrics. In turn, so rounding repeats."""
+        self._episodes += (ended := sum(episodes))
+        entries = [(f"episode/{name}", values, ended) for name, values in sums.items() if ended]
+        for name, values, added in [*entries, *((f"train/{key}", item, len(item)) for key, item in metrics.items())]:
+            total, count = self._sums.get(name, (0.0, 0))
+            self._sums[name] = reduce(operator.add, values, total), count + added
 
     def take_row(self, step: int) -> Row:
         self.tick()

@@ -1,6 +1,7 @@
 """Times us beside the peers, each in a process of its own, and prints the tables of docs/benchmarks.md."""
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,19 +18,14 @@ from basic_model.configuration.config import read_config
 from basic_model.support.quiet_import import import_tensorflow
 from basic_model.training.config import RunConfig
 from scripts.benchmarks import bare_loop
+from scripts.benchmarks.arithmetic import operations_a_step, peak_operations
 from scripts.benchmarks.turns import ratio, speeds_in_turns
+from scripts.benchmarks.workloads import REJAX, RLTOOLS, SB3, SBX, WORKLOADS
 
-WORKLOADS = {  # with the steps that warm up
-    "ppo_cartpole": 4096,
-    "ppo_pendulum": 4096,
-    "dqn_cartpole": 2048,
-    "sac_pendulum": 400,
-    "ppo_pong": 1024,
-}
-PARTS = [*WORKLOADS, "process", "calls", "bare_loop"]
-ENDLESS = 100_000_000
-WITHOUT_SBX = ("ppo_pong",)  # its PPO has no network for images
+PARTS = [*WORKLOADS, "process", "compiled_process", "calls", "bare_loop"]
 THREAD_COUNTS = sorted({1, os.cpu_count() or 1})
+SCRIPTS = {SB3: "peer_baselines.py stable_baselines3", SBX: "peer_baselines.py sbx", REJAX: "peer_rejax.py"}
+SCRIPTS |= {RLTOOLS: "peer_rltools.py"}
 
 
 @dataclass
@@ -56,49 +52,45 @@ def run(*command: str) -> Outcome:
         return Outcome(output.read(), seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
-def resolved_json(name: str, changes: Mapping[str, Any]) -> str:
-    config = read_config(name, changes)
-    if "return_steps" in config.data["agent"]:  # the peers are timed on plain DQN
-        config = config.overridden({"agent.return_steps": 1})
-    return json.dumps(RunConfig.checked(config).sections)
+def peer_command(python: str, peer: str, threads: int, config: RunConfig) -> list[str]:
+    script, *arguments = SCRIPTS[peer].split()
+    return [python, str(Path(__file__).with_name(script)), *arguments, str(threads), json.dumps(config.sections)]
 
 
-def peer_command(python: str, library: str, threads: int, config: str) -> list[str]:
-    return [python, str(Path(__file__).with_name("peer.py")), library, str(threads), config]
-
-
-def compare_workload(python: str, name: str, rounds: int) -> int:
-    """Prints a row, and returns the thread count at which Stable-Baselines3 is faster."""
-    warm_up, shipped = WORKLOADS[name], RunConfig.checked(read_config(name))
-    # No one gets to the end. DQN's exploration keeps its length, so that it stops when it usually does.
-    changes: dict[str, Any] = {"train.steps": ENDLESS, "train.log_every": min(warm_up // 2, shipped.train.log_every)}
-    if (fraction := shipped.written.data["agent"].get("exploration_fraction")) is not None:
-        changes["agent.exploration_fraction"] = fraction * shipped.train.steps / ENDLESS
-    config = resolved_json(name, changes)
+def compare_workload(python: str, name: str, rounds: int, peak: float) -> None:
+    """Prints a row for each peer, at its better thread count."""
+    workload = WORKLOADS[name]
+    config = workload.endless()
     with tempfile.TemporaryDirectory() as folder:
-        commands = {str(count): peer_command(python, "stable_baselines3", count, config) for count in THREAD_COUNTS}
-        commands["ours"] = [sys.executable, "-m", "scripts.benchmarks.ours", config, folder]
-        if name not in WITHOUT_SBX:
-            commands["sbx"] = peer_command(python, "sbx", 0, config)
-        found = speeds_in_turns(commands, warm_up, rounds)
-    better = max(THREAD_COUNTS, key=lambda count: statistics.median(found[str(count)]))
-    ours, sb3, sbx = found["ours"], found[str(better)], found.get("sbx", [])
-    medians = " | ".join(f"{statistics.median(speeds):,.0f}" if speeds else "" for speeds in (ours, sb3, sbx))
-    print(f"| `{name}` | {medians} | {ratio(ours, sb3)} | {ratio(ours, sbx) if sbx else ''} |", flush=True)
-    return better
+        commands = {"ours": [sys.executable, "-m", "scripts.benchmarks.ours", json.dumps(config.sections), folder]}
+        for peer, threads in itertools.product(workload.targets, THREAD_COUNTS):
+            piece = [str(workload.warm_up)] if peer == REJAX else []
+            commands[f"{peer} {threads}"] = peer_command(python, peer, threads, config) + piece
+        found = speeds_in_turns(commands, 2 * workload.warm_up, rounds)
+    speed = statistics.median(ours := found["ours"])
+    own = f"`{name}` | {speed:,.0f} | {speed * operations_a_step(config) / peak:.0%}"
+    for peer, target in workload.targets.items():
+        threads = max(THREAD_COUNTS, key=lambda count: statistics.median(found[f"{peer} {count}"]))
+        theirs, wanted = found[f"{peer} {threads}"], f"{target}×" if target else ""
+        print(f"| {own} | {peer}, {threads} | {statistics.median(theirs):,.0f} | {ratio(ours, theirs)} | {wanted} |")
+        own = "| |"
+    sys.stdout.flush()
 
 
-def compare_whole_process(python: str, threads: int, rounds: int) -> None:
-    ours, sb3 = [], []
+def compare_whole_process(python: str, name: str, peer: str, rounds: int) -> None:
+    """We also log, save and evaluate."""
+    config, found = RunConfig.checked(read_config(name)), defaultdict(list)
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as folder:
-            ours.append(run(sys.executable, "-m", "basic_model", "train", "ppo_cartpole", "--run-dir", folder))
-        sb3.append(run(*peer_command(python, "stable_baselines3", threads, resolved_json("ppo_cartpole", {}))))
-    print("\n| Whole process | Seconds | Peak MB |\n|---|--:|--:|")
-    for name, outcomes in ("basic-model", ours), ("Stable-Baselines3", sb3):
-        seconds = statistics.median(outcome.seconds for outcome in outcomes)
-        print(f"| {name} | {seconds:.1f} | {max(outcome.megabytes for outcome in outcomes):.0f} |")
-    print(f"\nRatio: {ratio([outcome.seconds for outcome in sb3], [outcome.seconds for outcome in ours])}", flush=True)
+            found[0].append(run(sys.executable, "-m", "basic_model", "train", name, "--run-dir", folder))
+        for threads in THREAD_COUNTS:
+            found[threads].append(run(*peer_command(python, peer, threads, config)))
+    seconds = {key: [outcome.seconds for outcome in outcomes] for key, outcomes in found.items()}
+    better = min(THREAD_COUNTS, key=lambda count: statistics.median(seconds[count]))
+    print(f"\n| `{name}`, from start to exit | Seconds | Peak MB |\n|---|--:|--:|")
+    for who, key in ("basic-model", 0), (peer, better):
+        print(f"| {who} | {statistics.median(seconds[key]):.1f} | {max(item.megabytes for item in found[key]):.0f} |")
+    print(f"\nRatio: {ratio(seconds[better], seconds[0])}", flush=True)
 
 
 def compare_calls() -> None:
@@ -115,14 +107,16 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    print("| Steps a second | basic-model | Stable-Baselines3 | SBX | Against SB3 | Against SBX |")
-    print("|---|--:|--:|--:|--:|--:|")
-    parts = options.only or PARTS
-    threads = {
-        name: compare_workload(options.peers_python, name, options.rounds) for name in WORKLOADS if name in parts
-    }
+    parts, peak = options.only or PARTS, peak_operations()
+    print(f"The machine's peak is {peak / 1e9:.0f} GFLOPS.\n")
+    print("| Workload | Steps a second | Of the peak | Peer, threads | Its steps a second | Ratio | Target |")
+    print("|---|--:|--:|---|--:|--:|--:|")
+    for name in [name for name in WORKLOADS if name in parts]:
+        compare_workload(options.peers_python, name, options.rounds, peak)
     if "process" in parts:
-        compare_whole_process(options.peers_python, threads.get("ppo_cartpole", 1), options.rounds)
+        compare_whole_process(options.peers_python, "ppo_cartpole", SB3, options.rounds)
+    if "compiled_process" in parts:
+        compare_whole_process(options.peers_python, "ppo_cartpole_compiled", REJAX, options.rounds)
     if "calls" in parts:
         compare_calls()
     if "bare_loop" in parts:

@@ -72,12 +72,7 @@ class ReplayBuffer(Stateful):
             scaling, names = batch.scaling or self._scaling, ("observation", "next_observation", "reward")
             raw: dict[str, Any] = {name: scaling.undone(name, getattr(batch, name)) for name in names}
             batch = replace(batch, **raw)
-        time = 0
-        while time < len(batch.reward):  # a piece neither passes the ring's end, nor overwrites the step before it
-            steps = min(self._capacity - self._written % self._capacity, self._capacity - n_envs) // n_envs
-            self._add_piece(batch, slice(time, time + steps))
-            time += steps
-        self._drop_what_is_lost()
+        self._add_unscaled(batch)
 
     def sample(
         self, rng: np.random.Generator, shape: tuple[int, int], gamma: float, n_step: int = 1, correction: float = 1.0
@@ -179,6 +174,14 @@ class ReplayBuffer(Stateful):
             for key, part in self._observations.leaves.items()
         }
         self._tree = SumTree(size) if self._exponent else None
+
+    def _add_unscaled(self, batch: Batch) -> None:
+        time, n_envs = 0, self._n_envs
+        while time < len(batch.reward):  # a piece neither passes the ring's end, nor overwrites the step before it
+            steps = min(self._capacity - self._written % self._capacity, self._capacity - n_envs) // n_envs
+            self._add_piece(batch, slice(time, time + steps))
+            time += steps
+        self._drop_what_is_lost()
 
     def _add_piece(self, batch: Batch, times: slice) -> None:
         """Some agents come here at every step, so it writes through slices, which are quicker than indices."""

@@ -5,6 +5,7 @@ Prints a mark, as `turns.py` reads them, at the start of each batch.
 
 import importlib
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -69,6 +70,8 @@ def main(library: str, threads: str, config_json: str) -> None:
     config = json.loads(config_json)
     if library == "stable_baselines3":
         importlib.import_module("torch").set_num_threads(int(threads))
+    else:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(threads)])  # XLA starts a thread for each core
     env, agent = environments(config["env"]), config["agent"]
     has_images = agent["network"] == "nature"
     arguments = {"ppo": ppo_arguments, "dqn": dqn_arguments, "sac": replay_arguments}[agent["algorithm"]](agent)

@@ -1,0 +1,1 @@
+from .graph_env import GraphEnv as GraphEnv

@@ -1,0 +1,243 @@
+"""A `GraphEnv`'s `reset` and `step`, traced once and checked, for building into any graph."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.configuration.sections import EnvSettings
+from basic_model.configuration.settings import SettingError
+from basic_model.envs.action_masks import KEY, METHOD
+from basic_model.envs.graph_env import GraphEnv
+from basic_model.execution.subgraph import Subgraph, is_unsaved_random
+from basic_model.execution.tracing import packed_like
+from basic_model.graph.randomness import KeyedStream
+from basic_model.spaces import MaskedObservations, actions_of, observation_format
+from basic_model.spaces.masked import MASK, OWN
+from basic_model.support.errors import InputError, suggest
+from basic_model.support.nests import Fields, parts_of
+
+_KEYS = [tf.TensorSpec([], tf.int64)] * 2  # the seed, and the number of steps since
+
+
+class Position(NamedTuple):
+    """All that changes in the copies, as tensors or as arrays."""
+
+    state: list[Any]
+    observation: Any
+    lengths: Any
+    seed: Any
+    steps: Any
+
+
+class Outcome(NamedTuple):
+    """As `Step`. `is_stuck` marks the copies whose masks allow nothing, though their episodes go on."""
+
+    observation: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: dict[str, Any]
+    is_stuck: Any
+
+
+class GraphDynamics:
+    """`count` copies, which restart by themselves. An observation comes as `Fields` where a batch is structured."""
+
+    def __init__(self, env: GraphEnv, settings: EnvSettings, count: int) -> None:
+        self._env, self._count, self._log_info, self._name = env, count, settings.log_info, type(env).__name__
+        for name in "observation_space", "action_space":
+            if not isinstance(getattr(env, name, None), gym.Space):
+                raise InputError(f"{self._name} needs an {name}, of gymnasium.spaces. Set it in its constructor.")
+        self.format = observation_format(env.observation_space, env.action_space, settings.action_mask)
+        self._first_state: Any = None
+        self._reset = _Pure(f"{self._name}.reset", self._checked_reset, _KEYS)
+        self.state_specs, self._action_specs = self._reset.specs[0], _specs(env.action_space, count)
+        self._step = _Pure(f"{self._name}.step", self._checked_step, [self.state_specs, self._action_specs, *_KEYS])
+
+    def start(self, seed: tf.Tensor) -> tuple[Position, tf.Tensor]:
+        """And `is_stuck`."""
+        state, observation, is_stuck = self._reset(seed, steps := tf.constant(0, tf.int64))
+        return Position(state, observation, tf.zeros([self._count], tf.int32), seed, steps), is_stuck
+
+    def advance(self, position: Position, action: Any) -> tuple[Position, Outcome]:
+        """`action` is as `to_env_in_graph` gives it."""
+        steps, lengths = position.steps + 1, position.lengths + 1
+        state, outcome = self._step(position.state, _like(self._action_specs, action), position.seed, steps)
+        if limit := self._env.max_episode_steps:
+            outcome = outcome._replace(truncated=outcome.truncated | (lengths >= limit))
+        ended = outcome.terminated | outcome.truncated
+        going_on = state, outcome.observation, outcome.is_stuck
+
+        def restarted() -> Any:
+            return tf.nest.map_structure(
+                lambda new, old: where_rows(ended, new, old), self._reset(position.seed, steps), going_on
+            )
+
+        state, observation, is_stuck = tf.cond(tf.reduce_any(ended), restarted, lambda: going_on)
+        position = Position(state, observation, tf.where_v2(ended, 0, lengths), position.seed, steps)
+        return position, outcome._replace(is_stuck=is_stuck)
+
+    def _checked_reset(self, seed: tf.Tensor, steps: tf.Tensor) -> tuple[list[tf.Tensor], Any, tf.Tensor]:
+        result = self._env.reset(self._count, KeyedStream(seed, steps, 0))
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise InputError(f"{self._name}.reset must return (state, observation), not {result!r:.80}.")
+        self._first_state = tf.nest.map_structure(tf.convert_to_tensor, result[0])
+        for part in (state := tf.nest.flatten(self._first_state)):
+            if not part.shape.is_fully_defined() or part.shape[:1] != [self._count]:
+                raise InputError(
+                    f"Each part of the state that {self._name}.reset gives needs a known shape [count, ...], where "
+                    f"count is {self._count}. One has {part.shape}. Keep what all copies share in an attribute."
+                )
+        return state, *self._observed(self._first_state, result[1], "reset")
+
+    def _checked_step(self, before: list[tf.Tensor], action: Any, seed: tf.Tensor, steps: tf.Tensor) -> Any:
+        given = tf.nest.pack_sequence_as(self._first_state, before)
+        result = self._env.step(given, _as_member(self._env.action_space, action), KeyedStream(seed, steps, 1))
+        if not isinstance(result, tuple) or len(result) != 6 or not isinstance(result[5], Mapping):
+            raise InputError(
+                f"{self._name}.step must return (state, observation, reward, terminated, truncated, info), the last "
+                f"a dict. It returned {len(result) if isinstance(result, tuple) else 1} values."
+            )
+        state, observation, reward, terminated, truncated, info = result
+        after = self._same_state(state, before)
+        observation, is_stuck = self._observed(state, observation, "step")
+        if missing := [key for key in self._log_info if key not in info]:
+            problem = f"env.log_info has {missing[0]!r}, which isn't in the info of {self._name}.step"
+            raise SettingError("env.log_info", f"{problem}. {suggest(missing[0], info)}")
+        return after, Outcome(
+            observation,
+            self._one_each(reward, tf.float64, "reward"),
+            self._one_each(terminated, tf.bool, "terminated"),
+            self._one_each(truncated, tf.bool, "truncated"),
+            {key: self._one_each(info[key], tf.float64, f"info[{key!r}]") for key in self._log_info},
+            is_stuck,
+        )
+
+    def _same_state(self, state: Any, before: list[tf.Tensor]) -> list[tf.Tensor]:
+        try:
+            tf.nest.assert_same_structure(state, self._first_state, check_types=False)
+            parts = zip(tf.nest.flatten(state), before, strict=True)
+            return [tf.ensure_shape(tf.convert_to_tensor(new, old.dtype), old.shape) for new, old in parts]
+        except (ValueError, TypeError):
+            first, now = (tf.nest.map_structure(_described, item) for item in (self._first_state, state))
+            raise InputError(
+                f"The state must keep its nest, types and shapes, but {self._name}.reset gives {first} and its step "
+                f"gives {now}."
+            ) from None
+
+    def _one_each(self, value: Any, dtype: tf.DType, what: str) -> tf.Tensor:
+        tensor = tf.cast(value, dtype) if tf.is_tensor(value) else tf.constant(value, dtype)
+        if tensor.shape.rank == 0:
+            return tf.fill([self._count], tensor)
+        return self._shaped(tensor, (), f"The {what} of {self._name}.step")
+
+    def _shaped(self, tensor: tf.Tensor, shape: Sequence[int], what: str) -> tf.Tensor:
+        """An axis of length 1 more or less changes no meaning."""
+        wanted = [self._count, *shape]
+        if tensor.shape.is_fully_defined() and _long_axes(tensor.shape) == _long_axes(wanted):
+            return tf.reshape(tensor, wanted)
+        if not tensor.shape.is_compatible_with(wanted):
+            raise InputError(f"{what} must have shape {tuple(wanted)}, the count first, but has {tensor.shape}.")
+        return tf.ensure_shape(tensor, wanted)
+
+    def _member(self, space: gym.Space, value: Any, what: str) -> Any:
+        if not (parts := parts_of(space)):
+            tensor, dtype = tf.convert_to_tensor(value), tf.as_dtype(space.dtype)
+            if tensor.dtype.is_floating and not dtype.is_floating:
+                raise InputError(f"{what} is {tensor.dtype.name}, but its space is {space!s:.200}. Cast it.")
+            return self._shaped(tf.cast(tensor, dtype), space.shape or (), what)
+        present = value if isinstance(value, Mapping) else range(len(value) if isinstance(value, tuple | list) else 0)
+        if lacking := [key for key in parts if key not in present]:
+            raise InputError(f"{what} lacks {lacking[0]!r} of its space, {space!s:.200}.")
+        return Fields({str(key): self._member(part, value[key], what) for key, part in parts.items()})
+
+    def _observed(self, state: Any, observation: Any, method: str) -> tuple[Any, tf.Tensor]:
+        own = self._member(self._env.observation_space, observation, f"The observation of {self._name}.{method}")
+        if not isinstance(self.format, MaskedObservations):
+            return own, tf.zeros([self._count], tf.bool)
+        if not hasattr(self._env, METHOD) and not (isinstance(own, Fields) and KEY in own):
+            problem = f"env.action_mask is on, but {self._name} gives no mask"
+            advice = f"Give it a method {METHOD}(state), or put {KEY!r} in a Dict observation"
+            raise SettingError("env.action_mask", f"{problem}. {advice}.")
+        given = getattr(self._env, METHOD)(state) if hasattr(self._env, METHOD) else own[KEY]
+        counts = actions_of(self._env.action_space).counts
+        flags = tf.concat([tf.reshape(tf.cast(part, tf.bool), [self._count, -1]) for part in _in_order(given)], 1)
+        flags = self._shaped(flags, [sum(counts)], f"The action mask of {self._name}")
+        is_stuck = ~tf.reduce_all([tf.reduce_any(part, 1) for part in tf.split(flags, counts, 1)], 0)
+        return Fields({OWN: own, MASK: flags | is_stuck[:, None]}), is_stuck
+
+
+def where_rows(chosen: tf.Tensor, new: Any, old: tf.Tensor) -> tf.Tensor:
+    return tf.where_v2(tf.reshape(chosen, [-1] + [1] * (old.shape.rank - 1)), new, old)
+
+
+class _Pure:
+    """A function of tensors, traced once. `specs` describe its results."""
+
+    def __init__(self, name: str, function: Callable[..., Any], specs: Sequence[Any]) -> None:
+        results = []
+
+        def traced(*inputs: tf.Tensor) -> list[tf.Tensor]:
+            with tf.variable_creator_scope(lambda *_, **__: _refuse(name, "makes a variable", "Keep it in the state")):
+                results.append(function(*packed_like(specs, inputs)))
+            return tf.nest.flatten(results[0])
+
+        try:
+            graph = tf.function(traced, autograph=False).get_concrete_function(*tf.nest.flatten(specs)).graph
+        except tf.errors.OperatorNotAllowedInGraphError as error:
+            error.add_note(f"{name} builds a graph for all copies, so Python's `if` can't see values. Use tf.where.")
+            raise
+        if any(inner.dtype == tf.resource for inner in graph.internal_captures):
+            _refuse(name, "uses a variable", "Keep what changes in the state, and the rest in constants")
+        self._constants = {inner.name: tf.get_static_value(outer) for outer, inner in graph.captures}
+        self._inputs, self._subgraph = [item.name for item in graph.inputs], Subgraph(graph.outputs, graph.inputs)
+        for node in self._subgraph.nodes:
+            if is_unsaved_random(node):
+                _refuse(name, f"uses tf.random ({node.op})", "Draw from its argument `random`, which a run can repeat")
+            if "PyFunc" in node.op:
+                _refuse(name, "calls Python", "Use TensorFlow's ops, or make it a gymnasium.Env")
+        self.specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, results[0])
+
+    def __call__(self, *inputs: Any) -> Any:
+        given = dict(zip(self._inputs, tf.nest.flatten(inputs), strict=False))
+        outputs = self._subgraph.copy(given | {name: tf.constant(value) for name, value in self._constants.items()})
+        for output, spec in zip(outputs, tf.nest.flatten(self.specs), strict=True):
+            output.set_shape(spec.shape)
+        return tf.nest.pack_sequence_as(self.specs, outputs)
+
+
+def _refuse(name: str, fault: str, advice: str) -> None:
+    raise InputError(f"{name} {fault}, but must be a pure function of its arguments. {advice}.")
+
+
+def _specs(space: gym.Space, count: int) -> Any:
+    if parts := parts_of(space):
+        return {str(key): _specs(part, count) for key, part in parts.items()}
+    return tf.TensorSpec([count, *(space.shape or ())], space.dtype)
+
+
+def _like(specs: Any, action: Any) -> Any:
+    return tf.nest.map_structure(lambda spec, part: tf.reshape(part, spec.shape), specs, action, check_types=False)
+
+
+def _as_member(space: gym.Space, value: Any) -> Any:
+    """Under the space's own keys, and as a tuple for a Tuple."""
+    parts = {key: _as_member(part, value[str(key)]) for key, part in parts_of(space).items()}
+    return tuple(parts.values()) if isinstance(space, gym.spaces.Tuple) else parts or value
+
+
+def _in_order(nest: Any) -> list[Any]:
+    """Its leaves, where `tf.nest` would sort the keys."""
+    parts = nest.values() if isinstance(nest, Mapping) else nest if isinstance(nest, tuple) else None
+    return [nest] if parts is None else [leaf for part in parts for leaf in _in_order(part)]
+
+
+def _long_axes(shape: Sequence[int]) -> list[int]:
+    return [int(size) for size in shape if size != 1]
+
+
+def _described(part: Any) -> str:
+    return f"{part.dtype.name}{part.shape}" if tf.is_tensor(part) else f"{np.shape(part)}"

@@ -1,0 +1,59 @@
+"""Finding the `GraphEnv` or the Gymnax environment that a config names."""
+
+from collections.abc import Callable
+from typing import Any
+
+from basic_model.configuration.sections import EnvSettings
+from basic_model.configuration.settings import Problems, SettingError
+from basic_model.envs.graph_env import GraphEnv
+from basic_model.support.extras import import_extra
+
+GYMNAX_PREFIX = "gymnax/"
+LIMIT = "max_episode_steps"
+_INSTEAD = {
+    "wrappers": "Gymnasium's wrappers can't run inside its graph. Change the environment itself",
+    "subprocesses": "All its copies step in one graph. Remove that; train.workers runs several processes",
+    "vectorized": "It steps env.n_envs copies at once anyway. Remove that",
+    "atari": "That is for the games of ale_py. Remove it",
+}
+
+
+class GivesGraphEnvError(SettingError):
+    """A function that was called for a Gymnasium environment has given one that is compiled."""
+
+
+def is_compiled(made: Any) -> bool:
+    """For a class too. Gymnax's `make` gives an environment and its parameters."""
+    made = made[0] if isinstance(made, tuple) and made else made
+    return issubclass(made if isinstance(made, type) else type(made), GraphEnv) or hasattr(made, "step_env")
+
+
+def conflicts(settings: EnvSettings) -> list[tuple[str, str]]:
+    return [
+        (f"env.{key}", f"{settings.name} is a compiled environment, so it can't have env.{key}. {advice}.")
+        for key, advice in _INSTEAD.items()
+        if getattr(settings, key)
+    ]
+
+
+def make_graph_env(settings: EnvSettings, creator: Callable[..., Any] | None, kwargs: dict[str, Any]) -> GraphEnv:
+    """`creator` is None for an id of Gymnax."""
+    Problems(conflicts(settings)).refuse_any()
+    own = {key: value for key, value in kwargs.items() if key != LIMIT}
+    limit = kwargs.get(LIMIT)
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise SettingError(f"env.kwargs.{LIMIT}", f"env.kwargs.{LIMIT} must be a whole number from 1, not {limit!r}.")
+    if creator is None:
+        import_extra("gymnax", "jax")
+    made = creator if creator is None or is_gymnax_class(creator) else creator(**own)
+    if not isinstance(made, GraphEnv):
+        from basic_model.envs import gymnax_adapter
+
+        source = made or gymnax_adapter.registered_class(settings.name.removeprefix(GYMNAX_PREFIX))
+        made = gymnax_adapter.adapted(source, own, limit)
+    made.max_episode_steps = limit or made.max_episode_steps
+    return made
+
+
+def is_gymnax_class(creator: Any) -> bool:
+    return isinstance(creator, type) and hasattr(creator, "step_env")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow.compat.v1 as tf
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.batched_infos import BatchedInfos
@@ -13,7 +12,7 @@ from basic_model.envs.graph_dynamics import GraphDynamics, Position
 from basic_model.envs.graph_env import GraphEnv
 from basic_model.execution.program import Program
 from basic_model.execution.xla_rewrites.node import UncompilableError
-from basic_model.graph.private_api import open_session
+from basic_model.graph.sessions import small_cpu_session
 from basic_model.spaces.masked import refuse_empty_mask
 from basic_model.support.errors import InputError
 from basic_model.support.nests import as_fields, packed_fields
@@ -28,13 +27,11 @@ class CompiledEnvironments(Environments):
     _saved: dict[str, Any]
 
     def __init__(self, env: GraphEnv, settings: EnvSettings, count: int) -> None:
+        self._session = small_cpu_session()
         self.dynamics = dynamics = GraphDynamics(env, settings, count)
         self.observation_space, self.action_space, self.count = env.observation_space, env.action_space, count
         self.has_time_limit, self._name = bool(env.max_episode_steps), settings.name
         self.info = BatchedInfos({}, count)
-        config = tf.ConfigProto(intra_op_parallelism_threads=1, device_count={"GPU": 0})
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        self._session = open_session(tf.Graph(), config)
         self._start = Program(self._session, lambda _, seed: dynamics.start(seed))
         self._advance = Program(self._session, lambda _, position, action: dynamics.advance(position, action))
 

@@ -105,7 +105,17 @@ def _step_with_flags(env: Any, key: jax.Array, before: Any, action: Any, params:
 
 def _batched(function: Callable[..., Any]) -> Callable[..., Any]:
     platforms = ["cpu", "cuda"] if get_available_gpus() else ["cpu"]
-    return jax2tf.convert(jax.vmap(function), with_gradient=False, native_serialization_platforms=platforms)
+    converted = jax2tf.convert(jax.vmap(function), with_gradient=False, native_serialization_platforms=platforms)
+
+    def call(*arguments: Any) -> Any:
+        before = jax.config.jax_traceback_in_locations_limit
+        jax.config.update("jax_traceback_in_locations_limit", 0)  # XLA would print a line for each that it loses
+        try:
+            return converted(*arguments)
+        finally:
+            jax.config.update("jax_traceback_in_locations_limit", before)
+
+    return call
 
 
 def _keys(random: RandomStream, count: int) -> tf.Tensor:

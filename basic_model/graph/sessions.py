@@ -6,7 +6,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.graph.devices import get_available_gpus
 from basic_model.graph.getters import split_as_wanted, whole_name
-from basic_model.graph.private_api import saver_variables
+from basic_model.graph.private_api import open_session, saver_variables
 from basic_model.graph.variables import assign_values
 from basic_model.support.errors import InputError
 
@@ -50,6 +50,13 @@ def agent_session_config(threads: int) -> tf.ConfigProto:
     if threads in (1, 2) and tf.control_flow_v2_enabled() and not get_available_gpus():
         config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
     return config
+
+
+def small_cpu_session() -> tf.Session:
+    """On a graph of its own. If this is the first thing that TensorFlow runs, later sessions get their own threads."""
+    config = tf.ConfigProto(intra_op_parallelism_threads=1, device_count={"GPU": 0})
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return open_session(tf.Graph(), config)
 
 
 def given_or_default(sess: tf.Session | None) -> tf.Session:

@@ -13,6 +13,7 @@ from basic_model.configuration.settings import former_values
 from basic_model.envs.compiled import CompiledEnvironments
 from basic_model.envs.environments import Environments
 from basic_model.envs.kinds import open_environments
+from basic_model.graph.sessions import small_cpu_session
 from basic_model.rl.agent import Agent, learner_of, options_in_a_run
 from basic_model.rl.learner import Learner
 from basic_model.spaces.description import notice_change, space_from
@@ -162,6 +163,8 @@ def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progres
 @contextmanager
 def _open_loop(config: RunConfig, folder: Path, open_collector: OpenCollector, trained: Descriptions) -> Iterator[Loop]:
     sizes.check_processes(config)
+    if config.train.threads:  # the environment's code may run an op, after which the setting would have no effect
+        small_cpu_session().close()
     with (
         global_random_state(config.train.seed),
         open_environments(config.env, 1 if config.train.workers else config.env.n_envs) as environments,

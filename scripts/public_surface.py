@@ -14,7 +14,14 @@ from basic_model.agents import AGENTS
 from basic_model.configuration import user_code
 
 FILE = Path(__file__).parents[1] / "tests" / "public_surface.txt"
-PACKAGES = ("basic_model", "basic_model.compat", "basic_model.optim", "basic_model.optim.replicas", "basic_model.rl")
+PACKAGES = (
+    "basic_model",
+    "basic_model.compat",
+    "basic_model.envs",
+    "basic_model.optim",
+    "basic_model.optim.replicas",
+    "basic_model.rl",
+)
 UTILITIES = (
     *("debug_tools", "linalg", "logger", "losses", "run_avg", "schedule", "stateful"),
     *("tf_distributions", "tf_utils", "trees", "utils", "yaml_op"),

@@ -48,8 +48,8 @@ class CompiledEnvironments(Environments):
     def step(self, actions: np.ndarray) -> Step:
         self.position, outcome = self._run(self._advance, self.position, as_fields(actions))
         refuse_empty_mask(outcome.is_stuck)
-        columns = (column.tolist() for column in (outcome.reward, outcome.terminated, outcome.truncated))
-        return Step(packed_fields(outcome.observation, 1), *columns, BatchedInfos(outcome.info, self.count))
+        observation, info = packed_fields(outcome.observation, 1), BatchedInfos(outcome.info, self.count)
+        return Step(observation, outcome.reward.tolist(), outcome.terminated.tolist(), outcome.truncated.tolist(), info)
 
     def get_state(self) -> dict[str, Any]:
         return {"position": self.position._replace(observation=self.observation)._asdict()}

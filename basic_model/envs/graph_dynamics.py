@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 import tensorflow.compat.v1 as tf
+from tensorflow.errors import OperatorNotAllowedInGraphError
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
@@ -187,7 +188,7 @@ class _Pure:
 
         try:
             graph = tf.function(traced, autograph=False).get_concrete_function(*tf.nest.flatten(specs)).graph
-        except tf.errors.OperatorNotAllowedInGraphError as error:
+        except OperatorNotAllowedInGraphError as error:
             error.add_note(f"{name} builds a graph for all copies, so Python's `if` can't see values. Use tf.where.")
             raise
         if any(inner.dtype == tf.resource for inner in graph.internal_captures):

@@ -53,7 +53,7 @@ class TracedLearning:
 
     def learn(self, carried: Any, moment: Moment) -> tuple[Any, Mapping[str, tf.Tensor]]:
         with _replaced(self._agent, rng=moment.random):
-            return None, type(self._agent).learn(self._agent, moment.batch)
+            return None, type(self._agent).learn(self._agent, moment.batch) or {}
 
     def adopt(self, carried: Any, batches: int, batch_size: int, scaling: Scaling | None) -> None:
         """Take over what the loop has carried, as arrays."""

@@ -129,7 +129,8 @@ def batches_of(steps: Steps) -> tuple[GraphBatch, GraphBatch]:
 
 
 def rollout_of(steps: Steps) -> Rollout:
-    batch = Batch(**{name: packed_fields(column, 2) for name, column in steps.columns.items()})
+    columns: dict[str, Any] = {name: packed_fields(column, 2) for name, column in steps.columns.items()}
+    batch = Batch(**columns)
     ended = batch.ended
     values = zip(*(column[ended].tolist() for column in steps.episode.values()), strict=True)
     episodes = [dict(zip(steps.episode, episode, strict=True)) for episode in values]

@@ -91,10 +91,10 @@ class WholeLoop:
         self._collector.adopt(state.collector)
         if rewards:
             rewards.adopt(state.rewards)
-        moments, deviation = normalizer.moments() if normalizer else {}, rewards and float(rewards.statistics.std)
-        self._learning.adopt(
-            state.learning, batches, self._size, Scaling(moments, deviation) if normalizer or rewards else None
+        scaling = Scaling(
+            normalizer.moments() if normalizer else {}, float(rewards.statistics.std) if rewards else None
         )
+        self._learning.adopt(state.learning, batches, self._size, scaling if normalizer or rewards else None)
         episodes, sums, metrics = tf.nest.map_structure(lambda column: column[:batches].tolist(), outputs)
         return Stretch(episodes, sums, metrics, packed_fields(state.extremes, 1))
 
@@ -147,4 +147,4 @@ def whole_loop_of(
     if not isinstance(collector, CompiledCollector) or config.train.compatibility:
         return None
     learning = learner.traced_learning()
-    return learning and WholeLoop(learner, learning, collector, rewards, config)
+    return WholeLoop(learner, learning, collector, rewards, config) if learning else None

@@ -13,11 +13,12 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import rltools
 
 
 def environment(name: str) -> gym.Env:
-    return gym.wrappers.RescaleAction(gym.make(name), -1, 1)
+    return gym.wrappers.RescaleAction(gym.make(name), np.float32(-1), np.float32(1))
 
 
 def networks(agent: dict[str, Any]) -> dict[str, Any]:

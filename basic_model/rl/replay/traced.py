@@ -38,9 +38,11 @@ class TracedReplay:
         for arrays in buffer._arrays, *(column.arrays for column in buffer._columns.values()):
             arrays.update({name: _aligned(array, buffer._written) for name, array in arrays.items()})
         layout = as_fields(np.empty(0, buffer._observations.dtype))
-        sides = {
-            side: with_leaves(layout, lambda key, _, side=side: buffer._columns[key].arrays[side]) for side in _SIDES
-        }
+
+        def arrays_of(side: str) -> Any:
+            return with_leaves(layout, lambda key, _: buffer._columns[key].arrays[side])
+
+        sides = {side: arrays_of(side) for side in _SIDES}
         return {name: buffer._arrays[name] for name in _NUMBERS} | sides, np.int64(buffer._written)
 
     def start(self, inputs: Any, most_steps: int) -> Any:

@@ -72,6 +72,12 @@ class TrainSettings:
         at_most=1024,
         adjustable=True,
     )
+    onednn: bool = setting(
+        True,
+        "Convolutions on an x86 CPU use oneDNN, which is faster and rounds otherwise.",
+        adjustable=True,
+        formerly=False,
+    )
     workers: int = setting(
         0, "Ray actors that each step `env.n_envs` copies; 0: this process does.", at_least=0, at_most=4096
     )

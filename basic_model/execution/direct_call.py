@@ -8,11 +8,13 @@ import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 from numpy import ndarray
 
+from basic_model.execution import onednn
 from basic_model.execution.call_traits import is_tiny, may_store_input
 from basic_model.execution.callables import Callables, Endpoints, Run, Value
 from basic_model.execution.feeds import Feeds
 from basic_model.execution.fused_dense import fuse, layers_to_fuse
 from basic_model.execution.plan import Plan
+from basic_model.execution.unused_products import skip, unused_products
 from basic_model.graph.devices import gpu_in_use
 from basic_model.graph.private_api import bare_callable
 
@@ -55,13 +57,26 @@ class DirectCall:
 
 
 def _endpoints(plan: Plan, config: tf.ConfigProto) -> Endpoints:
-    lacks_grappler = config.graph_options.rewrite_options.disable_meta_optimizer
-    is_on_cpu = not gpu_in_use(config, {op.device for op in plan.subgraph.ops})
-    layers = layers_to_fuse(plan.subgraph) if lacks_grappler and is_on_cpu and is_tiny(plan.subgraph) else []
+    changes = _changes(plan, config) if config.graph_options.rewrite_options.disable_meta_optimizer else []
+
+    def rewrite(definition: tf.GraphDef) -> None:
+        for change, ops in changes:
+            change(ops, definition)
+
     with tf.name_scope("function"):
         outputs, updates = plan.outputs, plan.updates
-        if plan.edges or layers:  # the changes go into a copy, so that the user's own ops behave as before
-            outputs, updates, _ = plan.build({}, partial(fuse, layers))
+        if plan.edges or changes:  # they go into a copy, so that the user's own ops behave as before
+            outputs, updates, _ = plan.build({}, rewrite)
         fed = {tensor.name for tensor in plan.feeds}
         fetches = [tf.identity(output) if output.name in fed else output for output in outputs]
         return Endpoints(plan.feeds, fetches, updates if outputs or updates else [tf.no_op()])
+
+
+def _changes(plan: Plan, config: tf.ConfigProto) -> list[tuple[Callable[[Any, tf.GraphDef], None], Any]]:
+    """In place of Grappler's: each rewrite that has something to do, and its ops."""
+    subgraph, unused = plan.subgraph, unused_products(plan.subgraph)
+    changes: list[tuple[Any, Any]] = [(skip, unused)]
+    if not gpu_in_use(config, {op.device for op in subgraph.ops}):
+        changes.append((fuse, layers_to_fuse(subgraph) if is_tiny(subgraph) else []))
+        changes.append((onednn.move, [ops for ops in onednn.convolutions_to_move(subgraph) if ops[0] not in unused]))
+    return [(change, ops) for change, ops in changes if ops]

@@ -16,6 +16,13 @@ def layers_to_fuse(subgraph: Subgraph) -> Layers:
     """Those of whose values only the last is used. The fused op is for a CPU."""
     if uses_onednn():  # its fused kernel takes twice as long as the parts
         return []
+    products = [op for op in subgraph.ops if op.type == "MatMul" and op.outputs[0].dtype == tf.float32]
+    products = [op for op in products if op.inputs[1].shape.num_elements()]  # with an empty kernel it drops the bias
+    return [layer for layer in layers_of(subgraph, products, _ACTIVATIONS) if len(layer) > 1]
+
+
+def layers_of(subgraph: Subgraph, products: list[tf.Operation], activations: tuple[str, ...]) -> Layers:
+    """Each product, followed by its bias and then its activation as far as nothing else uses the values between."""
     uses = Counter(item.name for item in [*subgraph.results, *(item for op in subgraph.ops for item in op.inputs)])
     fed = {tensor.name for tensor in subgraph.inputs}
     first_input_of = {op.inputs[0].name: op for op in subgraph.ops if op.inputs}
@@ -25,9 +32,8 @@ def layers_to_fuse(subgraph: Subgraph) -> Layers:
         user = first_input_of.get(name)
         return [user] if user and user.type in types and uses[name] == 1 and name not in fed else []
 
-    products = [op for op in subgraph.ops if op.type == "MatMul" and op.outputs[0].dtype == tf.float32]
-    products = [op for op in products if op.inputs[1].shape.num_elements()]  # with an empty kernel it drops the bias
-    return [[op, bias, *only_user(bias, _ACTIVATIONS)] for op in products for bias in only_user(op, ("BiasAdd",))]
+    biased = [(op, only_user(op, ("BiasAdd",))) for op in products]
+    return [[op, *bias, *(only_user(bias[0], activations) if bias else [])] for op, bias in biased]
 
 
 def fuse(layers: Layers, definition: tf.GraphDef) -> None:

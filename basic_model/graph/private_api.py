@@ -12,7 +12,7 @@ from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.client.session import BaseSession as BaseSession
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import kernels, op_def_registry
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
 from tensorflow.python.training.saving import saveable_object_util
@@ -24,6 +24,7 @@ LOWERING_ATTRIBUTE = "_lower_using_switch_merge"
 INPUT_SHAPES_ATTRIBUTE = "_input_shapes"  # of a function: a hint, with one entry for each argument
 
 FUSED_PRODUCT_OP = "_FusedMatMul"
+ONEDNN_LABEL = "_kernel", b"MklNameChangeOp"  # the attribute that an `onednn_kernel` needs
 
 # What `Session.run` does to a feed whose key is a tuple, and to a fed value.
 flatten_dict_items = nest.flatten_dict_items
@@ -98,6 +99,12 @@ def config_of(session: tf.Session) -> tf.ConfigProto:
 def uses_onednn() -> bool:
     """TensorFlow turns it on for some processors, or as `TF_ENABLE_ONEDNN_OPTS` says."""
     return _pywrap_util_port.IsMklEnabled()
+
+
+def onednn_kernel(op_type: str) -> str | None:
+    """The op that oneDNN runs in place of this one, which works whatever `uses_onednn` says. None if there is none."""
+    name = f"_MklNative{op_type}"
+    return name if kernels.get_registered_kernels_for_op(name).kernel else None
 
 
 def is_closed(session: tf.Session) -> bool:

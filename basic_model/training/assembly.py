@@ -13,6 +13,7 @@ from basic_model.configuration.settings import former_values
 from basic_model.envs.compiled import CompiledEnvironments
 from basic_model.envs.environments import Environments
 from basic_model.envs.kinds import open_environments
+from basic_model.execution import onednn
 from basic_model.graph.sessions import small_cpu_session
 from basic_model.rl.agent import Agent, learner_of, options_in_a_run
 from basic_model.rl.learner import Learner
@@ -130,7 +131,10 @@ def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None) -
     # Only where they are set, for a subclass whose constructor names the options that it knows.
     unusual = {"action_mask": env.action_mask, "channels": env.channels, "compatibility": train.compatibility}
     options |= {name: value for name, value in unusual.items() if value}
-    return config.agent_class("agent", args, *spaces, normalize_observations=env.normalizes("observations"), **options)
+    agent = config.agent_class("agent", args, *spaces, normalize_observations=env.normalizes("observations"), **options)
+    if not train.onednn:
+        onednn.decline(agent.sess.graph)
+    return agent
 
 
 def spaces_to_build_on(environments: Environments, trained: Descriptions) -> Spaces:

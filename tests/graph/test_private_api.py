@@ -91,3 +91,10 @@ def test_saver_variables():
     variable = tf.Variable(1.0, name="weight")
     assert private_api.saver_variables(tf.train.Saver([variable]))["weight"] is variable
     assert private_api.saver_variables(tf.train.Saver({"other": variable}))["other"] is variable
+
+
+def test_xla_overwrite():
+    overwrite = tf.function(private_api.xla_overwrite, jit_compile=True)
+    array = tf.placeholder(tf.float32, [3, 1])
+    with tf.Session() as session:
+        assert session.run(overwrite(array, tf.ones([1, 1]), 1), {array: np.zeros((3, 1))}).tolist() == [[0], [1], [0]]

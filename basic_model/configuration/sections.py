@@ -19,7 +19,7 @@ class WrapperSettings:
 class EnvSettings:
     name: str = setting(
         doc="A Gymnasium id, or `package.module:Name` or `file.py:Name` for an id, class or function in there. It may "
-        "give a PettingZoo `ParallelEnv`."
+        "give a PettingZoo `ParallelEnv` or a `GraphEnv`. `gymnax/<id>` is one of Gymnax's."
     )
     n_envs: int = setting(1, "How many copies step together.", at_least=1, at_most=4096)
     normalize: bool | Literal["observations", "rewards"] = setting(

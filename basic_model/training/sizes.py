@@ -17,6 +17,7 @@ from basic_model.training.config import RunConfig
 
 _BYTES_A_PROCESS = 20e6  # Python with NumPy and Gymnasium
 _BYTES_A_WORKER = 150e6  # with TensorFlow
+_BYTES_A_SHUFFLED_ROW = 32  # its number, action, advantage and the like; PPO leaves images where they are
 
 
 def check_processes(config: RunConfig) -> None:
@@ -60,7 +61,8 @@ def _needs(config: RunConfig, row: int) -> Iterator[tuple[str, float, list[str]]
     if isinstance(agent, PPOSettings):
         yield "The LSTM", 4 * agent.memory**2 * bytes_a_weight, ["agent.memory"]
     if isinstance(agent, PPOSettings | TRPOSettings):
-        yield "The minibatches of all epochs", agent.n_epochs * steps * row, ["agent.n_epochs"]
+        numbers = min(row, _BYTES_A_SHUFFLED_ROW) if isinstance(agent, PPOSettings) else row
+        yield "The minibatches of all epochs", agent.n_epochs * steps * numbers, ["agent.n_epochs"]
     if isinstance(agent, OffPolicySettings):
         sampled = max(steps * agent.updates_per_step, 1) * agent.batch_size
         keys = ["agent.batch_size", "agent.updates_per_step"]

@@ -1,5 +1,6 @@
 """The op count and memory over a long run with saves and evaluations, and the time of a save against its size."""
 
+import argparse
 import gc
 import resource
 import statistics
@@ -12,14 +13,14 @@ import basic_model
 from basic_model.rl import Agent
 from scripts.benchmarks.stateful_model import Filled
 
-STEPS = 1_000_000
-ROW_EVERY = 200_000
+STEPS = {"ppo_cartpole": 1_000_000, "ppo_cartpole_compiled": 10_000_000}
 
 
-def long_run(folder: Path) -> None:
+def long_run(config: str, folder: Path) -> None:
+    steps = STEPS[config]
     print("| Step | Ops | Peak MB |\n|--:|--:|--:|")
     agents: list[Agent] = []
-    due = [20_000, *range(ROW_EVERY, STEPS + 1, ROW_EVERY)]  # the first is after the first evaluation
+    due = [20_000, *range(steps // 5, steps + 1, steps // 5)]  # the first is after the first evaluation
 
     def report(row: Mapping[str, float]) -> None:
         if due and row["step"] >= due[0]:
@@ -30,7 +31,7 @@ def long_run(folder: Path) -> None:
             megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
             print(f"| {row['step']:,} | {len(agents[0].graph.get_operations()):,} | {megabytes:.0f} |", flush=True)
 
-    basic_model.train("ppo_cartpole", {"train.steps": STEPS}, run_dir=folder, hook=report)
+    basic_model.train(config, {"train.steps": steps}, run_dir=folder, hook=report)
 
 
 def save_times(folder: Path) -> None:
@@ -42,6 +43,8 @@ def save_times(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", nargs="?", choices=STEPS, default="ppo_cartpole")
     with tempfile.TemporaryDirectory() as scratch:
-        long_run(Path(scratch, "run"))
+        long_run(parser.parse_args().config, Path(scratch, "run"))
         save_times(Path(scratch))

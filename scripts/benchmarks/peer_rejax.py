@@ -1,7 +1,8 @@
 """Trains Rejax on one of our resolved configs, its whole `train` under `jax.jit`. It runs in the peers' environment.
 
-With `piece`, each call takes that many steps, and a mark is printed after it, as `turns.py` reads them. Without, one
-call takes them all. Its rate and clip range stay constant, as it has no schedules.
+With a number as `mode`, each call takes that many steps, and a mark is printed after it, as `turns.py` reads them.
+Else one call takes them all, and `score` then prints the mean return of its own evaluation. Its rate and clip range
+stay constant, as it has no schedules.
 """
 
 import json
@@ -41,7 +42,7 @@ def sac(agent: dict[str, Any], n_envs: int, common: dict[str, Any]) -> Any:
     )
 
 
-def algorithm_for(config: dict[str, Any], steps: int) -> Any:
+def algorithm_for(config: dict[str, Any], steps: int, evaluates: bool) -> Any:
     env, agent = config["env"], config["agent"]
     common = {
         "env": env["name"].removeprefix("gymnax/"),
@@ -52,16 +53,18 @@ def algorithm_for(config: dict[str, Any], steps: int) -> Any:
         **{name: agent[name] for name in ("learning_rate", "gamma")},
     }
     algorithm = {"ppo": ppo, "sac": sac}[agent["algorithm"]](agent, env["n_envs"], common)
-    return algorithm.replace(eval_callback=lambda *_: ())
+    return algorithm if evaluates else algorithm.replace(eval_callback=lambda *_: ())
 
 
-def main(threads: str, config_json: str, piece: str = "") -> None:
+def main(threads: str, config_json: str, mode: str = "") -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(threads)])  # XLA starts a thread for each core
     config = json.loads(config_json)
-    algorithm = algorithm_for(config, int(piece or config["train"]["steps"]))
+    piece = int(mode) if mode.isdigit() else 0
+    algorithm = algorithm_for(config, piece or config["train"]["steps"], evaluates=mode == "score")
     key = jax.random.PRNGKey(config["train"]["seed"])
     if not piece:
-        jax.block_until_ready(jax.jit(algorithm.train)(key))
+        _, evaluation = jax.block_until_ready(jax.jit(algorithm.train)(key))
+        print(float(evaluation[1][-1].mean()) if evaluation else "null")
         return
     train = jax.jit(lambda state: algorithm.train(train_state=state)[0], donate_argnums=0)
     state = jax.tree.map(jax.numpy.array, algorithm.init_state(key))  # copies, as no buffer may be donated twice

@@ -28,6 +28,15 @@ TARGETS: dict[str, tuple[float | str, float]] = {
     "ppo_blackjack": ("", -0.08),
     "ppo_minigrid": ("", 0.9),
     "ppo_spread": ("", -20),
+    "ppo_cartpole_compiled": (500, 495),
+    "ppo_acrobot on Gymnax": (-73.5, -80),
+    "ppo_pendulum on Gymnax": (-172, -200),
+}
+# These are trained on Gymnax's environment, and scored on Gymnasium's of the same id.
+TWINS = {
+    "ppo_cartpole_compiled": "CartPole-v1",
+    "ppo_acrobot on Gymnax": "Acrobot-v1",
+    "ppo_pendulum on Gymnax": "Pendulum-v1",
 }
 MORE_EPISODES = {"ppo_blackjack": 20_000, "ppo_taxi": 1000, "ppo_spread": 600}  # where the start decides much
 
@@ -40,13 +49,14 @@ def command(*arguments: object) -> str:
 
 
 def score(name: str, seed: int, folder: Path) -> float:
-    run = folder / f"{name}-seed{seed}"
+    run, twin = folder / f"{name.replace(' ', '_')}-seed{seed}", TWINS.get(name)
+    trained_on, scored_on = ([f"env.name={prefix}{twin}"] if twin else [] for prefix in ("gymnax/", ""))
     if (run / "config.yaml").exists():
         command("resume", run)
     else:
-        command("train", name, f"train.seed={seed}", "train.threads=1", "--run-dir", run)
+        command("train", name.split()[0], *trained_on, f"train.seed={seed}", "train.threads=1", "--run-dir", run)
     episodes = MORE_EPISODES.get(name, EPISODES)
-    return json.loads(command("eval", run, "--json", "--episodes", episodes))["mean_return"]
+    return json.loads(command("eval", run, *scored_on, "--json", "--episodes", episodes))["mean_return"]
 
 
 def main() -> None:
@@ -64,9 +74,10 @@ def main() -> None:
         for name, futures in jobs.items():
             scores = [future.result() for future in futures]
             mean, (published, reach) = statistics.mean(scores), TARGETS[name]
+            config, on, where = name.partition(" ")
             digits = 3 if abs(reach) < 1 else 1
             cells = [*(f"{value:.{digits}f}" for value in scores), f"**{mean:.{digits}f}**", published, reach]
-            print(f"| `{name}` | {' | '.join(map(str, cells))} |", flush=True)
+            print(f"| `{config}`{on}{where} | {' | '.join(map(str, cells))} |", flush=True)
             short += [name] * (mean < reach)
     sys.exit(f"Short of their scores: {', '.join(short)}" if short else 0)
 

@@ -10,19 +10,21 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from basic_model import train
 from basic_model.configuration.config import read_config
 from basic_model.support.quiet_import import import_tensorflow
 from basic_model.training.config import RunConfig
 from scripts.benchmarks import bare_loop
 from scripts.benchmarks.arithmetic import operations_a_step, peak_operations
+from scripts.benchmarks.scores import SEEDS
 from scripts.benchmarks.turns import ratio, speeds_in_turns
 from scripts.benchmarks.workloads import REJAX, RLTOOLS, SB3, SBX, WORKLOADS
 
-PARTS = [*WORKLOADS, "process", "compiled_process", "calls", "bare_loop"]
+PARTS = [*WORKLOADS, "process", "compiled_process", "width", "breakout_scores", "calls", "bare_loop"]
 THREAD_COUNTS = sorted({1, os.cpu_count() or 1})
 SCRIPTS = {SB3: "peer_baselines.py stable_baselines3", SBX: "peer_baselines.py sbx", REJAX: "peer_rejax.py"}
 SCRIPTS |= {RLTOOLS: "peer_rltools.py"}
@@ -52,6 +54,10 @@ def run(*command: str) -> Outcome:
         return Outcome(output.read(), seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
+def our_command(config: RunConfig, folder: Path) -> list[str]:
+    return [sys.executable, "-m", "scripts.benchmarks.ours", json.dumps(config.sections), str(folder)]
+
+
 def peer_command(python: str, peer: str, threads: int, config: RunConfig) -> list[str]:
     script, *arguments = SCRIPTS[peer].split()
     return [python, str(Path(__file__).with_name(script)), *arguments, str(threads), json.dumps(config.sections)]
@@ -62,7 +68,7 @@ def compare_workload(python: str, name: str, rounds: int, peak: float) -> None:
     workload = WORKLOADS[name]
     config = workload.endless()
     with tempfile.TemporaryDirectory() as folder:
-        commands = {"ours": [sys.executable, "-m", "scripts.benchmarks.ours", json.dumps(config.sections), folder]}
+        commands = {"ours": our_command(config, Path(folder))}
         for peer, threads in itertools.product(workload.targets, THREAD_COUNTS):
             piece = [str(workload.warm_up)] if peer == REJAX else []
             commands[f"{peer} {threads}"] = peer_command(python, peer, threads, config) + piece
@@ -93,6 +99,31 @@ def compare_whole_process(python: str, name: str, peer: str, rounds: int) -> Non
     print(f"\nRatio: {ratio(seconds[better], seconds[0])}", flush=True)
 
 
+def compare_scores(python: str, name: str) -> None:
+    """The mean return of sampled actions at the end, which is how Rejax evaluates."""
+    print(f"\n| `{name}` | basic-model | {REJAX} |\n|---|--:|--:|")
+    for seed in SEEDS:
+        config = RunConfig.checked(read_config(name, {"train.seed": seed, "train.eval_every": 0}))
+        with tempfile.TemporaryDirectory() as folder:
+            ours = train(config.sections, run_dir=folder).mean_return
+        print(f"| Seed {seed} | {ours:.1f} | {run(*peer_command(python, REJAX, 1, config), 'score').result:.1f} |")
+
+
+def compare_widths(rounds: int) -> None:
+    """The wide workload beside itself on ten times the environments."""
+    counts, wide = (256, 2560), WORKLOADS["compiled_wide"]
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {}
+        for count in counts:
+            config = replace(wide, changes={**wide.changes, "env.n_envs": count}, warm_up=2560 * 128).endless()
+            commands[str(count)] = our_command(config, Path(folder, str(count)))
+        found = speeds_in_turns(commands, 2 * config.train.log_every, rounds)
+    print("\n| Environments | µs a step |\n|--:|--:|")
+    for count in counts:
+        print(f"| {count:,} | {1e6 / statistics.median(found[str(count)]):.2f} |")
+    print(f"\nRatio: {ratio(*found.values())}", flush=True)
+
+
 def compare_calls() -> None:
     times = run(sys.executable, "-m", "scripts.benchmarks.calls").result
     print("\n| One update | µs | Against `Session.run` |\n|---|--:|--:|")
@@ -117,6 +148,10 @@ def main() -> None:
         compare_whole_process(options.peers_python, "ppo_cartpole", SB3, options.rounds)
     if "compiled_process" in parts:
         compare_whole_process(options.peers_python, "ppo_cartpole_compiled", REJAX, options.rounds)
+    if "width" in parts:
+        compare_widths(options.rounds)
+    if "breakout_scores" in parts:
+        compare_scores(options.peers_python, "ppo_breakout_minatar")
     if "calls" in parts:
         compare_calls()
     if "bare_loop" in parts:

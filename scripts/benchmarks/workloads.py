@@ -39,6 +39,7 @@ WORKLOADS = {
     "compiled_cartpole": Workload("ppo_cartpole_compiled", 8192, {REJAX: 1.5}),
     "compiled_pendulum": Workload("ppo_pendulum", 8192, {REJAX: 1.1}, _PENDULUM),
     "compiled_wide": Workload("ppo_cartpole_compiled", 65536, {REJAX: 1.1}, WIDE),
-    "compiled_sac": Workload("sac_pendulum", 64, {REJAX: 1.1}, _PENDULUM),
+    # Rejax's sampling takes time in proportion to the buffer's size, so that is no more than the shipped run fills.
+    "compiled_sac": Workload("sac_pendulum", 64, {REJAX: 1.1}, {**_PENDULUM, "agent.buffer_size": 20_000}),
     "compiled_breakout": Workload("ppo_breakout_minatar", 16384, {REJAX: None}),
 }

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import numpy as np
@@ -74,8 +75,8 @@ def speeds_in_turns(commands: Mapping[str, Sequence[str]], warm_up: int, rounds:
     """Each command's steps a second in each round, once it is past the step `warm_up`."""
     with ExitStack() as stack:
         contenders = {name: stack.enter_context(closing(Contender(command))) for name, command in commands.items()}
-        for contender in contenders.values():
-            contender.run_to(step=warm_up)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # this part isn't timed
+            list(pool.map(lambda contender: contender.run_to(step=warm_up), contenders.values()))
         borders = {name: [contender.seconds_run] for name, contender in contenders.items()}
         for _ in range(rounds):
             for contender in [*contenders.values()] * TURNS_A_ROUND:

@@ -99,8 +99,11 @@ def _step_with_flags(env: Any, key: jax.Array, before: Any, action: Any, params:
         terminated = done & jnp.asarray(env.step_env(key, before, action, later)[3], bool).reshape(())
     has_two_flags = hasattr(env, "is_truncated")
     truncated = (done & ~terminated) | (has_two_flags and env.is_truncated(after, params))
-    flags = (terminated, truncated) if has_two_flags else (done,)
-    return observation, after, reward, *flags, {**info, _FLAGS: (terminated, truncated)}
+    info = {**info, _FLAGS: (terminated, truncated)}
+    if not has_two_flags:
+        return observation, after, reward, done, info
+    info |= {"terminated": terminated, "truncated": truncated, "final_observation": observation}  # for its wrappers
+    return observation, after, reward, terminated, truncated, info
 
 
 def _batched(function: Callable[..., Any]) -> Callable[..., Any]:

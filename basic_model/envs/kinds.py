@@ -13,7 +13,7 @@ from basic_model.envs.vector import VectorEnvironments
 
 
 def open_environments(settings: EnvSettings, count: int) -> Environments:
-    if not names_graph_env(settings):
+    if settings.subprocesses or not names_graph_env(settings):  # their code may import only in a process of its own
         try:
             return _of_gymnasium(settings, count)
         except GivesGraphEnvError:  # only by calling a function can we tell what it gives

@@ -12,15 +12,19 @@ from pathlib import Path
 import basic_model
 from basic_model.rl import Agent
 from scripts.benchmarks.stateful_model import Filled
+from scripts.benchmarks.workloads import WIDE
 
-STEPS = {"ppo_cartpole": 1_000_000, "ppo_cartpole_compiled": 10_000_000}
+CHANGES: dict[str, dict[str, int]] = {
+    "ppo_cartpole": {"train.steps": 1_000_000},
+    "ppo_cartpole_compiled": {**WIDE, "train.steps": 10_000_000, "train.eval_every": 200_000},
+}
 
 
 def long_run(config: str, folder: Path) -> None:
-    steps = STEPS[config]
+    steps, first = CHANGES[config]["train.steps"], CHANGES[config].get("train.eval_every", 20_000)
     print("| Step | Ops | Peak MB |\n|--:|--:|--:|")
     agents: list[Agent] = []
-    due = [20_000, *range(steps // 5, steps + 1, steps // 5)]  # the first is after the first evaluation
+    due = [first, *range(steps // 5, steps + 1, steps // 5)]  # the first is after the first evaluation
 
     def report(row: Mapping[str, float]) -> None:
         if due and row["step"] >= due[0]:
@@ -31,7 +35,7 @@ def long_run(config: str, folder: Path) -> None:
             megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
             print(f"| {row['step']:,} | {len(agents[0].graph.get_operations()):,} | {megabytes:.0f} |", flush=True)
 
-    basic_model.train(config, {"train.steps": steps}, run_dir=folder, hook=report)
+    basic_model.train(config, CHANGES[config], run_dir=folder, hook=report)
 
 
 def save_times(folder: Path) -> None:
@@ -44,7 +48,7 @@ def save_times(folder: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("config", nargs="?", choices=STEPS, default="ppo_cartpole")
+    parser.add_argument("config", nargs="?", choices=CHANGES, default="ppo_cartpole")
     with tempfile.TemporaryDirectory() as scratch:
         long_run(parser.parse_args().config, Path(scratch, "run"))
         save_times(Path(scratch))

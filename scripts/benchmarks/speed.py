@@ -20,7 +20,6 @@ from basic_model.support.quiet_import import import_tensorflow
 from basic_model.training.config import RunConfig
 from scripts.benchmarks import bare_loop
 from scripts.benchmarks.arithmetic import operations_a_step, peak_operations
-from scripts.benchmarks.scores import SEEDS
 from scripts.benchmarks.turns import ratio, speeds_in_turns
 from scripts.benchmarks.workloads import REJAX, RLTOOLS, SB3, SBX, WORKLOADS
 
@@ -99,10 +98,10 @@ def compare_whole_process(python: str, name: str, peer: str, rounds: int) -> Non
     print(f"\nRatio: {ratio(seconds[better], seconds[0])}", flush=True)
 
 
-def compare_scores(python: str, name: str) -> None:
+def compare_scores(python: str, name: str, seeds: int) -> None:
     """The mean return of sampled actions at the end, which is how Rejax evaluates."""
     print(f"\n| `{name}` | basic-model | {REJAX} |\n|---|--:|--:|")
-    for seed in SEEDS:
+    for seed in range(seeds):
         config = RunConfig.checked(read_config(name, {"train.seed": seed, "train.eval_every": 0}))
         with tempfile.TemporaryDirectory() as folder:
             ours = train(config.sections, run_dir=folder).mean_return
@@ -151,7 +150,7 @@ def main() -> None:
     if "width" in parts:
         compare_widths(options.rounds)
     if "breakout_scores" in parts:
-        compare_scores(options.peers_python, "ppo_breakout_minatar")
+        compare_scores(options.peers_python, "ppo_breakout_minatar", options.rounds)
     if "calls" in parts:
         compare_calls()
     if "bare_loop" in parts:

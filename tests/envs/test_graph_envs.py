@@ -12,7 +12,6 @@ from basic_model import InputError, evaluate, train
 from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.envs import GraphEnv
 from basic_model.envs.kinds import open_environments
-from tests.helpers.graph_envs import Drift
 
 TABLE = tf.constant(np.arange(300, dtype=np.float32))
 
@@ -86,7 +85,7 @@ def test_pythons_if_gets_a_hint(opened):
 )
 def test_a_setting_that_cannot_hold_is_refused(settings, message, opened):
     with pytest.raises(InputError, match=message):
-        opened(Drift, **settings)
+        opened("tests.helpers.graph_envs:Drift", 1, **settings)
 
 
 @pytest.mark.xdist_group("jax")

@@ -1,7 +1,7 @@
 """What can be done with a run. Importing this loads no TensorFlow."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from basic_model.support.files import StrPath, user_path
 from basic_model.support.folder_lock import lock_folder
 from basic_model.tools import video as videos
 from basic_model.training import changes, run_folder
+from basic_model.training.callback import Callback
 from basic_model.training.config import RunConfig
 from basic_model.training.outcomes import Evaluation, Hook, RunResult
 
@@ -30,12 +31,27 @@ def train(
     hook: Hook | None = None,
     progress: bool = False,
     address: str | None = None,
+    callbacks: Iterable[Callback] = (),
 ) -> RunResult:
-    """Train a new run from a file, a shipped name or a mapping, in `run_dir` or else a new folder under `runs`.
+    """Train a new run.
 
-    `overrides` are such as `['agent.gamma=0.9']` or `{'agent.gamma': 0.9}`. `hook` is given each logged row, and may
-    return True to save and stop. Ctrl-C and SIGTERM save the run and raise `Interrupted`. `address` is that of a
-    Ray cluster for `train.workers`.
+    Args:
+        config: A YAML file, the name of a shipped config, or a mapping of the sections `env`, `agent` and `train`.
+        overrides: Such as `['agent.gamma=0.9']` or `{'agent.gamma': 0.9}`. In a mapping, here or in `config`, a class
+            or a function may stand wherever `file.py:Name` may.
+        run_dir: A folder with no run in it yet. By default, a new one under `runs`.
+        hook: The simplest callback. It is given each logged row, and returns True to save and stop.
+        progress: Whether to show a progress bar.
+        address: That of a Ray cluster, for `train.workers`.
+        callbacks: Called after those of `train.callbacks`. They aren't stored, so give them again to `resume`.
+
+    Returns:
+        Where the run is, how far it got, and its returns.
+
+    Raises:
+        InputError: The config has mistakes, which are listed, or the folder is taken.
+        TrainingError: Numbers stopped being finite, or an environment failed. The checkpoints are kept.
+        Interrupted: Ctrl-C or SIGTERM stopped the run, which has been saved.
     """
     user_code.refuse_while_importing()
     written = read_config(config, overrides)
@@ -47,7 +63,7 @@ def train(
         open_collector = _collector_for(checked, address)
         from basic_model.training import assembly
 
-        return assembly.train(checked, folder, open_collector, hook, progress)
+        return assembly.train(checked, folder, open_collector, assembly.watchers_of(checked, callbacks, hook, progress))
 
 
 def resume(
@@ -57,17 +73,34 @@ def resume(
     hook: Hook | None = None,
     progress: bool = False,
     address: str | None = None,
+    callbacks: Iterable[Callback] = (),
 ) -> RunResult:
-    """Go on from a run's newest whole checkpoint, as if it had never stopped. The rest is as in `train`."""
+    """Go on from a run's newest whole checkpoint, as if it had never stopped.
+
+    Args:
+        run_dir: The run's folder.
+        overrides: Settings that are adjustable, such as `train.steps`; and any code that has moved or has no file.
+        hook: As for `train`.
+        progress: As for `train`.
+        address: As for `train`.
+        callbacks: As for `train`. One that is `Stateful` gets the state that was saved under its class's name.
+
+    Returns:
+        As `train` does. A run that has finished is left as it is.
+
+    Raises:
+        InputError: It isn't a run, no checkpoint is whole, or an override can't change. Others are as for `train`.
+    """
     folder = user_path(run_dir)
-    stored, wanted = _stored_configs(folder, overrides, ["env", "agent"])
+    stored, wanted = _stored_configs(folder, overrides, ["env", "agent", "train.callbacks"])
     lock = lock_folder(folder)
     try:
         open_collector = _collector_for(wanted, address)
         from basic_model.training import assembly
 
         with wanted.written.locating_errors():
-            return assembly.resume(stored, wanted, folder, open_collector, hook, progress)
+            watchers = assembly.watchers_of(wanted, callbacks, hook, progress)
+            return assembly.resume(stored, wanted, folder, open_collector, watchers)
     finally:
         lock.release()
 
@@ -80,38 +113,80 @@ def evaluate(
     best: bool = False,
     seed: int = 0,
     video: StrPath | None = None,
+    deterministic: bool = True,
+    dataset: str | None = None,
 ) -> Evaluation:
-    """Play greedy episodes with a run's newest checkpoint, or its `best`. It changes nothing in the folder.
+    """Play episodes with a run's newest checkpoint. It changes nothing in the folder.
 
-    `run_dir` may also name one checkpoint, such as `runs/a/ckpt-3`. The episodes differ from those that chose the best
-    checkpoint, whatever the seed. `video`, a .gif or .mp4 file, gets the first of them.
+    Args:
+        run_dir: The run's folder, or one checkpoint such as `runs/a/ckpt-3`.
+        overrides: Keys of `env` that differ; and any code that has moved or has no file.
+        episodes: How many.
+        best: Take the checkpoint that evaluated best. The episodes differ from those that chose it, whatever the seed.
+        seed: Seeds the episodes, and any sampled actions.
+        video: A .gif or .mp4 file, which gets the first episode.
+        deterministic: Take the greedy actions. Otherwise they are sampled, as in training at that step.
+        dataset: A new Minari id, such as `cartpole/expert-v0`, under which the episodes are recorded.
+
+    Returns:
+        Each episode's return, and their means.
+
+    Raises:
+        InputError: It isn't a run, the environment's spaces have changed, or the dataset exists.
     """
     if episodes < 1 or seed < 0:
         raise InputError(f"episodes must be at least 1 and seed at least 0, but they are {episodes} and {seed}.")
     video_path = None if video is None else videos.checked_path(video)
     run, config = _loaded(run_dir, overrides, best, with_env=True)
-    with config.locating_errors(), run.agent, closing(run.evaluator):
+    with config.locating_errors(), run.agent, closing(run.evaluator) as evaluator:
+        evaluator.is_greedy = deterministic
         if video_path:
             with videos.recorder(video_path) as record:
-                run.evaluator.watch_first_episode(seed, record)
-        return run.evaluator.evaluate(episodes, seed, run.step)
+                evaluator.watch_first_episode(seed, record)
+        return evaluator.evaluate(episodes, seed, run.step, dataset)
 
 
 def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = False) -> "Agent":
-    """A run's agent, as evaluation has it, for `act(observation)`. It needs no simulator. Close it, or use `with`."""
+    """A run's agent as evaluation has it, for `act` and `estimates`. It needs no simulator.
+
+    Args:
+        run_dir: The run's folder, or one checkpoint.
+        overrides: For an agent whose code has moved, or has no file.
+        best: Take the checkpoint that evaluated best, not the newest.
+
+    Returns:
+        The agent. Close it, or use `with`.
+
+    Raises:
+        InputError: It isn't a run, or no checkpoint is whole.
+    """
     return _loaded(run_dir, overrides, best, with_env=False)[0].agent
 
 
 def export(run_dir: StrPath, out: StrPath, overrides: Overrides = (), *, best: bool = False) -> Path:
-    """Write the greedy policy alone to the new folder `out`, as a SavedModel: `observation` in, `action` out."""
-    path = user_path(out)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists already. Choose a new folder, or remove that one.")
-    with load_policy(run_dir, overrides, best=best) as agent:
-        from basic_model.rl.agent import learner_of
-        from basic_model.tools.saved_model import write_saved_model
+    """Write the greedy policy alone, with its normaliser: a batch of `observation` in, and of `action` out.
 
-        write_saved_model(learner_of(agent), path)
+    Args:
+        run_dir: The run's folder, or one checkpoint.
+        out: A new `.onnx` file, a new `.tflite` file for LiteRT, or else a new folder for a SavedModel.
+        overrides: As for `load_policy`.
+        best: As for `load_policy`.
+
+    Returns:
+        The path of `out`.
+
+    Raises:
+        InputError: `out` exists; or the policy calls Python, can't be converted, or acts otherwise once it is.
+    """
+    path = user_path(out)
+    is_file = path.suffix.lower() in (".onnx", ".tflite")
+    if path.exists() and (is_file or not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists already. Choose a new {'file' if is_file else 'folder'}, or remove that one.")
+    with load_policy(run_dir, overrides, best=best) as agent:
+        from basic_model.rl.agent_as_learner import learner_of
+        from basic_model.tools.exports import converted, saved_model
+
+        (converted if is_file else saved_model).write(learner_of(agent), path)
     return path
 
 

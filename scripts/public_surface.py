@@ -60,7 +60,7 @@ def surface() -> str:
 
 def _members(cls: type, listed: list[type]) -> Iterator[str]:
     """Those that it doesn't have from another listed class."""
-    elsewhere = {base for other in listed if other is not cls and issubclass(cls, other) for base in other.__mro__}
+    elsewhere = {base for other in listed if other is not cls and other in cls.__mro__ for base in other.__mro__}
     for base in cls.__mro__:
         if base not in elsewhere and _is_ours(base):
             for name in {*vars(base), *inspect.get_annotations(base)}:

@@ -1,5 +1,4 @@
 """The built-in agents, one a file."""
 
-AGENTS = {
-    name.lower(): f"basic_model.agents.{name.lower()}:{name}" for name in ("PPO", "DQN", "SAC", "TD3", "TRPO", "ACKTR")
-}
+_CLASSES = ("PPO", "DQN", "SAC", "TD3", "TRPO", "ACKTR", "BC")
+AGENTS = {name.lower(): f"basic_model.agents.{name.lower()}:{name}" for name in _CLASSES}

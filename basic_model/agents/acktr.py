@@ -40,7 +40,7 @@ class ACKTR(Agent[ACKTRSettings]):
         observation, action = self.observation_input(), self.action_input()
         advantage, target = (tf.placeholder(tf.float32, [None], name) for name in ("advantage", "target"))
         distribution, value, _ = ActorCritic(self, settings.share_body)(observation)
-        self.policy = Policy(observation, distribution.sample(), distribution.mode())
+        self.policy = Policy(observation, distribution.sample(), distribution.mode(), estimates={"value": value})
         self._value = self.function([observation], value)
 
         # The critic's Fisher matrix is that of a Gaussian around its value, which makes it Gauss-Newton's.

@@ -49,7 +49,7 @@ class DQN(OffPolicyAgent[DQNSettings]):
         fall = self.progress_tensor * ((1 - settings.final_exploration) / settings.exploration_fraction)
         chance = 0.0 if settings.noisy else tf.maximum(1 - fall, settings.final_exploration)
         action = self.exploring(self.__best_action(q), chance)
-        self.policy = Policy(batch.observation, action, self.__best_action(mean_q))
+        self.policy = Policy(batch.observation, action, self.__best_action(mean_q), estimates={"q": mean_q})
 
         next_q = target(batch.next_observation)[0]
         if settings.double_q:

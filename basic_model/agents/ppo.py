@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
 from basic_model.rl import ActorCritic, Agent, AgentSettings, Batch, Policy, Rows, setting
+from basic_model.rl.agent_settings import later_setting
 from basic_model.rl.in_graph import array_namespace
 
 
@@ -21,6 +22,13 @@ class PPOSettings(AgentSettings):
     gae_lambda: float = setting(0.95, "How far advantages look ahead.", at_least=0, at_most=1, adjustable=True)
     clip_range: float = setting(0.2, "How far a probability ratio may move from 1.", above=0, adjustable=True)
     clip_decay: Literal["constant", "linear"] = setting("constant", "`linear` takes `clip_range` to 0 over the run.")
+    target_kl: float | None = setting(
+        None,
+        "Early stopping: no more passes once one's mean `approx_kl` is over 1.5 times this.",
+        at_least=0,
+        adjustable=True,
+        formerly=None,
+    )
     value_weight: float = setting(0.5, "The weight of the value loss.", at_least=0, adjustable=True)
     entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", adjustable=True)
     log_std: float = setting(0.0, "The log of the first deviation of Box actions, whose bounds count as -1 and 1.")
@@ -38,12 +46,16 @@ class PPO(Agent[PPOSettings]):
         self._length = settings.sequence_length if settings.memory else 1
         if settings.n_steps % self._length:
             raise InputError(f"agent.n_steps must be a multiple of agent.sequence_length, which is {self._length}.")
+        self.__target_kl = later_setting(self, "target_kl")
+        if self.__target_kl:
+            vars(self)["_traceable"] = ()  # Python decides how many passes there are
         network = ActorCritic(self, settings.share_body, settings.memory, settings.log_std)
         observation, action, state = self.observation_input(), self.action_input(), network.state_input()
         memory = [state] if settings.memory else []
 
         distribution, value, next_state = network(observation, state)
         self.policy = Policy(observation, distribution.sample(), distribution.mode(), {}, state, next_state)
+        self.policy.estimates = {"value": value}
         logp = tf.squeeze(distribution.logp(action), 1)
         self._value = self.function([observation, *memory], value)
         self._review = self.function([observation, action, *memory], [logp, value, *([next_state] if memory else [])])
@@ -82,15 +94,25 @@ class PPO(Agent[PPOSettings]):
             has_ended = xp.take(batch.flat(batch.ended), (sequences - batch.reward.shape[1]) % batch.size)
             is_first = np.arange(self._length) == 0  # the recorded state has been reset already
             memory = [xp.take(state[0], sequences[..., 0]), ~has_ended | is_first]
-        return self._update.repeat(
-            Rows(observation, rows),
+        inputs = [
             xp.take(action, rows),
             xp.take(logp, rows),
             xp.normalize(xp.take(advantage, rows), axis=1, mask=None if counts.all() else counts),
             xp.take(advantage + value, rows),
             counts / counts.sum(1, keepdims=True),
             *memory,
-        )
+        ]
+        if self.__target_kl:
+            return self.__update_until_target_kl(observation, rows, inputs)
+        return self._update.repeat(Rows(observation, rows), *inputs)
+
+    def __update_until_target_kl(self, observation: np.ndarray, rows: np.ndarray, inputs: list[Any]) -> dict[str, Any]:
+        epochs = []
+        for updates in np.array_split(np.arange(len(rows)), min(self.settings.n_epochs, len(rows))):
+            epochs.append(self._update.repeat(Rows(observation, rows[updates]), *(item[updates] for item in inputs)))
+            if epochs[-1]["approx_kl"].mean() > 1.5 * self.__target_kl:  # the margin of Spinning Up and Baselines3
+                break
+        return {name: np.concatenate([epoch[name] for epoch in epochs]) for name in epochs[0]} | {"epochs": len(epochs)}
 
     def _advantages(self, batch: Batch, value: np.ndarray, next_state: list[Any]) -> np.ndarray:
         xp, settings = array_namespace(batch), self.settings

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.rl import DiagGaussian, Network, OffPolicyAgent, OffPolicySettings, Policy, Transitions, setting
+from basic_model.rl.estimates import of_squashed
 
 
 @dataclass(kw_only=True)
@@ -28,8 +29,9 @@ class SAC(OffPolicyAgent[SACSettings]):
         log_temperature = tf.get_variable("log_temperature", initializer=math.log(settings.temperature))
         temperature = tf.exp(log_temperature)
 
+        self.__estimates: dict[str, Any] = {"q": lambda action: tf.minimum(*critics(batch.observation, action))}
         action, logp, greedy_action = actor(batch.observation)
-        self.policy = Policy(batch.observation, self.exploring(action), greedy_action)
+        self.policy = Policy(batch.observation, self.exploring(action), greedy_action, estimates={**self.__estimates})
 
         next_action, next_logp, _ = actor(batch.next_observation)
         next_value = tf.minimum(*targets(batch.next_observation, next_action)) - temperature * next_logp
@@ -60,4 +62,6 @@ class SAC(OffPolicyAgent[SACSettings]):
         gaussian = DiagGaussian((mean, tf.clip_by_value(logstd, -20, 2)))
         raw = gaussian.sample()
         log_slope = 2 * (math.log(2) - raw - tf.nn.softplus(-2 * raw))  # log(1 - tanh²), which can't round to log 0
-        return tf.tanh(raw), gaussian.logp(raw)[:, 0] - tf.reduce_sum(log_slope, 1), tf.tanh(mean)
+        results = tf.tanh(raw), gaussian.logp(raw)[:, 0] - tf.reduce_sum(log_slope, 1), tf.tanh(mean)
+        self.__estimates |= of_squashed(gaussian, greedy_action=results[2])
+        return results

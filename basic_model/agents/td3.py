@@ -32,6 +32,7 @@ class TD3(OffPolicyAgent[TD3Settings]):
         action = actor(batch.observation)
         explored = tf.clip_by_value(action + self.random.normal(tf.shape(action), 0.0, settings.action_noise), -1, 1)
         self.policy = Policy(batch.observation, self.exploring(explored), action)
+        self.policy.estimates = {"q": lambda action: tf.minimum(*critics(batch.observation, action))}
 
         noise = self.random.normal(tf.shape(batch.action), 0.0, settings.target_noise)
         noise = tf.clip_by_value(noise, -settings.target_noise_clip, settings.target_noise_clip)

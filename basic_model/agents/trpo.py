@@ -61,8 +61,9 @@ class TRPO(Agent[TRPOSettings]):
         self._surrogate_and_kl = self.function([observation, action, advantage], [surrogate, kl])
         self._get_weights, self._set_weights = GetFlat(variables, self.sess), SetFromFlat(variables, sess=self.sess)
 
-        critic = Network("critic", lambda: tf.squeeze(self.dense(self.body(observation), 1), 1))
+        critic = Network("critic", lambda: tf.squeeze(self.dense(Agent.critic_body(self, observation), 1), 1))
         value = critic()
+        self.policy.estimates = {"value": value}
         loss = tf.reduce_sum(weight * tf.square(value - target))
         train_op = self._optimization_op(loss, critic.trainable_variables)[-1]
         self._value = self.function([observation], value)

@@ -1,4 +1,4 @@
-"""Play greedy episodes with a run's checkpoint."""
+"""Play episodes with a run's checkpoint."""
 
 import argparse
 import dataclasses
@@ -18,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds the episodes (default: 0)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--video", metavar="FILE", help="record the first episode to a .gif or .mp4 file")
+    parser.add_argument("--stochastic", action="store_true", help="sample the actions; by default they are greedy")
+    parser.add_argument("--dataset", metavar="ID", help="record the episodes as a Minari dataset, such as my/expert-v0")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -29,6 +31,8 @@ def run(options: argparse.Namespace) -> None:
             best=options.best,
             seed=options.seed,
             video=options.video,
+            deterministic=not options.stochastic,
+            dataset=options.dataset,
         )
     if options.json:
         print(json.dumps(dataclasses.asdict(result)))

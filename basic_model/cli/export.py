@@ -1,4 +1,4 @@
-"""Write a run's policy alone as a SavedModel."""
+"""Write a run's policy alone as a SavedModel, or for ONNX Runtime or LiteRT."""
 
 import argparse
 
@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "overrides", nargs="*", default=[], metavar="key.path=value", help="as where its code has moved"
     )
-    parser.add_argument("--out", required=True, metavar="PATH", help="a new folder")
+    parser.add_argument("--out", required=True, metavar="PATH", help="a new folder, .onnx file or .tflite file")
     parser.add_argument("--best", action="store_true", help="the checkpoint that evaluated best, not the newest")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from basic_model.configuration import user_code
+from basic_model.configuration.given import is_installed
 
 
 @dataclass
@@ -18,11 +19,12 @@ class CodeBundle:
     def of(cls, sections: dict[str, Any]) -> "CodeBundle":
         """The files that the config names, and those beside them that have been imported."""
         named = list(user_code.referenced_files(sections).values())
-        entries = [Path(entry).resolve() for entry in sys.path if not user_code.is_installed(Path(entry).resolve())]
+        entries = [Path(entry).resolve() for entry in sys.path if not is_installed(Path(entry).resolve())]
         roots = [root for root in entries if root == Path.cwd() or any(path.is_relative_to(root) for path in named)]
         main = Path(getattr(sys.modules["__main__"], "__file__", "")).resolve()
         own = [path for path in user_code.loaded_files() if path != main and any(map(path.is_relative_to, roots))]
-        return cls(sections, {path: path.read_bytes() for path in [*named, *own] if named and path.is_file()}, roots)
+        files = [*named, *own] if named or user_code.objects_as_overrides(sections) else []
+        return cls(sections, {path: path.read_bytes() for path in files if path.is_file()}, roots)
 
     def unpack(self, folder: Path) -> dict[str, Any]:
         """Write the files under `folder`, and return the config's sections with their references moved there."""

@@ -11,6 +11,7 @@ import ray
 from basic_model.cluster.code_bundle import CodeBundle
 from basic_model.cluster.session import ray_session
 from basic_model.cluster.worker import Report, Worker
+from basic_model.envs.calls import Call
 from basic_model.envs.environments import Environments, Statistics
 from basic_model.execution.functions import Function
 from basic_model.rl.batch import Batch
@@ -56,21 +57,34 @@ class RayCollector(Collector):
         self._actors: list[Any] = [None] * count
         self._speeds = [0.0] * count
         self._statistics: Statistics = []
+        self._step = 0
 
     def start(self) -> None:
-        self._absorb(self._ask_all(0, None, lambda: False) or [])
+        self._absorb(self._ask_all(()))
+
+    def start_over(self, statistics: Statistics) -> None:
+        self._absorb(self._ask_all(("start_over", statistics)))
+
+    def call(self, call: Call) -> list[Any]:
+        self._absorb(reports := self._ask_all(("call", call)))
+        answers: list[Any] = [report.answers for report in reports]
+        if error := next((item for item in answers if isinstance(item, Exception)), None):
+            raise error
+        return [answer for part in answers for answer in part]
 
     def resume(self, step: int) -> None:
-        self._statistics = (self._ask_all(step, None, lambda: False) or [])[0].statistics
+        self._step = step
+        self._statistics = self._ask_all(())[0].statistics
 
     def collect(self, step: int, n_steps: int, should_stop: Callable[[], bool]) -> Rollout | None:
         normalizer = self._learner.actor.normalizer
         weights, statistics = self._weights(), normalizer.get_state() if normalizer else None
         is_large = sum(value.nbytes for value in weights) > 100_000  # then it is sent once for each node
-        task = ray.put(weights) if is_large else weights, statistics, n_steps, step
-        if (reports := self._ask_all(step, task, should_stop)) is None:
+        task = "collect", ray.put(weights) if is_large else weights, statistics, n_steps, step
+        if not (reports := self._ask_all(task, should_stop)):
             return None
         self._absorb(reports)
+        self._step = step + n_steps * self.n_envs
         rollouts = [report.rollout for report in reports if report.rollout]
         for number, rollout in enumerate(rollouts):
             self._returns[number] += [episode["return"] for episode in rollout.episodes]
@@ -100,26 +114,29 @@ class RayCollector(Collector):
             for report in reports:
                 normalizer.merge(report.seen)
 
-    def _ask_all(self, step: int, task: Any, should_stop: Callable[[], bool]) -> list[Report] | None:
-        """Each worker's report of `collect(*task)`, or with no task of being prepared. None if it stopped early."""
-        states, failures, reports = list(self._states), [0] * len(self._states), {}
+    def _ask_all(self, task: tuple[Any, ...], should_stop: Callable[[], bool] = lambda: False) -> list[Report]:
+        """Each worker's report of a method with its arguments, or of just being prepared. None if it stopped early."""
+        states, step, failures, reports = self._states, self._step, [0] * len(self._states), {}
         pending: dict[Any, int] = {}
+        spoilt, preparing = set[int](), set[int]()
 
         def ask(number: int) -> None:
             if self._actors[number] is not None:
-                pending[self._actors[number].collect.remote(*task)] = number
+                preparing.discard(number)
+                pending[getattr(self._actors[number], task[0]).remote(*task[1:])] = number
                 return
             # They reserve no CPU: a slow simulator mostly waits, and after a loss all must fit on the nodes left.
             actor: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Worker).remote()
             self._actors[number] = actor
-            prepared = actor.prepare.remote(self._code, self._spaces, number, states[number], step, failures[number])
-            pending[prepared] = number
+            history = states[number], step, failures[number], number in spoilt
+            pending[actor.prepare.remote(self._code, self._spaces, number, *history)] = number
+            preparing.add(number)
 
         for number in range(len(states)):
             ask(number)
         while pending:
             if should_stop():
-                return None
+                return []
             for answer in ray.wait(list(pending), timeout=_POLL_SECONDS)[0]:
                 number = pending.pop(answer)
                 try:
@@ -127,12 +144,13 @@ class RayCollector(Collector):
                 except ray.exceptions.RayError as error:
                     failures[number] += 1
                     self._give_up_or_drop(number, error, failures[number], step)
-                    states[number] = None if isinstance(error, ray.exceptions.RayTaskError) else states[number]
+                    if isinstance(error, ray.exceptions.RayTaskError):
+                        spoilt.add(number)
                     ask(number)
                     continue
                 for message in reports[number].warnings:
                     warnings.warn(f"Worker {number}: {message}", stacklevel=1)
-                if task is not None and reports[number].rollout is None:
+                if task and number in preparing:
                     ask(number)
         return [reports[number] for number in range(len(states))]
 

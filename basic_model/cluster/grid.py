@@ -6,15 +6,17 @@ import json
 import math
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from basic_model.configuration.config import Overrides
+from basic_model.configuration.given import with_code_named
 from basic_model.configuration.yaml_reader import parse_yaml
 from basic_model.configuration.yaml_writer import plain_data
 from basic_model.support.errors import InputError
+from basic_model.support.seed_statistics import ENOUGH_SEEDS, interquartile_mean
 
 MAX_TRIALS = 1000
 SEED = "train.seed"
@@ -22,12 +24,16 @@ SEED = "train.seed"
 
 @dataclass(frozen=True)
 class Trial:
-    """`score` is the mean greedy return of its last checkpoint; None if it failed or hasn't finished."""
+    """`score` is the mean greedy return of its last checkpoint; None if it failed or hasn't finished.
+
+    `stopped_at` is the step at which a search gave it up.
+    """
 
     settings: dict[str, Any]
     run_dir: Path
     score: float | None = None
     error: str | None = None
+    stopped_at: int | None = None
 
 
 @dataclass(frozen=True)
@@ -45,20 +51,41 @@ class Ranked:
     def mean(self) -> float:
         return statistics.fmean(self.scores) if self.scores else math.nan
 
+    @property
+    def interquartile_mean(self) -> tuple[float, float, float] | None:
+        """From five scores on: the mean of their middle half, and the ends of its 95% bootstrap interval."""
+        if len(self.scores) < ENOUGH_SEEDS or not math.isfinite(self.mean):
+            return None
+        middle, low, high = interquartile_mean(self.scores, "ray")
+        return float(middle), float(low), float(high)
+
 
 def read_grid(overrides: Overrides) -> dict[str, list[Any]]:
     """The values of each key, from `['agent.gamma=0.9,0.99']` or `{'agent.gamma': [0.9, 0.99]}`."""
     if isinstance(overrides, Mapping):
-        grid = {key: item if isinstance(item, list) else [item] for key, item in plain_data(overrides).items()}
+        listed = {
+            key: [with_code_named(one, key) for one in item]
+            for key, item in overrides.items()
+            if isinstance(item, list | tuple)
+        }
+        plain = plain_data(
+            with_code_named({key: item for key, item in overrides.items() if key not in listed}) | listed
+        )
+        grid = {key: plain[key] if isinstance(plain[key], list) else [plain[key]] for key in overrides}
     else:
         parts = [override.partition("=") for override in overrides]
         grid = {key.strip(): parse_yaml(f"[{text}]", f"The override {key}")[0] for key, _, text in parts}
     for key, values in grid.items():
         if not values or len({json.dumps(value) for value in values}) < len(values):
             raise InputError(f"{key} needs values that differ, with no spaces between: agent.gamma=0.9,0.99.")
-    if (count := math.prod(map(len, grid.values()))) > MAX_TRIALS:
-        raise InputError(f"That is {count:,} trials, and the limit is {MAX_TRIALS:,}. Sweep fewer values.")
     return grid
+
+
+def refuse_too_many(grid: Mapping[str, Sequence[Any]]) -> None:
+    if (count := math.prod(map(len, grid.values()))) > MAX_TRIALS:
+        raise InputError(
+            f"That is {count:,} trials, and the limit is {MAX_TRIALS:,}. Sweep fewer values, or search with --trials N."
+        )
 
 
 def trials_of(grid: Mapping[str, Sequence[Any]], folder: Path) -> list[Trial]:
@@ -68,17 +95,22 @@ def trials_of(grid: Mapping[str, Sequence[Any]], folder: Path) -> list[Trial]:
 
 
 def ranked(trials: Sequence[Trial], grid: Mapping[str, Sequence[Any]]) -> list[Ranked]:
-    """From the highest mean score, but after all whose seeds fared better: a mean over the survivors flatters."""
     groups: dict[str, Ranked] = {}
     for trial in trials:
         settings = {key: value for key, value in trial.settings.items() if key != SEED and len(grid[key]) > 1}
         groups.setdefault(json.dumps(settings), Ranked(settings, [])).trials.append(trial)
-    return sorted(groups.values(), key=_rank)
+    return in_rank_order(groups.values())
 
 
-def _rank(group: Ranked) -> tuple[int, float]:
+def in_rank_order(groups: Iterable[Ranked]) -> list[Ranked]:
+    """From the highest score, but after all whose seeds fared better: a mean over the survivors flatters."""
+    return sorted(groups, key=_rank)
+
+
+def _rank(group: Ranked) -> tuple[int, bool, float]:
     failures = sum(trial.score is None or math.isnan(trial.score) for trial in group.trials)
-    return failures, math.inf if math.isnan(group.mean) else -group.mean
+    score = (group.interquartile_mean or [group.mean])[0]
+    return failures, group.trials[0].stopped_at is not None, math.inf if math.isnan(score) else -score
 
 
 def _folder_name(settings: Mapping[str, Any]) -> str:

@@ -16,11 +16,12 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.cluster.code_bundle import CodeBundle
 from basic_model.configuration.config import Config
+from basic_model.envs.calls import Call, as_sent
 from basic_model.envs.environments import Statistics
 from basic_model.envs.kinds import open_environments
 from basic_model.execution.functions import Function
 from basic_model.graph.randomness import first_counters
-from basic_model.rl.agent import learner_of
+from basic_model.rl.agent_as_learner import learner_of
 from basic_model.support.errors import InputError
 from basic_model.support.moments import RunningMeanStd
 from basic_model.support.seeds import Stream, derived_seed, seed_globally
@@ -39,6 +40,7 @@ class Report:
     warnings: list[str]
     rollout: Rollout | None = None
     seconds: float = 0.0
+    answers: list[Any] | Exception | None = None  # to a call of its environments
 
 
 class Worker:
@@ -49,9 +51,16 @@ class Worker:
         tf.config.set_visible_devices([], "GPU")
 
     def prepare(
-        self, code: CodeBundle, spaces: assembly.Descriptions, number: int, state: Any, step: int, failures: int
+        self,
+        code: CodeBundle,
+        spaces: assembly.Descriptions,
+        number: int,
+        state: Any,
+        step: int,
+        failures: int,
+        is_spoilt: bool,
     ) -> Report:
-        """Put its environments in `state`, or else start new ones, on other seeds after each failure."""
+        """Put its environments in `state`. If there is none or it `is_spoilt`, start new ones on other seeds."""
         self._folder, self._number = tempfile.TemporaryDirectory(), number
         written = Config(code.unpack(Path(self._folder.name))).overridden({"train.threads": 1})
         self._seed = written.data["train"]["seed"]
@@ -72,11 +81,11 @@ class Worker:
             self._prepare_loading()
             first_index = number * self._environments.count
             self._collector = assembly.collector_of(self._environments, self._learner, config, first_index)
-            if state is not None:
+            if state is not None and not is_spoilt:
                 self._collector.set_state(state)
                 self._collector.resume(step)
             else:
-                self._collector.start(restart_at=step + failures if failures else None)
+                self._collector.start(step + failures if failures else None, state)
         return self._report([str(item.message) for item in caught if item.category is NotReplayedWarning])
 
     def collect(self, weights: list[np.ndarray], statistics: Any, n_steps: int, step: int) -> Report:
@@ -91,6 +100,21 @@ class Worker:
         rollout = self._collector.collect(step, n_steps, lambda: False)
         report = self._report([])
         report.rollout, report.seconds = rollout, time.perf_counter() - start
+        return report
+
+    def start_over(self, statistics: Statistics) -> Report:
+        self._collector.start_over(statistics)
+        return self._report([])
+
+    def call(self, call: Call) -> Report:
+        """A failed call is the caller's to hear of, and no reason to replace the worker."""
+        with warnings.catch_warnings(record=True) as caught:
+            try:
+                answers: Any = self._collector.call(call)
+            except Exception as error:
+                answers = as_sent(error)
+        report = self._report([str(item.message) for item in caught])
+        report.answers = answers
         return report
 
     def close(self) -> None:

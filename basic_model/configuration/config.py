@@ -1,5 +1,6 @@
 """A config as it is written: a YAML file, those that it extends, and the overrides, merged."""
 
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,6 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from basic_model.configuration.given import with_code_named
 from basic_model.configuration.settings import SettingError
 from basic_model.configuration.user_code import anchor_references
 from basic_model.configuration.yaml_reader import MAX_DEPTH, parse_yaml, read_mapping
@@ -54,7 +56,9 @@ class Config:
         """This config under `data`, whose references to code are relative to `folder`."""
         strays = {key: item for key, item in data.items() if key not in SECTIONS or not isinstance(item, dict | None)}
         sections = {key: {} if key in strays else data.get(key) or {} for key in SECTIONS}
-        sections = anchor_references(sections if is_stored else _with_long_wrappers(sections), folder)
+        sections = anchor_references(sections if is_stored else _with_long_entries(sections), folder)
+        if isinstance(start := sections["train"].get("init_from"), str) and start and not is_stored:
+            sections["train"]["init_from"] = _anchored_weights(start, folder)
         return Config(_merge(self.data, sections), {**self.origins, **origins}, {**self.strays, **strays})
 
     def overridden(self, overrides: Overrides) -> "Config":
@@ -92,7 +96,7 @@ def config_path(name: StrPath) -> Path:
 
 def read_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     if isinstance(source, Mapping):
-        config = _extended(plain_data(source), {}, Path.cwd(), [])
+        config = _extended(plain_data(with_code_named(source)), {}, Path.cwd(), [])
     else:
         config = _read_file(config_path(source))
     return _with_own_preprocessing(config.overridden(overrides))
@@ -149,7 +153,7 @@ def _find(name: StrPath, folder: Path, unless: Iterable[Path] = ()) -> Path:
 
 def _override_items(overrides: Overrides) -> Iterator[tuple[str, Any]]:
     if isinstance(overrides, Mapping):
-        yield from plain_data(overrides).items()
+        yield from plain_data(with_code_named(overrides)).items()
         return
     for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = override.partition("=")
@@ -170,12 +174,20 @@ def _with_own_preprocessing(config: Config) -> Config:
     return config.overridden({"env.atari": False})
 
 
-def _with_long_wrappers(sections: dict[str, Any]) -> dict[str, Any]:
+def _anchored_weights(name: str, folder: Path) -> str:
+    """As code is, they are looked for beside the config, and then in the current folder."""
+    beside, here = (base / user_path(name) for base in (folder, Path.cwd()))
+    return os.path.normpath(beside if beside.exists() or Path(f"{beside}.index").exists() else here)
+
+
+def _with_long_entries(sections: dict[str, Any]) -> dict[str, Any]:
     def lengthened(env: Any) -> Any:
         wrappers = env.get("wrappers") if isinstance(env, dict) else None
         return {**env, "wrappers": list(map(_long_wrapper, wrappers))} if type(wrappers) is list else env
 
     train = {key: lengthened(value) if key == "eval_env" else value for key, value in sections["train"].items()}
+    if type(callbacks := train.get("callbacks")) is list:
+        train["callbacks"] = list(map(_long_wrapper, callbacks))
     return {**sections, "env": lengthened(sections["env"]), "train": train}
 
 

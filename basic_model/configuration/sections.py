@@ -16,6 +16,12 @@ class WrapperSettings:
 
 
 @dataclass
+class CallbackSettings:
+    name: str = setting(doc="A subclass of `Callback`, as `package.module:Name` or `file.py:Name`.")
+    kwargs: dict[str, Any] = setting({}, "Its arguments.")
+
+
+@dataclass
 class EnvSettings:
     name: str = setting(
         doc="A Gymnasium id, or `package.module:Name` or `file.py:Name` for an id, class or function in there. It may "
@@ -65,6 +71,18 @@ class TrainSettings:
     eval_every: int = setting(20_000, "Steps between evaluations; 0: never.", at_least=0, adjustable=True)
     eval_episodes: int = setting(10, "Greedy episodes in each evaluation.", at_least=1, adjustable=True)
     eval_env: dict[str, Any] = setting({}, "Keys of `env` that differ in evaluation.", adjustable=True, formerly={})
+    init_from: str | None = setting(
+        None,
+        "Fine-tune: start from the weights and normalisers of this run, checkpoint or weights file.",
+        formerly=None,
+    )
+    init_partial: bool = setting(False, "Take from `init_from` what fits, and warn of the rest.", formerly=False)
+    dataset: str | None = setting(
+        None, "The id of a local Minari dataset, which `bc` clones or a replay buffer starts with.", formerly=None
+    )
+    callbacks: list[CallbackSettings] = setting(
+        [], "Subclasses of `Callback`. Each is a name, or `{name: …, kwargs: …}`.", adjustable=True, formerly=[]
+    )
     threads: int = setting(
         0,
         "Threads within one op; 0: all cores. Small nets gain from 1 or 2.",

@@ -143,7 +143,7 @@ def parse_setting(cls: type, name: str, value: Any, key: str) -> Any:
     declared = declaration(cls, name)
     for item in result if isinstance(result, list | tuple) else [result]:
         for bound, holds in _BOUNDS.items():
-            if item is not None and declared.get(bound) is not None and not holds(item, declared[bound]):
+            if isinstance(item, numbers.Real) and declared.get(bound) is not None and not holds(item, declared[bound]):
                 off = " Use null to turn it off." if item == 0 and types.NoneType in _options(kind) else ""
                 raise SettingError(key, f"{key} must be {bound.replace('_', ' ')} {declared[bound]}, not {item}.{off}")
     return result

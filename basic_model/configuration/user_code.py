@@ -1,23 +1,25 @@
 """References from a config to the user's own code: `file.py:Name` or `package.module:Name`."""
 
 import copy
+import functools
 import hashlib
 import importlib
 import importlib.util
+import operator
+import string
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from basic_model.configuration.given import NO_FILE, Given, is_installed
 from basic_model.configuration.settings import SettingError
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.files import user_path
 
 _ROOT = Path(__file__).resolve().parents[2]
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 _importing: list[str] = []
 _imported_hashes: dict[Path, str] = {}
@@ -27,7 +29,7 @@ def anchor_references(sections: Mapping[str, Any], folder: Path) -> dict[str, An
     """A copy of `sections` in which each reference to a file in `folder`, or in the current one, is absolute."""
     anchored = copy.deepcopy(dict(sections))
     for _, holder, name in _references(anchored):
-        holder[name] = _anchored(holder[name], folder)
+        holder[name] = holder[name] if isinstance(holder[name], Given) else _anchored(holder[name], folder)
     return anchored
 
 
@@ -49,7 +51,8 @@ def with_files_moved(sections: Mapping[str, Any], moved: Callable[[Path], Path])
     result = copy.deepcopy(dict(sections))
     for _, holder, name in _references(result):
         place, _, member = holder[name].rpartition(":")
-        holder[name] = f"{moved(Path(place))}:{member}" if place.endswith(".py") else holder[name]
+        if place.endswith(".py") and not isinstance(holder[name], Given):
+            holder[name] = f"{moved(Path(place))}:{member}"
     return result
 
 
@@ -65,8 +68,11 @@ def loaded_files() -> list[Path]:
     return sorted(path for path in paths if not is_installed(path) and not any(map(path.is_relative_to, ours)))
 
 
-def is_installed(path: Path) -> bool:
-    return bool({"site-packages", "dist-packages"} & set(path.parts)) or path.is_relative_to(_STANDARD_LIBRARY)
+def objects_as_overrides(sections: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that hold a class or function which another process gets whole, and not as a name to import."""
+    keys = [key for key, holder, name in _references(sections) if _travels_by_value(holder[name])]
+    paths = [key.rstrip(string.digits).removesuffix(".").split(".") for key in keys]
+    return {".".join(path): functools.reduce(operator.getitem, path, sections) for path in paths}
 
 
 def file_hash(path: Path) -> str:
@@ -107,6 +113,16 @@ def load(reference: str, key: str) -> Any:
 def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
     """The module that `reference` names, and the name after its colon."""
     place, _, name = reference.rpartition(":")
+    if isinstance(reference, Given):
+        vars(holder := ModuleType(place))[name] = reference.target
+        return holder, name
+    if place == NO_FILE:
+        value = f"[{name}]" if key.endswith("s") else name
+        raise SettingError(
+            key,
+            f"{key} has {name}, which was given from Python and can't be imported. Give it again among the overrides, "
+            f"as {{{key!r}: {value}}}, or as file.py:{name} if it is in a file now.",
+        )
     if not place or not name or (not place.endswith(".py") and not all(map(str.isidentifier, place.split(".")))):
         raise SettingError(key, f"{key} must be file.py:Name or package.module:Name, but is {reference!r:.200}.")
     if place.endswith(".py"):
@@ -143,9 +159,15 @@ def _references(sections: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, An
         places.append((f"{section}.name", env, "name"))
         if isinstance(env, dict) and isinstance(env.get("wrappers"), list):
             places += [(f"{section}.wrappers.{index}", item, "name") for index, item in enumerate(env["wrappers"])]
+    if isinstance(callbacks := sections.get("train", {}).get("callbacks"), list):
+        places += [(f"train.callbacks.{index}", item, "name") for index, item in enumerate(callbacks)]
     for key, holder, name in places:
         if isinstance(holder, dict) and isinstance(holder.get(name), str) and ":" in holder[name]:
             yield key, holder, name
+
+
+def _travels_by_value(reference: str) -> bool:
+    return isinstance(reference, Given) and reference.travels_by_value
 
 
 def _anchored(reference: str, folder: Path) -> str:

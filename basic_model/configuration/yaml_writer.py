@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from basic_model.configuration.given import Given
 from basic_model.configuration.yaml_reader import FLOAT, LONG_FILE_MARK, MAX_DEPTH, MAX_VALUES, NUMBER_WITH_COMMA
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath, replace_text
@@ -33,7 +34,7 @@ def plain_data(value: Any, describe: Callable[[Any], str] | None = None, path: t
             value = value.tolist()
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        if value is None or type(value) in (bool, int, float, str):
+        if value is None or type(value) in (bool, int, float, str, Given):
             return value
         if isinstance(value, Mapping) and not any(isinstance(key, tuple) for key in value):
             return {
@@ -44,7 +45,10 @@ def plain_data(value: Any, describe: Callable[[Any], str] | None = None, path: t
             return [plain_data(item, describe, (*path, str(index))) for index, item in enumerate(value)]
     if describe:
         return describe(value)
-    raise InputError(f"{'.'.join(path)} can't be saved as YAML: {value!r:.80}. Use numbers, text, lists and mappings.")
+    advice = "Use numbers, text, lists and mappings."
+    if "kwargs" in ".".join(path):
+        advice += " To pass anything else, give a function that passes it as the `name`."
+    raise InputError(f"{'.'.join(path)} can't be saved as YAML: {value!r:.80}. {advice}")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -52,8 +56,9 @@ class _Dumper(yaml.SafeDumper):
         """Quote whatever our reader would take for something other than this text."""
         lookalike = FLOAT.match(text) or NUMBER_WITH_COMMA.match(text) or text.lstrip("+-")[:2] in ("0o", "0x", "0b")
         return self.represent_scalar(
-            "tag:yaml.org,2002:str", text, '"' if lookalike or not text.isprintable() else None
+            "tag:yaml.org,2002:str", str(text), '"' if lookalike or not text.isprintable() else None
         )
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(Given, _Dumper.represent_text)

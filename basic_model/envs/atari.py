@@ -8,6 +8,7 @@ import numpy as np
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.atari_wrappers import ENTRY_POINT, FRAME_SKIP, STACK_SIZE
 from basic_model.envs.batched_infos import BatchedInfos
+from basic_model.envs.calls import Call, PastCalls, Repeater
 from basic_model.envs.environments import NOT_REPEATED, Environments, Step, Wrapping
 from basic_model.envs.make_env import registered_spec
 from basic_model.support.extras import import_extra
@@ -78,7 +79,7 @@ class AleVector(Environments):
             self._restart(ended & ~is_due, with_seeds=False)
         return step
 
-    def restore(self) -> str | None:
+    def restore(self, calls: PastCalls) -> str | None:
         """They can only step together, so each is seeded just so late that all arrive at once."""
         saved, longest = self.observation, max(map(len, self._actions))
         starts = np.array([longest - len(taken) for taken in self._actions])
@@ -87,7 +88,11 @@ class AleVector(Environments):
         for time, actions in enumerate(np.ascontiguousarray(padded.T), 1):
             self._restart(self._step(actions)[1], with_seeds=False)
             self._restart(starts == time, with_seeds=True)
+        Repeater(calls, self.call).catch_up(steps_ago=0)
         return None if np.array_equal(self.observation, saved) else NOT_REPEATED
+
+    def call(self, call: Call, only_first: bool = False) -> list[Any]:
+        return [call.on([self._env])]
 
     def render(self) -> tuple[np.ndarray, float]:
         raise NotImplementedError("With a render_mode, the games are single environments.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.batched_infos import BatchedInfos
+from basic_model.envs.calls import Call, PastCalls
 from basic_model.envs.environments import Environments, Step
 from basic_model.envs.graph_dynamics import GraphDynamics, Position
 from basic_model.envs.graph_env import GraphEnv
@@ -54,13 +55,19 @@ class CompiledEnvironments(Environments):
     def get_state(self) -> dict[str, Any]:
         return {"position": self.position._replace(observation=self.observation)._asdict()}
 
-    def restore(self) -> str | None:
+    def restore(self, calls: PastCalls) -> str | None:
         saved = Position(**self._saved | {"observation": as_fields(self._saved["observation"])})
         layout = [(spec.shape, spec.dtype) for spec in self.dynamics.state_specs]
         if [(part.shape, part.dtype) for part in saved.state] != layout:
             return "the parts of their state have changed"
         self.position = saved
         return None
+
+    def call(self, call: Call, only_first: bool = False) -> list[Any]:
+        raise InputError(
+            f"{self._name} is compiled into the graph, where its {call.method} can't be called. Keep what changes in "
+            "its state, or use a Gymnasium environment."
+        )
 
     def render(self) -> tuple[np.ndarray, float]:
         raise InputError(

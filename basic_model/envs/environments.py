@@ -8,6 +8,7 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
+from basic_model.envs.calls import Call, PastCalls
 from basic_model.support.stateful import Stateful, stored
 
 MAX_REPLAYED_STEPS = 100_000
@@ -56,8 +57,15 @@ class Environments(Stateful, ABC):
         """Take a batch of members of the action space."""
 
     @abstractmethod
-    def restore(self) -> str | None:
-        """After `set_state`, put the simulators back where they were. Returns why not, if that fails."""
+    def restore(self, calls: PastCalls) -> str | None:
+        """After `set_state`, put the simulators back where they were. Returns why not, if that fails.
+
+        Either way it makes all the `calls` again, each at its own step if it can.
+        """
+
+    @abstractmethod
+    def call(self, call: Call, only_first: bool = False) -> list[Any]:
+        """What each environment answers. A vector environment that has the method itself gives one answer."""
 
     @abstractmethod
     def render(self) -> tuple[np.ndarray, float]:
@@ -70,8 +78,8 @@ class Environments(Stateful, ABC):
         """Those of the first copy, without which a new one would show the policy other observations."""
         return []
 
-    def freeze(self, statistics: Statistics) -> None:
-        """Give every copy these `statistics`, for good."""
+    def adopt(self, statistics: Statistics, frozen: bool = True) -> None:
+        """Give every copy these `statistics`: for good, or to go on from."""
         if statistics:
             raise NotImplementedError(f"{type(self).__name__} keeps no statistics.")
 
@@ -94,10 +102,13 @@ class Wrapping(Environments, ABC):
         self._inner.reset(seeds, once)
         self._look()
 
-    def restore(self) -> str | None:
-        if not (reason := self._inner.restore()):
+    def restore(self, calls: PastCalls) -> str | None:
+        if not (reason := self._inner.restore(calls)):
             self._look()
         return reason
+
+    def call(self, call: Call, only_first: bool = False) -> list[Any]:
+        return self._inner.call(call, only_first)
 
     def render(self) -> tuple[np.ndarray, float]:
         return self._inner.render()
@@ -108,8 +119,8 @@ class Wrapping(Environments, ABC):
     def statistics(self) -> Statistics:
         return self._inner.statistics()
 
-    def freeze(self, statistics: Statistics) -> None:
-        self._inner.freeze(statistics)
+    def adopt(self, statistics: Statistics, frozen: bool = True) -> None:
+        self._inner.adopt(statistics, frozen)
 
     @abstractmethod
     def _look(self) -> None: ...

@@ -34,7 +34,7 @@ class Game(gym.Env):
     """
 
     def __init__(self, env: Any, adds_masks: bool, max_episode_steps: int | None) -> None:
-        self._env, self._adds_masks, self.max_episode_steps = env, adds_masks, max_episode_steps
+        self.parallel_env, self._adds_masks, self.max_episode_steps = env, adds_masks, max_episode_steps
         self.seats, self.metadata = list(getattr(env, "possible_agents", ())), getattr(env, "metadata", {})
         if not self.seats:
             raise SettingError("env.name", "The PettingZoo game needs `possible_agents`, a list of all that can play.")
@@ -45,16 +45,16 @@ class Game(gym.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         # Games keep their generators in no set place, so each episode is seeded, to be replayed.
-        result = self._env.reset(seed=int(self.np_random.integers(2**31)) if seed is None else seed)
-        if not (isinstance(result, tuple) and len(result) == 2 and self._env.agents):
+        result = self.parallel_env.reset(seed=int(self.np_random.integers(2**31)) if seed is None else seed)
+        if not (isinstance(result, tuple) and len(result) == 2 and self.parallel_env.agents):
             raise InputError("The game's reset must fill its `agents`, and return (observations, infos).")
         self._steps, self._seen = 0, dict[Any, Any]()
-        self._playing = np.array([seat in self._env.agents for seat in self.seats])
+        self._playing = np.array([seat in self.parallel_env.agents for seat in self.seats])
         infos = self._look(*result, ended=np.zeros_like(self._playing))
         return self._observations(), {"playing": self._playing, "info": infos}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        env, played = self._env, self._playing
+        env, played = self.parallel_env, self._playing
         by_seat = dict(zip(self.seats, action, strict=True))
         result = env.step({agent: unpacked(self.action_space, by_seat[agent]) for agent in env.agents})
         if not (isinstance(result, tuple) and len(result) == 5):
@@ -77,10 +77,10 @@ class Game(gym.Env):
         return self._observations(), float(reward[played].sum()), not self._playing.any(), False, info
 
     def render(self) -> Any:
-        return self._env.render()
+        return self.parallel_env.render()
 
     def close(self) -> None:
-        self._env.close()
+        self.parallel_env.close()
 
     def _look(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], ended: np.ndarray) -> list[Any]:
         """Note what the players see, and return each seat's `info`."""
@@ -105,7 +105,7 @@ class Game(gym.Env):
         return [self._seen.get(seat, other) for seat in self.seats]
 
     def _shared(self, method: str, wrapper: str) -> gym.Space:
-        first, *others = (getattr(self._env, method)(seat) for seat in self.seats)
+        first, *others = (getattr(self.parallel_env, method)(seat) for seat in self.seats)
         for seat, other in zip(self.seats[1:], others, strict=True):
             if other != first:
                 raise SettingError(

@@ -1,12 +1,15 @@
-"""Finding the `GraphEnv` or the Gymnax environment that a config names."""
+"""Finding the `GraphEnv` or the Gymnax environment that a config names. Subprocesses ask too, so no TensorFlow."""
 
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import Problems, SettingError
-from basic_model.envs.graph_env import GraphEnv
 from basic_model.support.extras import import_extra
+
+if TYPE_CHECKING:
+    from basic_model.envs.graph_env import GraphEnv
 
 GYMNAX_PREFIX = "gymnax/"
 LIMIT = "max_episode_steps"
@@ -25,7 +28,10 @@ class GivesGraphEnvError(SettingError):
 def is_compiled(made: Any) -> bool:
     """For a class too. Gymnax's `make` gives an environment and its parameters."""
     made = made[0] if isinstance(made, tuple) and made else made
-    return issubclass(made if isinstance(made, type) else type(made), GraphEnv) or hasattr(made, "step_env")
+    home = sys.modules.get("basic_model.envs.graph_env")  # which any subclass has imported
+    return bool(home and issubclass(made if isinstance(made, type) else type(made), home.GraphEnv)) or hasattr(
+        made, "step_env"
+    )
 
 
 def conflicts(settings: EnvSettings) -> list[tuple[str, str]]:
@@ -36,8 +42,10 @@ def conflicts(settings: EnvSettings) -> list[tuple[str, str]]:
     ]
 
 
-def make_graph_env(settings: EnvSettings, creator: Callable[..., Any] | None, kwargs: dict[str, Any]) -> GraphEnv:
+def make_graph_env(settings: EnvSettings, creator: Callable[..., Any] | None, kwargs: dict[str, Any]) -> "GraphEnv":
     """`creator` is None for an id of Gymnax."""
+    from basic_model.envs.graph_env import GraphEnv
+
     Problems(conflicts(settings)).refuse_any()
     own = {key: value for key, value in kwargs.items() if key != LIMIT}
     limit = kwargs.get(LIMIT)

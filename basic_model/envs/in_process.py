@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from basic_model.configuration.sections import EnvSettings
+from basic_model.envs.calls import Call, PastCalls
 from basic_model.envs.environments import Environments, Statistics, Step
 from basic_model.envs.replayable import ReplayableEnv
 from basic_model.envs.simulator import Outcome, Simulator
@@ -44,12 +45,15 @@ class InProcessEnvironments(Environments):
             self._follow_ends(step)
         return step
 
-    def restore(self) -> str | None:
-        reasons = [member.replay() for member in self._members]
+    def restore(self, calls: PastCalls) -> str | None:
+        reasons = [member.replay(calls) for member in self._members]
         if failed := next((f"in environment {index}, {why}" for index, why in enumerate(reasons) if why), None):
             return failed
         self._look()
         return None
+
+    def call(self, call: Call, only_first: bool = False) -> list[Any]:
+        return [member.simulator.call(call) for member in self._members[: 1 if only_first else None]]
 
     def render(self) -> tuple[np.ndarray, float]:
         return self._members[0].simulator.render()
@@ -60,9 +64,9 @@ class InProcessEnvironments(Environments):
     def statistics(self) -> Statistics:
         return self._members[0].simulator.statistics()
 
-    def freeze(self, statistics: Statistics) -> None:
+    def adopt(self, statistics: Statistics, frozen: bool = True) -> None:
         for member in self._members:
-            member.simulator.freeze(statistics)
+            member.simulator.adopt(statistics, frozen)
 
     def _open(self, settings: EnvSettings, count: int, stack: ExitStack) -> list[Simulator]:
         return [stack.enter_context(closing(Simulator(settings))) for _ in range(count)]

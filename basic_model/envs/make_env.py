@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -17,9 +17,11 @@ from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.configuration.settings import Problems, SettingError
 from basic_model.envs import atari_wrappers, graph_sources
 from basic_model.envs.game import Game, is_game
-from basic_model.envs.graph_env import GraphEnv
 from basic_model.support.errors import suggest
 from basic_model.support.extras import import_extra, install_advice
+
+if TYPE_CHECKING:
+    from basic_model.envs.graph_env import GraphEnv
 
 _ARGUMENTS_OF_MAKE = ("max_episode_steps", "disable_env_checker")
 _NEEDS_VECTORIZED = "env.name gives a vector environment. Add env.vectorized: true."
@@ -71,7 +73,7 @@ def names_graph_env(settings: EnvSettings) -> bool:
     return isinstance(target := _target(settings), EnvSpec) and graph_sources.is_compiled(target.entry_point)
 
 
-def make_graph_env(settings: EnvSettings) -> GraphEnv:
+def make_graph_env(settings: EnvSettings) -> "GraphEnv":
     return graph_sources.make_graph_env(settings, *_graph_creation(settings))
 
 
@@ -137,7 +139,7 @@ def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
         raise SettingError("env.vectorized", f"{problem}. Add that argument; or if it is one environment, remove this.")
     if not is_vector and isinstance(creator, type) and issubclass(creator, VectorEnv):
         raise SettingError("env.name", _NEEDS_VECTORIZED)
-    checked = _checked_arguments(
+    checked = checked_arguments(
         creator, 0, {**spec.kwargs, **own} | ({"num_envs": 1} if is_vector else {}), "env.kwargs"
     )
     return target, settings.kwargs | {key: checked[key] for key in own}
@@ -180,7 +182,7 @@ def _wrapping(entry: WrapperSettings, settings: EnvSettings) -> tuple[Callable[.
     if _is_vector(settings) and isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
         problem = f"With env.vectorized, {wrapper.__name__} must be a gymnasium.vector.VectorWrapper"
         raise SettingError("env.wrappers", f"{problem}. Or wrap each copy in the function that env.name gives.")
-    return wrapper, _checked_arguments(wrapper, 1, entry.kwargs, "env.wrappers")
+    return wrapper, checked_arguments(wrapper, 1, entry.kwargs, "env.wrappers")
 
 
 @contextmanager
@@ -205,7 +207,7 @@ def _likely_names(module: ModuleType | None) -> list[str]:
     return [key for key, item in members if isinstance(item, type) and issubclass(item, gym.Env)] or list(gym.registry)
 
 
-def _checked_arguments(function: Callable[..., Any], leading: int, kwargs: dict[str, Any], key: str) -> dict[str, Any]:
+def checked_arguments(function: Callable[..., Any], leading: int, kwargs: dict[str, Any], key: str) -> dict[str, Any]:
     """Before the call, to tell a misspelt setting from a TypeError inside the user's code."""
     signature = inspect.signature(function)
     try:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from basic_model.envs.calls import PastCalls, Repeater
 from basic_model.envs.environments import MAX_REPLAYED_STEPS, NOT_REPEATED, Info
 from basic_model.envs.simulator import Origin, Outcome, Simulator
 from basic_model.support.stateful import Stateful, stored
@@ -58,12 +59,14 @@ class ReplayableEnv(Stateful):
         self._actions, self.observation = list(self._actions), self.observation[0]
         return self
 
-    def replay(self) -> str | None:
+    def replay(self, calls: PastCalls) -> str | None:
         """Bring the environment to where its state says it was. Returns why not, if that fails."""
         actions, origin, observation, episode_return = self._actions, self._origin, self._observed(), self._return
         is_too_long, is_first = self._length > len(actions), origin["random_state"] is None
-        if not is_first:
+        repeater, length = Repeater(calls, self.simulator.call), self._length
+        if not is_first or repeater.has_older_than(length):
             self.start(self._seed)
+        repeater.catch_up(steps_ago=0 if is_too_long else length + 1)
         self.simulator.return_to(origin)
         if is_too_long:
             return f"its episode is longer than {MAX_REPLAYED_STEPS:,} steps"
@@ -71,11 +74,15 @@ class ReplayableEnv(Stateful):
             self.start(self._seed)
         else:
             self.start_next()
-        ended_early = any(any(self.step(action)[2:4]) for action in actions)
+        ended_early = False
+        for action in actions:
+            repeater.catch_up(steps_ago=length - self._length)
+            if ended_early := any(self.step(action)[2:4]):
+                break
         same_return = np.array_equal(self._return, episode_return, equal_nan=True)
-        if ended_early or not same_return or self._observed().tobytes() != observation.tobytes():
-            return NOT_REPEATED
-        return None
+        is_there = not ended_early and same_return and self._observed().tobytes() == observation.tobytes()
+        repeater.catch_up(steps_ago=0)
+        return None if is_there else NOT_REPEATED
 
     def _observed(self) -> np.ndarray:
         return self._stack([self.observation])

@@ -10,6 +10,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs import action_masks
+from basic_model.envs.calls import Call, layers_of
 from basic_model.envs.environments import Info, Statistics
 from basic_model.envs.game import Game
 from basic_model.envs.make_env import make_env
@@ -110,8 +111,12 @@ class Simulator:
     def statistics(self) -> Statistics:
         return self._statistics.current()
 
-    def freeze(self, statistics: Statistics) -> None:
-        self._statistics.freeze(statistics)
+    def adopt(self, statistics: Statistics, frozen: bool) -> None:
+        self._statistics.adopt(statistics, frozen)
+
+    def call(self, call: Call) -> Any:
+        with not_exiting():
+            return call.on(layers_of(self._game.parallel_env if self._game else self._env))
 
     def render(self) -> tuple[np.ndarray, float]:
         return checked_frame(self._env.render, self._env.metadata)

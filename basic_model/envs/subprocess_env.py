@@ -8,16 +8,16 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import IO, Any
 
+import cloudpickle
 import numpy as np
 import psutil
 
+from basic_model.envs.calls import as_sent
 from basic_model.envs.simulator import Simulator
-from basic_model.support.errors import InputError, TrainingError
 
 _SECONDS_TO_END_ALONE = 3
 
@@ -38,8 +38,18 @@ def _answer(simulator: Simulator, method: str, arguments: Any) -> Any:
     if method == "reset" and arguments[0] is not None:
         random.seed(arguments[0])
         np.random.seed(arguments[0])
+    if method == "call":
+        return _answer_to_call(simulator, *arguments)
     result = getattr(simulator, method)(*arguments)
     return (*result[:-1], _plain(result[-1] or {})) if method in ("reset", "step") else result
+
+
+def _answer_to_call(simulator: Simulator, call: bytes) -> bytes:
+    """An error and a result. A failed call leaves the environment running, so that the run can be saved."""
+    try:
+        return cloudpickle.dumps((None, simulator.call(pickle.loads(call))))
+    except Exception as error:
+        return pickle.dumps((as_sent(error), None))
 
 
 def _plain(value: Any) -> Any:
@@ -74,10 +84,8 @@ def _main() -> None:
     with suppress(BrokenPipeError):  # the run has gone
         try:
             _serve(sys.stdin.buffer, answers)
-        except (InputError, TrainingError) as error:
-            send(answers, (error, None))
-        except Exception:
-            send(answers, (TrainingError(f"An environment failed in its process:\n{traceback.format_exc()}"), None))
+        except Exception as error:
+            send(answers, (as_sent(error), None))
 
 
 if __name__ == "__main__":

@@ -9,11 +9,13 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, cast
 
+import cloudpickle
 import numpy as np
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.envs import subprocess_env
+from basic_model.envs.calls import Call
 from basic_model.envs.environments import Step
 from basic_model.envs.in_process import InProcessEnvironments
 from basic_model.envs.simulator import Outcome, Simulator
@@ -33,6 +35,7 @@ class SubprocessEnvironments(InProcessEnvironments):
 
     def _open(self, settings: EnvSettings, count: int, stack: ExitStack) -> list[Simulator]:
         self._remotes: list[RemoteSimulator] = []
+        pickle.dumps(settings)  # which refuses what can't be sent, before a process waits for it
         stack.callback(_close_all, self._remotes)
         try:
             self._remotes.extend(RemoteSimulator(settings) for _ in range(count))
@@ -67,6 +70,12 @@ class RemoteSimulator:
             self.begin_step(action)
         self._is_stepping = False
         return self.receive()
+
+    def call(self, call: Call) -> Any:
+        error, result = pickle.loads(self._call("call", cloudpickle.dumps(call)))
+        if error:
+            raise error
+        return result
 
     def receive(self) -> Any:
         try:

@@ -12,6 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs import action_masks
 from basic_model.envs.batched_infos import BatchedInfos
+from basic_model.envs.calls import Call, PastCalls, Repeater, layers_of
 from basic_model.envs.environments import MAX_REPLAYED_STEPS, NOT_REPEATED, Environments, Info, Statistics, Step
 from basic_model.envs.make_env import make_vector_env
 from basic_model.envs.simulator import checked_frame, not_exiting
@@ -43,7 +44,7 @@ class VectorEnvironments(Environments):
         # Gymnasium's own two can restart one copy at once. In any other, a copy spends a step on it.
         if self._mode is AutoresetMode.NEXT_STEP and not isinstance(env, _OF_SINGLE_ENVS):
             self.idle = np.zeros(count, bool)
-        self._frozen: Statistics = []
+        self._adopted: tuple[Statistics, bool] = [], True
 
     def reset(self, seeds: Sequence[int], once: bool = False) -> None:
         self._seeds = np.resize(seeds, self.count).tolist()
@@ -53,7 +54,7 @@ class VectorEnvironments(Environments):
         if type(self._env.unwrapped).__module__.startswith("envpool"):  # which takes a seed only as it is made
             self.close()
             self._open(seed=seed)
-            self.freeze(self._frozen)
+            self.adopt(*self._adopted)
             seed = None
         with not_exiting():
             result = self._env.reset(seed=self._seeds if isinstance(self._env.unwrapped, _OF_SINGLE_ENVS) else seed)
@@ -92,17 +93,31 @@ class VectorEnvironments(Environments):
         self._saved_statistics = state["statistics"]
         return self
 
-    def restore(self) -> str | None:
-        actions, saved = self._actions, self.observation
-        if actions is not None:
+    def restore(self, calls: PastCalls) -> str | None:
+        actions, saved, repeater = self._actions, self.observation, Repeater(calls, self.call)
+        if repeater.has_older_than(-1 if actions is None else len(actions)):  # they were made after some reset
             self.reset(self._seeds)
-            for row in actions:
+        if actions is not None:
+            repeater.catch_up(steps_ago=len(actions) + 1)
+            self.reset(self._seeds)
+            for done, row in enumerate(actions):
+                repeater.catch_up(steps_ago=len(actions) - done)
                 self.step(row)
+        repeater.catch_up(steps_ago=0)
         for wrappers in self._statistics:
             wrappers.adopt(self._saved_statistics)
         if actions is None:
             return f"a vector environment is replayed from the run's start, for at most {MAX_REPLAYED_STEPS:,} steps"
         return None if self.observation.tobytes() == saved.tobytes() else NOT_REPEATED
+
+    def call(self, call: Call, only_first: bool = False) -> list[Any]:
+        inner, layers = self._env.unwrapped, layers_of(self._env)
+        is_own = any(hasattr(layer, call.method) for layer in layers if not _is_gymnasiums(layer))
+        if isinstance(inner, SyncVectorEnv) and not is_own:
+            return [call.on(layers_of(single)) for single in inner.envs[: 1 if only_first else None]]
+        if isinstance(inner, AsyncVectorEnv) and not is_own and all(inner.call("has_wrapper_attr", call.method)):
+            return list(inner.call(call.method, *call.args, **call.kwargs))
+        return [call.on(layers)]
 
     def render(self) -> tuple[np.ndarray, float]:
         return checked_frame(lambda: (frames := self._env.render()) is not None and frames[0], self._env.metadata)
@@ -113,10 +128,10 @@ class VectorEnvironments(Environments):
     def statistics(self) -> Statistics:
         return self._statistics[0].current()
 
-    def freeze(self, statistics: Statistics) -> None:
-        self._frozen = statistics
+    def adopt(self, statistics: Statistics, frozen: bool = True) -> None:
+        self._adopted = statistics, frozen
         for wrappers in self._statistics:
-            wrappers.freeze(statistics)
+            wrappers.adopt(statistics, frozen)
 
     def _open(self, **more_kwargs: Any) -> None:
         with not_exiting():
@@ -200,6 +215,10 @@ class VectorEnvironments(Environments):
                 "DISABLED it must restart only those in options['reset_mask'].",
                 stacklevel=1,
             )
+
+
+def _is_gymnasiums(layer: object) -> bool:
+    return type(layer).__module__.startswith("gymnasium.")
 
 
 class _Unconsumed(dict[str, Any]):

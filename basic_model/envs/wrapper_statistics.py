@@ -43,7 +43,7 @@ class WrapperStatistics:
         found += [{**vars(item.return_rms), _DISCOUNTED: item.discounted_reward} for item in self._of_rewards]
         return copy.deepcopy(found) if found else []
 
-    def adopt(self, statistics: Statistics) -> None:
+    def adopt(self, statistics: Statistics, frozen: bool = False) -> None:
         """The policy doesn't see rewards, so an evaluation may leave out the wrapper for those."""
         statistics = copy.deepcopy(statistics)
         of_observations = [values for values in statistics if _DISCOUNTED not in values]
@@ -54,11 +54,8 @@ class WrapperStatistics:
         for item, values in zip(self._of_rewards, [one for one in statistics if _DISCOUNTED in one], strict=False):
             item.discounted_reward = values.pop(_DISCOUNTED)
             vars(item.return_rms).update(values)
-
-    def freeze(self, statistics: Statistics) -> None:
-        self.adopt(statistics)
         wrappers: list[NormalizeObservation | NormalizeReward] = [*self._of_observations, *self._of_rewards]
-        for wrapper in wrappers if statistics else ():
+        for wrapper in wrappers if statistics and frozen else ():
             wrapper.update_running_mean = False
 
     def _warn_of_moving_means(self) -> None:

@@ -12,6 +12,7 @@ from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.client.session import BaseSession as BaseSession
+from tensorflow.python.eager import context
 from tensorflow.python.framework import kernels, op_def_registry
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
@@ -25,6 +26,8 @@ INPUT_SHAPES_ATTRIBUTE = "_input_shapes"  # of a function: a hint, with one entr
 
 FUSED_PRODUCT_OP = "_FusedMatMul"
 ONEDNN_LABEL = "_kernel", b"MklNameChangeOp"  # the attribute that an `onednn_kernel` needs
+
+eager_mode = context.eager_mode  # for one block, even in a program that has turned eager execution off
 
 # What `Session.run` does to a feed whose key is a tuple, and to a fed value.
 flatten_dict_items = nest.flatten_dict_items

@@ -21,6 +21,9 @@ class Policy:
     Choices count from 0. Box actions are flat, with -1 and 1 for the bounds; the environment gets them
     scaled and clipped. The parts of a Dict or Tuple stand side by side, as floats unless all are choices. `extras`
     are recorded in the batch. A recurrent `state` is zero at the start of an episode.
+
+    `estimates` are for `Agent.estimates`, by its names or any others: tensors, or functions that build one from a
+    tensor of actions. Those of a distribution from `action_distribution` needn't be given.
     """
 
     observation: Tensors
@@ -29,6 +32,7 @@ class Policy:
     extras: Mapping[str, tf.Tensor] = field(default_factory=dict)
     state: tf.Tensor | None = None
     next_state: tf.Tensor | None = None
+    estimates: Mapping[str, tf.Tensor | Callable[[tf.Tensor], tf.Tensor]] = field(default_factory=dict)
 
 
 class Actor:

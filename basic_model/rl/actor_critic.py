@@ -1,5 +1,6 @@
 """The networks of on-policy agents: a distribution over actions and a value, with or without a memory."""
 
+from functools import partial
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -15,7 +16,7 @@ class ActorCritic:
     def __init__(self, agent: Agent, shared: bool = False, memory: int = 0, log_std: float = 0.0) -> None:
         self._agent, self._memory = agent, memory
         self._names = ["shared"] if shared else ["actor", "critic"]
-        self._bodies = [Network(name, self._features) for name in self._names]
+        self._bodies = [Network(name, partial(self._features, name == "critic")) for name in self._names]
         self._actor = Network("actor", lambda features: agent.action_distribution(features, log_std))
         self._critic = Network("critic", self._value)
 
@@ -36,8 +37,9 @@ class ActorCritic:
         )
         return self._actor(features[0]), self._critic(features[-1]), None if state is None else tf.concat(states, 1)
 
-    def _features(self, observation: Any, state: Any, masks: Any) -> tuple[tf.Tensor, Any]:
-        x = self._agent.body(observation)
+    def _features(self, is_critic: bool, observation: Any, state: Any, masks: Any) -> tuple[tf.Tensor, Any]:
+        # The class's method, as a subclass may have an attribute of that name.
+        x = Agent.critic_body(self._agent, observation) if is_critic else self._agent.body(observation)
         if state is None:
             return x, None
         sequences = tf.reshape(x, [-1, 1 if masks is None else masks.shape[1], x.shape[1]])

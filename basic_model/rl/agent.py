@@ -1,10 +1,10 @@
 """`Agent`: a Model that acts in an environment and learns from batches of experience."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, ClassVar, Generic, Self
 
 import gymnasium as gym
@@ -14,39 +14,34 @@ from typing_extensions import TypeVar
 
 from basic_model.configuration.sections import Channels, Compatibility
 from basic_model.configuration.settings import parse_settings, setting_names
-from basic_model.execution.subgraph import Subgraph
 from basic_model.graph import compatibility
 from basic_model.graph.distributions import Distribution
-from basic_model.graph.ownership import STATE
-from basic_model.graph.randomness import reseed
 from basic_model.graph.sessions import agent_session_config
-from basic_model.graph.variables import preserved
+from basic_model.graph.variables import assign_values
 from basic_model.layers.base import derived
 from basic_model.model import Model
-from basic_model.optim.averages import AVERAGES, adopt_averages, swapped
-from basic_model.optim.monitor import UpdateMonitor
 from basic_model.rl import bodies, masking, weights_extras
 from basic_model.rl.actor import Actor, Policy, check_policy
-from basic_model.rl.agent_settings import AgentSettings
+from basic_model.rl.agent_settings import AgentSettings, later_setting
 from basic_model.rl.batch import Batch
 from basic_model.rl.by_hand import HandDriver
 from basic_model.rl.clock import Clock
-from basic_model.rl.learner import Learner, Metrics
+from basic_model.rl.estimates import Estimator
+from basic_model.rl.learner import Metrics
 from basic_model.rl.network import COPIES, start_copies
 from basic_model.rl.normalizers import ObservationNormalizer
-from basic_model.rl.traced_learning import TracedLearning, is_as_shipped
+from basic_model.rl.traced_learning import TracedLearning
 from basic_model.spaces import MaskedObservations, Reading, actions_of, observation_format
 from basic_model.spaces.actions import without_illegal
 from basic_model.spaces.observations import Tensors, warn_of_outside
 from basic_model.storage.checkpoint import Snapshot
 from basic_model.storage.contents import Contents
-from basic_model.storage.logger import Logger
 from basic_model.storage.migrations import FRAMEWORK_VARIABLES
 from basic_model.storage.weights import Extras
 from basic_model.support.errors import InputError
 from basic_model.support.nests import unpacked
 from basic_model.support.seeds import Stream, derived_seed
-from basic_model.support.stateful import Stateful, make_room, stored, warn_of_unsaved_fields
+from basic_model.support.stateful import Stateful, stored, warn_of_unsaved_fields
 
 SettingsType = TypeVar("SettingsType", default=Any)
 
@@ -71,6 +66,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     """
 
     Settings: ClassVar[Any] = AgentSettings
+    learns_from_dataset: ClassVar[bool] = False  # if so, its batches are shuffled rows of `train.dataset`
     rng: np.random.Generator
 
     _must_resume_exactly = True
@@ -109,7 +105,10 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         self._observation_normalizer = self.__new_normalizer() if normalize_observations else None
         self._settings_read: set[str] = set()
         self._request_save: Callable[[], None] | None = None
-        self._has_loaded_weights = False
+        self._has_loaded_weights = self.__is_building_critic = False
+        self._reward_scale: Callable[[], float] = lambda: 1.0
+        self.__heads: list[Distribution] = []
+        self.__estimator: Estimator | None = None
         self.__episode_state: np.ndarray | None = None
         args = {**dataclasses.asdict(self.settings), **model_args}
         config = agent_session_config(int(model_args.get("threads") or 0))
@@ -152,18 +151,41 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         Raises:
             InputError: The observation or the mask has another shape, or the mask allows nothing.
         """
-        actor, masks = self._policy_actor, self._mask_format
-        if mask is not None and not masks:
-            raise InputError("act was given a mask, but this policy has none. Train it with env.action_mask: true.")
-        raw, is_single = masks.as_batch(observation, mask) if masks else actor.observations.as_batch(observation)
-        warn_of_outside(actor.observations, raw, "act was given")
-        self._hand_driver.keep_time()
-        batch = actor.perceive(raw)
-        if self.__episode_state is None or len(self.__episode_state) != len(batch):
-            self.__episode_state = actor.initial_state(len(batch))
-        action, _, self.__episode_state = actor.decide(batch, self.__episode_state, deterministic)
+        actor, (batch, state, is_single) = self._policy_actor, self.__perceived(observation, mask, "act")
+        action, _, self.__episode_state = actor.decide(batch, state, deterministic)
         actions = actor.actions.to_env(action)
         return unpacked(actor.actions.space, actions[0] if is_single else actions)
+
+    def estimates(self, observation: Any, action: Any = None, mask: Any = None) -> dict[str, Any]:
+        """What the critic and the policy make of an observation, in the environment's own rewards and actions.
+
+        A recurrent policy uses the state that `act` would, and leaves it as it is.
+
+        Args:
+            observation: A member of the space or a batch, as for `act`.
+            action: A member of the action space, or one for each observation of the batch.
+            mask: As for `act`.
+
+        Returns:
+            Those of these that the agent has, each with a first axis for a batch. `value`: the state's. `q`: that of
+            `action`; without one, DQN's is [options] and that of SAC and TD3 is the greedy action's. `probabilities`:
+            [options], of all choices side by side. `mean` and `std`: of a Box action. `log_probability`: of `action`.
+
+        Raises:
+            InputError: As for `act`; or the action isn't in its space, or there isn't one for each observation.
+        """
+        actor, (batch, state, is_single) = self._policy_actor, self.__perceived(observation, mask, "estimates")
+        if action is not None:
+            action = actor.actions.from_env(actor.actions.as_batch(action)[0])
+            if len(action) != len(batch) or actor.actions.outside(action).size:
+                space = f"{actor.actions.space!s:.200}"
+                raise InputError(f"estimates needs a member of {space} for each of its {len(batch)} observations.")
+        if self.__estimator is None:
+            with self._owning(), tf.name_scope("estimates"):
+                function = type(self).function.__get__(self)
+                self.__estimator = Estimator(actor, function, self.__heads, self.__own_greedy_action)
+        found = self.__estimator(batch, state, action, self._reward_scale())
+        return {name: values[0] if is_single else values for name, values in found.items()}
 
     def start_episode(self) -> None:
         """Have `act` forget its recurrent state."""
@@ -179,8 +201,18 @@ class Agent(Model, Stateful, Generic[SettingsType]):
 
     def body(self, observation: Tensors, action: tf.Tensor | None = None) -> tf.Tensor:
         """Features of shape [batch, n], as the settings say. A critic's `action` joins in before the dense layers."""
+        is_critic = self.__is_building_critic or action is not None
         with self._noticing_new_layers("body"):
-            return bodies.body(self, self._observation_format, self._layer_setting, observation, action)
+            setting = functools.partial(self._layer_setting, is_critic=is_critic)
+            return bodies.body(self, self._observation_format, setting, observation, action)
+
+    def critic_body(self, observation: Tensors) -> tf.Tensor:
+        """`body` for a critic of states, with the widths of `critic_hidden` if that is set."""
+        self.__is_building_critic = True
+        try:
+            return self.body(observation)
+        finally:
+            self.__is_building_critic = False
 
     def action_distribution(self, features: tf.Tensor, log_std: float = 0.0) -> Distribution:
         """The policy's head, for `features` of shape [batch, n].
@@ -190,7 +222,8 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         """
         mask = self._mask_format.mask_behind(features) if self._mask_format else None
         with self._noticing_new_layers("action_distribution"):
-            return self._action_format.head(self, features, log_std, mask)
+            self.__heads.append(self._action_format.head(self, features, log_std, mask))
+        return self.__heads[-1]
 
     def mask_illegal(self, scores: tf.Tensor) -> tf.Tensor:
         """Logits or Q-values of shape [batch, options], with the lowest float for each illegal action.
@@ -204,6 +237,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
         formats = self._observation_format, self._action_format
         check_policy(self.policy, self._action_format)
+        self.__own_greedy_action = self.policy.greedy_action
         if self._mask_format:
             self.policy = masking.legal_policy(self.policy, self._mask_format, self._action_format)
         self._policy_actor = Actor(self.policy, function, *formats, self._observation_normalizer)
@@ -231,7 +265,9 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     def _setting(self, name: str) -> Any:
         return getattr(self.settings, name, getattr(AgentSettings, name))
 
-    def _layer_setting(self, name: str) -> Any:
+    def _layer_setting(self, name: str, is_critic: bool = False) -> Any:
+        if is_critic and name == "hidden" and later_setting(self, "critic_hidden") is not None:
+            name = "critic_hidden"
         self._settings_read.add(name)
         return self._setting(name)
 
@@ -270,9 +306,28 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         return weights_extras.gathered(self.sess, self._policy_actor, self.__is_compatible)
 
     def _take_weights_extras(self, extras: Extras) -> None:
-        weights_extras.take(extras, self.sess, self._policy_actor, self.__is_compatible)
+        weights_extras.take_normalizer(extras, self._policy_actor)
         self._observation_normalizer, self._has_loaded_weights = self._policy_actor.normalizer, True
+        self._take_compatibility(weights_extras.is_compatible_in(extras))
+
+    def _take_compatibility(self, is_compatible: bool) -> None:
+        """Whether the weights that have just been loaded are of release 0.1."""
+        assign_values(self.sess, [(self.__is_compatible, np.array(is_compatible))])
+        if is_compatible:
+            compatibility.warn_of_differences(self.sess.graph)
         self.__follow_compatibility()
+
+    def __perceived(self, observation: Any, mask: Any, method: str) -> tuple[np.ndarray, np.ndarray | None, bool]:
+        """A batch as the policy takes it, its recurrent state, and whether it was one observation."""
+        actor, masks, state = self._policy_actor, self._mask_format, self.__episode_state
+        if mask is not None and not masks:
+            advice = "Train it with env.action_mask: true."
+            raise InputError(f"{method} was given a mask, but this policy has none. {advice}")
+        raw, is_single = masks.as_batch(observation, mask) if masks else actor.observations.as_batch(observation)
+        warn_of_outside(actor.observations, raw, f"{method} was given")
+        self._hand_driver.keep_time()
+        is_new = state is None or len(state) != len(raw)
+        return actor.perceive(raw), actor.initial_state(len(raw)) if is_new else state, is_single
 
     def __new_normalizer(self) -> ObservationNormalizer | None:
         normalizer = ObservationNormalizer(self._observation_format)
@@ -288,73 +343,3 @@ def check_settings_class(cls: type[Agent]) -> None:
         raise InputError(f"{cls.__name__}.Settings must be a dataclass. Put @dataclass above it.")
     if taken := [name for name in setting_names(cls.Settings) if name in _MODEL_ARGS]:
         raise InputError(f"{cls.__name__}.Settings can't have {taken[0]!r}: the run sets that itself. Rename it.")
-
-
-def options_in_a_run(has_workers: bool) -> dict[str, bool]:
-    """For the constructor. The agent then builds what a run logs, but opens no file itself."""
-    return {"save": True, "log": True, "log_tensorboard": True, "_defer_logs": True} | (
-        {"log_stats": True} if has_workers else {}
-    )
-
-
-def learner_of(agent: Agent) -> Learner:
-    return _AgentAsLearner(agent)
-
-
-class _AgentAsLearner:
-    def __init__(self, agent: Agent) -> None:
-        self._agent, self.session, self.actor = agent, agent.sess, agent._policy_actor
-        self.n_steps, self.gamma = agent._setting("n_steps"), agent._setting("gamma")
-
-    def join_run(self, request_save: Callable[[], None]) -> None:
-        self._agent._request_save, self._agent._hand_driver.is_needed = request_save, False
-
-    def set_progress(self, progress: float, steps_done: int) -> None:
-        self._agent.progress, self._agent.steps_done = progress, steps_done
-        self._agent._run_clock.set(progress, steps_done)
-
-    def learn(self, batch: Batch) -> Metrics | None:
-        return self._agent.learn(batch)
-
-    def traced_learning(self) -> TracedLearning | None:
-        return self._agent._traced_learning(self._agent) if is_as_shipped(self._agent) else None
-
-    @contextmanager
-    def evaluating(self, seed: int) -> Iterator[None]:
-        owned = self._agent._ownership.owned
-        changed_by_acting = [*owned(STATE), *(variable for variable in self.variables() if not variable.trainable)]
-        with swapped(self.session, owned(AVERAGES)), preserved(self.session, changed_by_acting):
-            reseed(self.session, owned(STATE), seed)
-            yield
-
-    def adopt_averages(self) -> None:
-        adopt_averages(self.session, self._agent._ownership.owned(AVERAGES))
-
-    def monitor(self) -> UpdateMonitor:
-        return UpdateMonitor(self.session, self._agent._ownership, self._agent.name)
-
-    def variables(self) -> list[tf.Variable]:
-        return self._agent.global_variables
-
-    def policy_variables(self, greedy: bool = False) -> list[tf.Variable]:
-        policy = self.actor.policy
-        outputs = [policy.greedy_action] if greedy else [policy.action, *policy.extras.values()]
-        used = {tensor.name for tensor in Subgraph(outputs + [policy.next_state] * (policy.state is not None)).inputs}
-        return [item for item in [*self.variables(), *self._agent._ownership.owned(STATE)] if item.handle.name in used]
-
-    def has_read(self, setting: str) -> bool:
-        return setting in self._agent._settings_read
-
-    def contents(self) -> Contents:
-        return self._agent._checkpoint_contents()
-
-    def load(self, snapshot: Snapshot, contents: Contents) -> None:
-        make_room(self._agent, snapshot.state.get("model"))  # the config is the same, so the agent itself grew them
-        self._agent._load_snapshot(snapshot, contents)
-
-    def open_logs(self, folder: Path) -> tuple[Logger, tf.summary.FileWriter]:
-        self._agent._open_logs(folder)
-        return self._agent.logger, self._agent.writer
-
-    def record_stats(self, **values: float) -> None:
-        self._agent.record_stats(**values)

@@ -1,7 +1,10 @@
 """The settings that most agents have."""
 
+import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from types import CodeType
+from typing import Any, Literal
 
 from basic_model.configuration.settings import setting
 from basic_model.optim.settings import OptimizerSettings
@@ -19,6 +22,9 @@ class AgentSettings(OptimizerSettings):
     n_steps: int = setting(128, "Steps of each environment in one batch.", at_least=1)
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1, adjustable=True)
     hidden: tuple[int, ...] = setting((64, 64), "The widths of the body's dense layers.", at_least=1)
+    critic_hidden: tuple[int, ...] | None = setting(
+        None, "The same for the critic. Unset: `hidden`.", at_least=1, formerly=None
+    )
     activation: ActivationName = setting("tanh", "What follows each of them.")
     initializer: Literal["orthogonal", "uniform"] = setting("orthogonal", "How their kernels start.")
     network: str | None = setting(
@@ -26,3 +32,22 @@ class AgentSettings(OptimizerSettings):
         "For images, `nature`, `impala` or `mlp` before those layers; unset: `nature` from 36×36 up. "
         "Or `file.py:function`, where `function(agent, x)` builds the whole body.",
     )
+
+
+def later_setting(agent: Any, name: str) -> Any:
+    """One that release 0.1 lacked. None if the user's classes declare and read it themselves, as they then had to."""
+    is_theirs = any(name in inspect.get_annotations(base) for base in _users_classes(agent.settings))
+    methods = [item for base in _users_classes(agent) for item in vars(base).values() if inspect.isfunction(item)]
+    if is_theirs and any(name in _words_in(inspect.unwrap(method).__code__) for method in methods):
+        return None
+    return getattr(agent.settings, name, None)
+
+
+def _users_classes(instance: object) -> list[type]:
+    return [base for base in type(instance).__mro__ if not base.__module__.startswith("basic_model.")]
+
+
+def _words_in(code: CodeType) -> Iterator[object]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        yield from _words_in(constant) if isinstance(constant, CodeType) else [constant]

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
 import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 
+from basic_model.envs.calls import Call
 from basic_model.optim.monitor import UpdateMonitor
 from basic_model.rl.actor import Actor
 from basic_model.rl.batch import Batch
@@ -16,12 +18,16 @@ from basic_model.storage.checkpoint import Snapshot
 from basic_model.storage.contents import Contents
 from basic_model.storage.logger import Logger
 
+if TYPE_CHECKING:
+    from basic_model.rl.agent import Agent
+
 Metrics = Mapping[str, npt.ArrayLike]
 
 
 class Learner(Protocol):
-    """`agent.learner_of` gives it. It is an object apart, as subclasses may give an Agent any attribute."""
+    """`learner_of` gives it. It is an object apart, as subclasses may give an Agent any attribute."""
 
+    agent: "Agent"  # to hand to the user's callbacks
     session: tf.Session
     actor: Actor
     n_steps: int
@@ -29,6 +35,21 @@ class Learner(Protocol):
 
     def join_run(self, request_save: Callable[[], None]) -> None:
         """From now on the run keeps the time, and the agent's `save` only asks it for a checkpoint."""
+
+    def use_environment(self, ask: Callable[[Call], Any]) -> None:
+        """Give it a way to call one environment's methods, as hindsight replay must."""
+
+    def scale_values_by(self, reward_scale: Callable[[], float]) -> None:
+        """Tell `estimates` what its rewards have been divided by."""
+
+    def remember(self, batch: Batch) -> None:
+        """Add to its replay buffer, without learning."""
+
+    def weights(self) -> tuple[dict[str, tf.Variable], set[str]]:
+        """Its variables but the optimizers', by their names within its scope; and which are of target networks."""
+
+    def start_from(self, values: Mapping[str, np.ndarray], is_compatible: bool) -> None:
+        """Take some of `weights`. A target network that gets none starts as a copy."""
 
     def set_progress(self, progress: float, steps_done: int) -> None:
         """Before each batch is collected."""

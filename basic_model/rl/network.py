@@ -76,6 +76,10 @@ def start_copies(session: tf.Session, copies: Iterable[tuple[Network, Network]])
             assign_values(session, zip([mine for mine, _ in pairs], values, strict=True))
 
 
+def copied_variables(copies: Iterable[tuple[Network, Network]]) -> list[tf.Variable]:
+    return [variable for twin, _ in copies for variable in twin._owner.owned(VARIABLES)]
+
+
 def _pairs(twin: Network, source: Network) -> list[tuple[tf.Variable, tf.Variable]]:
     mine, others = twin._owner.owned(VARIABLES), source._owner.owned(VARIABLES)
     advice = "Make its layers inside the function that the Network is given, so that a copy makes its own."

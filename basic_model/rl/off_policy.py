@@ -17,10 +17,11 @@ from basic_model.graph.compatibility import is_built_compatible
 from basic_model.layers.dense import stacked_dense
 from basic_model.rl import masking
 from basic_model.rl.agent import Agent
-from basic_model.rl.agent_settings import ActivationName, AgentSettings
+from basic_model.rl.agent_settings import ActivationName, AgentSettings, later_setting
 from basic_model.rl.batch import Batch
 from basic_model.rl.learner import Metrics
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
+from basic_model.rl.replay.hindsight import HindsightReplay
 from basic_model.rl.traced_learning import TracedUpdates
 from basic_model.spaces.observations import Tensors, feeds
 from basic_model.support.errors import InputError, suggest
@@ -42,6 +43,13 @@ class OffPolicySettings(AgentSettings):
     priority_exponent: float = setting(0.0, "Above 0, replay is prioritised; 0.6 is usual.", at_least=0, at_most=1)
     priority_correction: float = setting(
         0.4, "The first exponent of its weights, which rises to 1.", at_least=0, at_most=1
+    )
+    hindsight: int = setting(
+        0,
+        "Hindsight experience replay (HER): future goals for each real one; 4 is usual.",
+        at_least=0,
+        adjustable=True,
+        formerly=0,
     )
 
 
@@ -122,7 +130,7 @@ class OffPolicyAgent(Agent[SettingsType]):
         x = tf.stack([tf.concat([x, action], 1)] * count)
         layer = partial(stacked_dense, initializer=self.hidden_initializer, regularizer=self.l2_regularizer)
         with self._owning(), self.__critic_scope(name):
-            for index, units in enumerate(self._layer_setting("hidden")):
+            for index, units in enumerate(self._layer_setting("hidden", is_critic=True)):
                 x = getattr(tf.nn, self._layer_setting("activation"))(layer(x, units, name=f"dense_{index}"))
             return tf.unstack(tf.squeeze(layer(x, 1, name="q"), 2))
 
@@ -152,8 +160,9 @@ class OffPolicyAgent(Agent[SettingsType]):
         super()._before_building()
         self.__critic_homes: dict[str, tf.VariableScope] = {}
         self.__next_observations: list[Tensors] = []
-        spaces = self.observation_space, self.action_space
-        self.replay = ReplayBuffer(*spaces, self.settings.buffer_size, self.settings.priority_exponent)
+        settings, goals = self.settings, later_setting(self, "hindsight")
+        arguments = self.observation_space, self.action_space, settings.buffer_size, settings.priority_exponent
+        self.replay = HindsightReplay(*arguments, goals=goals) if goals else ReplayBuffer(*arguments)
 
     @contextmanager
     def __critic_scope(self, name: str) -> Iterator[None]:

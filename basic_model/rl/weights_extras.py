@@ -1,12 +1,12 @@
 """What an agent's `save_weights` holds besides variables: all else that decides its actions."""
 
 import warnings
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.graph.compatibility import warn_of_differences
-from basic_model.graph.variables import assign_values
 from basic_model.rl.actor import Actor
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.storage.weights import NORMALIZER, Extras
@@ -23,12 +23,18 @@ def gathered(session: tf.Session, actor: Actor, is_compatible: tf.Variable) -> E
     return {_COMPATIBLE: np.asarray(session.run(is_compatible)), **moments}
 
 
-def take(extras: Extras, session: tf.Session, actor: Actor, is_compatible: tf.Variable) -> None:
+def is_compatible_in(extras: Extras) -> bool:
     """A file of release 0.1 has no extras."""
-    is_old = extras.get(_COMPATIBLE, np.array(True))
-    assign_values(session, [(is_compatible, is_old)])
-    if is_old:
-        warn_of_differences(session.graph)
+    return bool(extras.get(_COMPATIBLE, True))
+
+
+def moments_in(extras: Extras) -> list[Mapping[str, Any]]:
+    """The normaliser's state for each leaf, in their order."""
+    leaves = dict.fromkeys(name.rpartition("/")[0] for name in extras if name.startswith(NORMALIZER))
+    return [{moment: extras[f"{leaf}/{moment}"][()] for moment in _MOMENTS} for leaf in leaves]
+
+
+def take_normalizer(extras: Extras, actor: Actor) -> None:
     normalizer = ObservationNormalizer(actor.observations)
     names = {key: {name: _name(key, name) for name in _MOMENTS} for key in normalizer.statistics}
     if names and all(name in extras for entry in names.values() for name in entry.values()):

@@ -1,6 +1,7 @@
 """`Actions`: what the class for one kind of action space knows, and what all that are choices have in common."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from functools import singledispatch
 from typing import Any
@@ -13,7 +14,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.graph.distributions import Categorical, Distribution, MultiCategorical
 from basic_model.graph.initializers import Initializer
 from basic_model.layer import Layer
-from basic_model.spaces.observations import Tensors
+from basic_model.spaces.observations import Reading, Tensors, observations_of
 from basic_model.support.errors import InputError
 
 
@@ -27,6 +28,8 @@ class Actions(ABC):
         # For each choice: how many options it has, and where it stands in a flat action.
         self.counts: list[int] = []
         self.choice_columns: list[int] = []
+        # For each other entry: the environment's value at the policy's 0, and its change from there to 1.
+        self.centre = self.radius = np.zeros(0)
 
     def placeholder(self, name: str) -> tf.Tensor:
         return tf.placeholder(self.dtype, [None, *self.shape], name)
@@ -46,6 +49,24 @@ class Actions(ABC):
     @abstractmethod
     def to_env_in_graph(self, actions: tf.Tensor) -> Tensors:
         """`to_env` as ops."""
+
+    @abstractmethod
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        """The reverse of `to_env`. Nothing is clipped."""
+
+    def as_batch(self, action: Any) -> tuple[np.ndarray, bool]:
+        """One of the environment's actions or a batch of them as a batch, and whether it was one."""
+        try:
+            with warnings.catch_warnings(action="error"):  # that whole numbers can't hold it
+                return observations_of(self.space, Reading(network="mlp")).as_batch(action)
+        except (InputError, UserWarning):
+            raise InputError(
+                f"{action!r:.80} is neither a member of {self.space!s:.200} nor a batch of them."
+            ) from None
+
+    def clipped(self, actions: np.ndarray) -> np.ndarray:
+        """A batch of the policy's actions, as the environment would take them."""
+        return self.from_env(self.to_env(actions))
 
     def outside(self, actions: np.ndarray) -> np.ndarray:
         """Those numbers of a batch of the policy's actions that `to_env` can't bring into the space."""
@@ -89,6 +110,9 @@ class Choices(Actions):
     def to_env_in_graph(self, actions: tf.Tensor) -> tf.Tensor:
         chosen = tf.cast(tf.reshape(actions, self._env_shape), tf.int64)
         return tf.cast(chosen + self._start.astype(np.int64), self.space.dtype)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        return (actions.astype(np.int64) - self._start).astype(self.dtype).reshape(-1, *self.shape)
 
     def outside(self, actions: np.ndarray) -> np.ndarray:
         return actions[(actions < 0) | (actions >= self._counts)]

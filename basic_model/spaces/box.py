@@ -56,9 +56,9 @@ class BoxActions(Actions):
         self._low, self._high = space.low.astype(float).ravel(), space.high.astype(float).ravel()
         bounded = np.maximum(np.abs(self._low), np.abs(self._high)) < _PRACTICALLY_INFINITE
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
-        self._centre, self._radius, self.is_bounded = (high + low) / 2, (high - low) / 2, bool(bounded.all())
+        self.centre, self.radius, self.is_bounded = (high + low) / 2, (high - low) / 2, bool(bounded.all())
         self._env_shape, self._is_whole = (-1, *space.shape), space.dtype.kind != "f"
-        self._tiled = [self._radius, self._centre, self._low, self._high]
+        self._tiled = [self.radius, self.centre, self._low, self._high]
 
     def head(self, layer: Layer, features: tf.Tensor, log_std: float, mask: tf.Tensor | None = None) -> Distribution:
         mean = layer.dense(features, self.shape[0], kernel_initializer=head_initializer(), name="mean")
@@ -70,11 +70,15 @@ class BoxActions(Actions):
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         radius, centre, low, high = self._tiled
         if radius.shape != actions.shape:  # on a few numbers, NumPy spends most of its time on broadcasting
-            parts = self._radius, self._centre, self._low, self._high
+            parts = self.radius, self.centre, self._low, self._high
             radius, centre, low, high = self._tiled = [np.broadcast_to(part, actions.shape).copy() for part in parts]
         scaled = np.minimum(np.maximum(centre + radius * actions.astype(float), low), high)
         return (np.rint(scaled) if self._is_whole else scaled).astype(self.space.dtype).reshape(self._env_shape)
 
     def to_env_in_graph(self, actions: tf.Tensor) -> tf.Tensor:
-        scaled = tf.clip_by_value(tf.cast(actions, tf.float64) * self._radius + self._centre, self._low, self._high)
+        scaled = tf.clip_by_value(tf.cast(actions, tf.float64) * self.radius + self.centre, self._low, self._high)
         return tf.reshape(tf.cast(tf.rint(scaled) if self._is_whole else scaled, self.space.dtype), self._env_shape)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        flat = actions.reshape(-1, *self.shape).astype(float)
+        return ((flat - self.centre) / np.where(self.radius > 0, self.radius, 1)).astype(self.dtype)

@@ -42,11 +42,16 @@ def notice_change(what: str, trained: gym.Space, now: gym.Space) -> None:
     """Refuses a space that the policy can't work in, and warns of one whose bounds alone have changed."""
     then, current = described(trained), described(now)
     change = f"The run was trained with the {what} space {trained!s:.300}, but the environment now has {now!s:.300}."
-    if _differ(then, current, ignored=_BOUNDS):
+    if has_other_form(then, current):
         raise InputError(f"{change} Use the environment as it was, or train a new run.")
     if _differ(then, current, ignored=()):
         kept = "keeps the bounds that it was trained with" if current["is_exact"] else "may act otherwise"
         warnings.warn(f"{change} The policy {kept}.", stacklevel=1)
+
+
+def has_other_form(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two descriptions differ in more than bounds and types."""
+    return _differ(one, other, ignored=_BOUNDS)
 
 
 def _differ(one: Mapping[str, Any], other: Mapping[str, Any], ignored: tuple[str, ...]) -> bool:

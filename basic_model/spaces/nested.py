@@ -98,6 +98,8 @@ class NestedActions(Actions):
         super().__init__(space, (self._starts[-1],), np.dtype(np.int32 if is_whole else np.float32))
         self.is_bounded = all(part.is_bounded for part in parts)
         self.counts = [count for part in parts for count in part.counts]
+        self.centre = np.concatenate([part.centre for part in parts])
+        self.radius = np.concatenate([part.radius for part in parts])
         self.choice_columns = [
             start + column for part, start in zip(parts, self._starts, strict=False) for column in part.choice_columns
         ]
@@ -120,6 +122,10 @@ class NestedActions(Actions):
 
     def to_env_in_graph(self, actions: tf.Tensor) -> Tensors:
         return {name: part.to_env_in_graph(own) for name, (part, own) in self._split(actions).items()}
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        parts = [part.from_env(actions[str(key)]).reshape(-1, part.size) for key, part in self._parts.items()]
+        return np.concatenate(parts, 1).astype(self.dtype)
 
     def outside(self, actions: np.ndarray) -> np.ndarray:
         return np.concatenate([part.outside(own).ravel() for part, own in self._split(actions).values()])

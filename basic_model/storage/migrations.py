@@ -59,7 +59,15 @@ def _collector_from_format_1(old: State) -> State:
     }
 
 
-MIGRATIONS: list[Callable[[State], None]] = [_from_format_1]
+def _from_format_2(state: State) -> None:
+    """It had no callbacks, and so no calls of the environments' methods."""
+    if "run" in state:
+        state["run"]["callbacks"] = {"states": {}, "logged": {}}
+        for collector in state["run"]["collector"].get("workers", [state["run"]["collector"]]):
+            collector["calls"] = {"time": 0, "entries": []}
+
+
+MIGRATIONS: list[Callable[[State], None]] = [_from_format_1, _from_format_2]
 FORMAT_VERSION = len(MIGRATIONS) + 1
 
 

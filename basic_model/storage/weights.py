@@ -1,8 +1,10 @@
 """A module's variables in one `.npz` file, by their names within its scope."""
 
+import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -17,7 +19,12 @@ from basic_model.support.files import replacing
 EXTRAS = "@/"  # the start of the names of what isn't a variable; no variable's name can have it
 NORMALIZER = "normalizer"  # and within those, of an agent's statistics
 
+_OF_OPTIMIZERS = re.compile(
+    r"(^|/)(Adam|AdaMax|Nadam|RMSProp|Momentum|Adagrad|Adadelta|Ftrl|beta[12]_power|global_step|opt_step)(_\d+)?$"
+)
+
 Extras = dict[str, np.ndarray]
+Value = TypeVar("Value")
 
 
 def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable], extras: Extras) -> None:
@@ -32,12 +39,7 @@ def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequenc
 
 def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable]) -> Extras:
     """All or nothing, but either side may lack the state of training. Returns the extras that were saved."""
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            saved = dict(archive)
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} can't be read as a file from save_weights: {error}") from None
-    extras = {name.removeprefix(EXTRAS): saved.pop(name) for name in list(saved) if name.startswith(EXTRAS)}
+    saved, extras = read_weights(path)
     ours = {_relative_name(variable, scope): variable for variable in variables}
     saved = split_as_wanted(restacked(saved, ours), ours)
     needed = {name: variable for name, variable in ours.items() if name in saved or not _is_training_state(name)}
@@ -47,6 +49,20 @@ def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequenc
         raise InputError(f"{path} doesn't fit {scope}, so nothing was loaded:\n  " + "\n  ".join(problems))
     assign_values(session, [(variable, saved[name]) for name, variable in needed.items()])
     return extras
+
+
+def read_weights(path: Path) -> tuple[dict[str, np.ndarray], Extras]:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            saved = dict(archive)
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} can't be read as a file from save_weights: {error}") from None
+    return saved, {name.removeprefix(EXTRAS): saved.pop(name) for name in list(saved) if name.startswith(EXTRAS)}
+
+
+def without_training_state(named: Mapping[str, Value]) -> dict[str, Value]:
+    """Also without that of an optimizer which the user's code has made itself. A checkpoint has only names to go by."""
+    return {name: item for name, item in named.items() if not (_is_training_state(name) or _OF_OPTIMIZERS.search(name))}
 
 
 def _relative_name(variable: tf.Variable, scope: str) -> str:

@@ -18,6 +18,7 @@ class Stream(enum.IntEnum):
     AGENT = 3
     GLOBAL = 4
     WORKERS = 5
+    DATASET = 6
 
 
 def derived_seed(seed: int, stream: Stream, index: int = 0) -> int:

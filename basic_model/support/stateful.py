@@ -129,6 +129,18 @@ def warn_of_unsaved_fields(target: Stateful) -> None:
                 )
 
 
+def plain_size(value: Any) -> int | None:
+    """The bytes in its arrays and text. None unless it holds only those and numbers, in lists, tuples and dicts."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.nbytes if value.dtype.kind in "biufcSU" else None
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        return len(value) if isinstance(value, str | bytes) else 8
+    if type(value) not in (list, tuple, dict):
+        return None
+    sizes = [plain_size(item) for item in (value.items() if isinstance(value, dict) else value)]
+    return None if None in sizes else sum(filter(None, sizes))
+
+
 def _declared_keys(class_: type) -> dict[str, str]:
     """By attribute. The class that declared one first names its key."""
     keys: dict[str, str] = {}

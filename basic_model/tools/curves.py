@@ -15,6 +15,7 @@ from basic_model.storage.table import Table, read_table
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.extras import import_extra
 from basic_model.support.files import StrPath, replacing, user_path
+from basic_model.support.seed_statistics import ENOUGH_SEEDS, interquartile_mean
 from basic_model.support.text import printable
 from basic_model.training import run_folder
 
@@ -26,8 +27,8 @@ _OF_NO_EFFECT = ("seed", "log_every", "save_every", "keep", "eval_every", "eval_
 def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps", y: str = "episode/return") -> Path:
     """Draw the column `y` of the runs, or of all runs under these folders, to a .png or .svg file.
 
-    Seeds of one config give one line, their mean, in a band from the lowest to the highest. Each environment
-    gets a panel.
+    Seeds of one config give one line, their mean, in a band from the lowest to the highest. From five seeds on it is
+    their interquartile mean, in its 95% bootstrap interval. Each environment gets a panel.
     """
     path = user_path(out)
     if path.suffix.lower() not in (".png", ".svg") or x not in _AXES or not run_dirs:
@@ -90,9 +91,14 @@ def _draw(axes: Any, groups: Mapping[str, list[np.ndarray]]) -> None:
     for own, curves in zip(settings, groups.values(), strict=True):
         grid = np.linspace(max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves), _POINTS)
         values = np.array([np.interp(grid, *_thinned(curve)) for curve in curves])
-        label = _as_text(f"{_label(own, settings)} ({len(curves)} run{'s' * (len(curves) > 1)})")
-        (line,) = axes.plot(grid, values.mean(0), label=label, marker="o" if grid[0] == grid[-1] else None)
-        axes.fill_between(grid, values.min(0), values.max(0), color=line.get_color(), alpha=0.2, linewidth=0)
+        if len(curves) >= ENOUGH_SEEDS:
+            (middle, low, high), about = interquartile_mean(values, "plot"), f"IQM of {len(curves)} runs, 95% CI"
+        else:
+            middle, low, high = values.mean(0), values.min(0), values.max(0)
+            about = f"{len(curves)} run{'s' * (len(curves) > 1)}"
+        label = _as_text(f"{_label(own, settings)} ({about})")
+        (line,) = axes.plot(grid, middle, label=label, marker="o" if grid[0] == grid[-1] else None)
+        axes.fill_between(grid, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     axes.grid(alpha=0.3)
     ends = [line.get_xdata()[-1] for line in axes.lines]
     if max(ends) >= 5 * min(ends) > 0:  # or the short runs would be a smear

@@ -1,7 +1,7 @@
 """Putting environments, agent and loop together from a config."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,20 +15,25 @@ from basic_model.envs.environments import Environments
 from basic_model.envs.kinds import open_environments
 from basic_model.execution import onednn
 from basic_model.graph.sessions import small_cpu_session
-from basic_model.rl.agent import Agent, learner_of, options_in_a_run
+from basic_model.rl.agent import Agent
+from basic_model.rl.agent_as_learner import learner_of, options_in_a_run
 from basic_model.rl.learner import Learner
 from basic_model.spaces.description import notice_change, space_from
 from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, find_checkpoints, read_first_whole
 from basic_model.storage.checkpoint_folder import best_first
 from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.garbage import existing_objects_frozen
+from basic_model.support.moments import RunningMeanStd
 from basic_model.support.seeds import global_random_state
 from basic_model.training import changes, run_folder, sizes
+from basic_model.training.callback import Callback
+from basic_model.training.callback_list import made_callbacks
 from basic_model.training.collector import Collector, LocalCollector, PackingCollector
 from basic_model.training.compiled_collector import CompiledCollector
 from basic_model.training.config import RunConfig
 from basic_model.training.eval_env import evaluation_settings
 from basic_model.training.evaluation import Evaluator
+from basic_model.training.from_dataset import DatasetCollector
 from basic_model.training.idle_settings import warn_of_idle_settings
 from basic_model.training.loop import Loop
 from basic_model.training.outcomes import Hook, Interrupted, RunResult
@@ -48,21 +53,34 @@ class LoadedRun:
     step: int
 
 
-def train(config: RunConfig, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool) -> RunResult:
-    with _open_loop(config, folder, collector, None) as loop, StopRequest() as stop:
+@dataclass(frozen=True)
+class Watchers:
+    """Who is told of a run as it trains."""
+
+    callbacks: Sequence[Callback]
+    hook: Hook | None
+    progress: bool
+
+
+def watchers_of(config: RunConfig, callbacks: Iterable[Callback], hook: Hook | None, progress: bool) -> Watchers:
+    return Watchers(made_callbacks(config.train.callbacks, callbacks), hook, progress)
+
+
+def train(config: RunConfig, folder: Path, collector: OpenCollector, watchers: Watchers) -> RunResult:
+    with _open_loop(config, folder, collector, None, watchers) as loop, StopRequest() as stop:
         loop.start()
         run_folder.store(folder, config.sections)
         _log.info("Training %s on %s in %s", config.agent_class.__name__, config.env.name.rpartition(":")[2], folder)
-        return _run(loop, folder, stop, hook, progress)
+        return _run(loop, folder, stop, watchers)
 
 
 def resume(
-    stored: RunConfig, wanted: RunConfig, folder: Path, collector: OpenCollector, hook: Hook | None, progress: bool
+    stored: RunConfig, wanted: RunConfig, folder: Path, collector: OpenCollector, watchers: Watchers
 ) -> RunResult:
     changes.refuse_fixed_changes(stored, wanted)
     config = changes.keeping_horizon(stored, wanted)
     snapshots = [_read(stored, folder / run_folder.CHECKPOINTS, best=False, with_bulk=True)]
-    with _open_loop(config, folder, collector, snapshots[0].state["run"]["spaces"]) as loop:
+    with _open_loop(config, folder, collector, snapshots[0].state["run"]["spaces"], watchers) as loop:
         loop.restore(snapshots.pop())  # which frees it, as it may hold most of the memory
         if config.train.steps != stored.train.steps and config.train.steps < min(loop.step, stored.train.steps):
             raise InputError(
@@ -73,9 +91,10 @@ def resume(
             return loop.result()
         run_folder.warn_of_other_versions(folder)
         with StopRequest() as stop:
+            loop.announce_resuming()
             run_folder.store(folder, config.sections)
             _log.info("Resuming %s from step %s", folder, f"{loop.step:,}")
-            return _run(loop, folder, stop, hook, progress)
+            return _run(loop, folder, stop, watchers)
 
 
 def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_env: Callable[[], None]) -> LoadedRun:
@@ -98,6 +117,8 @@ def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_e
         learner = learner_of(agent)
         learner.load(snapshot, learner.contents())
         learner.adopt_averages()
+        if rewards := run["reward_normalizer"]:
+            learner.scale_values_by(lambda: float(RunningMeanStd().set_state(rewards["statistics"]).std))
         on_failure.pop_all()
     settings = evaluation_settings(wanted.written, overrides_win=True)
     return LoadedRun(agent, Evaluator(learner, settings, run["environment_statistics"]), run["step"])
@@ -106,6 +127,8 @@ def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_e
 def local_collector(
     learner: Learner, environments: Environments, config: RunConfig
 ) -> AbstractContextManager[Collector]:
+    if config.agent_class.learns_from_dataset:
+        return nullcontext(DatasetCollector(learner.actor, config))
     return nullcontext(collector_of(environments, learner, config))
 
 
@@ -152,10 +175,10 @@ def _are_exact(spaces: Descriptions) -> bool:
     return spaces is not None and all(space["is_exact"] for space in spaces)
 
 
-def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progress: bool) -> RunResult:
+def _run(loop: Loop, folder: Path, stop: StopRequest, watchers: Watchers) -> RunResult:
     try:
         with existing_objects_frozen():
-            loop.run(stop, hook, progress)
+            loop.run(stop, watchers.hook, watchers.progress)
     except TrainingError as error:
         error.args = (f"{error} The last good checkpoint is kept in {folder}.",)
         raise
@@ -165,21 +188,25 @@ def _run(loop: Loop, folder: Path, stop: StopRequest, hook: Hook | None, progres
 
 
 @contextmanager
-def _open_loop(config: RunConfig, folder: Path, open_collector: OpenCollector, trained: Descriptions) -> Iterator[Loop]:
+def _open_loop(
+    config: RunConfig, folder: Path, open_collector: OpenCollector, trained: Descriptions, watchers: Watchers
+) -> Iterator[Loop]:
     sizes.check_processes(config)
+    is_stepping = not (config.train.workers or config.agent_class.learns_from_dataset)
     if config.train.threads:  # the environment's code may run an op, after which the setting would have no effect
         small_cpu_session().close()
     with (
         global_random_state(config.train.seed),
-        open_environments(config.env, 1 if config.train.workers else config.env.n_envs) as environments,
+        open_environments(config.env, config.env.n_envs if is_stepping else 1) as environments,
     ):
         spaces, config = spaces_to_build_on(environments, trained), replace(config, players=environments.players)
         sizes.check_arrays(config, *spaces)
         with build_agent(config, spaces, folder.resolve()) as agent:
             warn_of_idle_settings(config, learner := learner_of(agent))
+            learner.use_environment(lambda call: environments.call(call, only_first=True)[0])
             with (
                 open_collector(learner, environments, config) as collector,
-                closing(Loop(learner, collector, config, folder)) as loop,
+                closing(Loop(learner, collector, config, folder, watchers.callbacks)) as loop,
             ):
                 loop.check_evaluation()
                 yield loop

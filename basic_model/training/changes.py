@@ -15,7 +15,7 @@ FREE_IN_EVALUATION = ("env.name", "env.kwargs", "env.wrappers", "env.n_envs", "e
 # With another value of these, the same weights would be another policy.
 _OF_THE_WEIGHTS = (
     *("env.normalize", "env.channels", "env.action_mask", "env.atari", "train.compatibility"),
-    *("agent.algorithm", "agent.network", "agent.hidden", "agent.activation"),
+    *("agent.algorithm", "agent.network", "agent.hidden", "agent.critic_hidden", "agent.activation"),
 )
 
 

@@ -2,12 +2,13 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from basic_model.envs.calls import Call, CallLog, Repeater
 from basic_model.envs.environments import Environments, Statistics
 from basic_model.rl.actor import Actor
 from basic_model.rl.batch import Batch
@@ -39,6 +40,14 @@ class Collector(Stateful, ABC):
         """Begin a new run."""
 
     @abstractmethod
+    def start_over(self, statistics: Statistics) -> None:
+        """Before the first step, begin the first episodes again, with these statistics in the wrappers if any."""
+
+    @abstractmethod
+    def call(self, call: Call) -> list[Any]:
+        """Between rollouts, call a method of each environment. A resumed run repeats it."""
+
+    @abstractmethod
     def resume(self, step: int) -> None:
         """Go on from the state that was just restored."""
 
@@ -63,6 +72,7 @@ class Collector(Stateful, ABC):
     policy_state="_policy_state",
     steps_taken="_steps_taken",
     first_starts="_first_starts",
+    calls="_calls",
 )
 class LocalCollector(Collector):
     """Steps the environments from this process. `first_index` is that of its first among all of the run."""
@@ -76,15 +86,27 @@ class LocalCollector(Collector):
         self._policy_state = actor.initial_state(self.n_envs)
         self._steps_taken: list[dict[str, Any]] = []  # their keys are part of the checkpoint format
         self._first_starts: list[bool] = []  # whether each environment began an episode with the first of those
+        self._calls = CallLog()
 
-    def start(self, restart_at: int | None = None) -> None:
-        """In place of failed ones, environments start on seeds of that step."""
+    def start(self, restart_at: int | None = None, failed: Mapping[str, Any] | None = None) -> None:
+        """In place of `failed` ones, whose state that is, environments start on seeds of the step `restart_at`."""
+        if failed and (calls := self._calls.set_state(failed["calls"]).past()):
+            self._reset(restart_at)
+            Repeater(calls, self._environments.call).catch_up(steps_ago=0)
         self._reset(restart_at)
         if self._actor.normalizer:
             self._update_normalizer(self._actor.normalizer)
 
+    def start_over(self, statistics: Statistics) -> None:
+        self._environments.adopt(statistics, frozen=False)
+        self._reset(None)
+
+    def call(self, call: Call) -> list[Any]:
+        with self._calls.recording(call):
+            return self._environments.call(call)
+
     def resume(self, step: int) -> None:
-        if reason := self._environments.restore():
+        if reason := self._environments.restore(self._calls.past()):
             warnings.warn(
                 f"The environments can't be put back where they were: {reason}. All start new episodes on fresh seeds, "
                 "so this run will differ from an uninterrupted one.",
@@ -104,6 +126,7 @@ class LocalCollector(Collector):
             state, raw, idle = self._policy_state, environments.observation, environments.idle
             action, extras, next_state = actor.decide(observation, state, greedy=False)
             taken = environments.step(actor.actions.to_env(action))
+            self._calls.time += 1
             ended = self._episodes.add(taken, idle)
             if normalizer:
                 self._update_normalizer(normalizer)
@@ -141,6 +164,7 @@ class LocalCollector(Collector):
 
     def _reset(self, restart_at: int | None) -> None:
         self._first_starts = [True] * self.n_envs
+        self._calls.time += 1  # so that the calls until now are older than the episodes
         seed = self._seed if restart_at is None else derived_seed(self._seed, Stream.RESTARTS, restart_at)
         indices = range(self._first_index, self._first_index + self.n_envs)
         self._environments.reset([derived_seed(seed, Stream.ENVIRONMENTS, index) for index in indices])

@@ -8,6 +8,7 @@ from basic_model.agents import AGENTS
 from basic_model.configuration import user_code
 from basic_model.configuration.config import SECTIONS, Config, ConfigSource, Overrides, read_config
 from basic_model.configuration.foreign_names import translation
+from basic_model.configuration.given import Given
 from basic_model.configuration.sections import EnvSettings, TrainSettings
 from basic_model.configuration.settings import Problems, SettingError, former_values, parse_good_settings, setting_names
 from basic_model.configuration.yaml_writer import plain_data
@@ -46,6 +47,9 @@ class RunConfig:
             check.classes["agent"] = agent_class.Settings
         env, train = check.env_and_train()
         agent = check.section("agent", agent_class.Settings) if agent_class else None
+        if train and agent_class:
+            with check.problems.gathering():
+                _check_dataset(train, agent_class)
         if env and check.problems.found and not is_stored:  # else making it will tell, perhaps in another process
             from basic_model.envs.make_env import check_references
 
@@ -57,6 +61,8 @@ class RunConfig:
     @property
     def copies(self) -> int:
         """The columns of a batch."""
+        if self.agent_class.learns_from_dataset:
+            return 1
         return self.env.n_envs * self.players * max(self.train.workers, 1)
 
     @property
@@ -99,6 +105,8 @@ def load_config(config: ConfigSource, overrides: Overrides = ()) -> dict[str, An
 
 def algorithm_of(written: Config) -> str:
     name = written.data["agent"].get("algorithm")
+    if isinstance(name, Given):
+        return next((short for short, reference in AGENTS.items() if reference == name), name)
     if isinstance(name, str) and (":" in name or name.lower() in AGENTS):
         return name if ":" in name else name.lower()
     problem = "agent.algorithm is missing" if name is None else f"Unknown agent.algorithm {name!r:.80}"
@@ -156,6 +164,22 @@ def _agent_class(algorithm: str) -> "type[Agent]":
         raise SettingError("agent.algorithm", f"{algorithm} must be a subclass of basic_model.rl.Agent.")
     check_settings_class(found)
     return found
+
+
+def _check_dataset(train: TrainSettings, agent_class: "type[Agent]") -> None:
+    from basic_model.rl.off_policy import OffPolicyAgent
+
+    name = agent_class.__name__
+    if agent_class.learns_from_dataset and not train.dataset:
+        advice = "Set it to a Minari id; `basic-model eval DIR --dataset ID` records one."
+        raise SettingError("agent.algorithm", f"{name} learns from train.dataset, which is missing. {advice}")
+    if agent_class.learns_from_dataset and train.workers:
+        raise SettingError("train.workers", f"{name} steps no environment, so it has no use for workers. Remove them.")
+    if train.dataset and not (agent_class.learns_from_dataset or issubclass(agent_class, OffPolicyAgent)):
+        advice = "Clone the dataset with algorithm: bc, and start from that run with train.init_from."
+        raise SettingError("train.dataset", f"{name} learns only from its own actions, not train.dataset. {advice}")
+    if train.dataset and train.compatibility:
+        raise SettingError("train.compatibility", "train.dataset doesn't go with train.compatibility. Remove that.")
 
 
 def _values(settings: Any) -> dict[str, Any]:

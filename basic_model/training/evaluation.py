@@ -1,4 +1,4 @@
-"""Playing greedy episodes, with no effect on training."""
+"""Playing episodes, with no effect on training."""
 
 import dataclasses
 import itertools
@@ -10,6 +10,7 @@ import numpy as np
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
+from basic_model.datasets.recording import Recording
 from basic_model.envs.environments import Environments, Statistics
 from basic_model.envs.kinds import open_environments
 from basic_model.rl.learner import Learner
@@ -33,6 +34,8 @@ class Evaluator:
 
     def __init__(self, learner: Learner, settings: EnvSettings, statistics: Statistics) -> None:
         self.learner, self.settings, self.statistics = learner, settings, statistics
+        self.is_greedy = True
+        self._recording: Recording | None = None
         self._environments: Environments | None = None
 
     def open(self, episodes: int, seed: int) -> Environments:
@@ -50,20 +53,16 @@ class Evaluator:
         if environments:
             environments.close()
 
-    def evaluate(self, episodes: int, seed: int, step: int) -> Evaluation:
-        played = self.play(episodes, _afterwards(seed)) or []
-        means, returns = episode_means(played), [episode["return"] for episode in played]
-        info = {name.removeprefix("info/"): value for name, value in means.items() if name.startswith("info/")}
-        return Evaluation(
-            mean_return=means["return"],
-            std_return=float(np.std(returns)),
-            episodes=episodes,
-            step=step,
-            mean_length=means["length"],
-            returns=returns,
-            info=info,
-            mean_score=means.get("score"),
-        )
+    def evaluate(self, episodes: int, seed: int, step: int, dataset_id: str | None = None) -> Evaluation:
+        if dataset_id is not None:
+            environments = self.open(episodes, _afterwards(seed))
+            self._recording = Recording(dataset_id, (environments.observation_space, environments.action_space))
+        result = evaluation_of(self.play(episodes, _afterwards(seed)) or [], step)
+        if self._recording:
+            algorithm = type(self.learner.agent).__name__
+            about = f"{'Greedy' if self.is_greedy else 'Sampled'} actions of {algorithm} after {step:,} steps."
+            self._recording.write(self.settings, algorithm, about)
+        return result
 
     def watch_first_episode(self, seed: int, record: Callable[[np.ndarray, float], bool]) -> None:
         """Play the first episode of `evaluate`, and pass each frame and their rate on until `record` returns False."""
@@ -78,6 +77,7 @@ class Evaluator:
         drawn = dataclasses.replace(self.settings, kwargs=kwargs, subprocesses=False)
         try:
             with closing(Evaluator(self.learner, drawn, self.statistics)) as evaluator:
+                evaluator.is_greedy = self.is_greedy
                 evaluator.play(1, _afterwards(seed), should_stop)
         except SettingError as error:
             if error.key != "env.kwargs.render_mode":
@@ -90,7 +90,7 @@ class Evaluator:
         """Each episode has a seed of its own, and is played on any averaged weights. None if it stopped early."""
         own_seed = derived_seed(seed, Stream.EVALUATION)
         environments = self.open(episodes, seed)
-        environments.freeze(self.statistics)
+        environments.adopt(self.statistics)
         results: list[Episode] = []
         begun = 0
         with global_random_state(own_seed), self.learner.evaluating(own_seed):
@@ -114,9 +114,14 @@ class Evaluator:
         for steps in itertools.count(1):
             if should_stop(environments):
                 return None
-            idle, counter.finished = environments.idle, []
-            action, _, state = actor.decide(actor.perceive(environments.observation), state, greedy=True)
+            observation, idle, counter.finished = environments.observation, environments.idle, []
+            action, _, state = actor.decide(actor.perceive(observation), state, self.is_greedy)
             taken = environments.step(actor.actions.to_env(action))
+            if self._recording:
+                playing = [
+                    index for index in range(count) if index not in results and (idle is None or not idle[index])
+                ]
+                self._recording.add(playing, observation, actor.actions.to_env(action), taken)
             state = actor.state_after(state, taken, idle)
             results = dict(zip(counter.add(taken, idle), counter.finished, strict=True)) | results
             is_over = environments.idle is not None and environments.idle.all()  # a seat may have stayed empty
@@ -130,7 +135,23 @@ class Evaluator:
                 )
                 results = {index: counter.so_far(index) for index in waiting if counter.lengths[index]} | results
                 break
+        if self._recording:
+            self._recording.keep(sorted(results)[:most])
         return [results[index] for index in sorted(results)][:most]
+
+
+def evaluation_of(episodes: list[Episode], step: int) -> Evaluation:
+    means, returns = episode_means(episodes), [episode["return"] for episode in episodes]
+    return Evaluation(
+        mean_return=means["return"],
+        std_return=float(np.std(returns)),
+        episodes=len(episodes),
+        step=step,
+        mean_length=means["length"],
+        returns=returns,
+        info={name.removeprefix("info/"): value for name, value in means.items() if name.startswith("info/")},
+        mean_score=means.get("score"),
+    )
 
 
 def _afterwards(seed: int) -> int:

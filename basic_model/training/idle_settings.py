@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from basic_model.agents.bc import BCSettings
 from basic_model.agents.dqn import DQNSettings
 from basic_model.agents.ppo import PPOSettings
 from basic_model.agents.td3 import TD3Settings
@@ -53,6 +54,8 @@ def _of_the_run(config: RunConfig, learner: Learner) -> Reasons:
         yield "env.normalize", "images, choices and flags are never normalised, and there are no other observations"
     if config.train.eval_every == 0 and config.written.is_overridden("train.eval_episodes"):
         yield "train.eval_episodes", "train.eval_every is 0"
+    if not config.train.init_from:
+        yield "train.init_partial", "train.init_from isn't set"
     if config.env.atari:
         yield "env.vectorized", "env.atari takes ale_py's vector environment wherever it can"
     if has_own_vector(config.env):
@@ -68,10 +71,16 @@ def _of_the_agent(config: RunConfig, learner: Learner) -> Reasons:
                 yield f"agent.{name}", "this agent doesn't call _optimization_op"
         yield from ((f"agent.{name}", reason) for name, reason in unread_settings(agent))
     if isinstance(agent, AgentSettings):
-        for name in "hidden", "activation", "network":
+        for name in "hidden", "critic_hidden", "activation", "network":
             if not learner.has_read(name) and (name != "network" or agent.network != "mlp"):
                 yield f"agent.{name}", "the agent's layers are built without it"
+    if isinstance(agent, BCSettings):
+        yield "agent.gamma", "behaviour cloning doesn't look at rewards"
+        if agent.batch_size > agent.n_steps:
+            yield "agent.batch_size", f"only agent.n_steps rows, {agent.n_steps:,}, are taken at a time"
     if isinstance(agent, PPOSettings):
+        if agent.n_epochs == 1:
+            yield "agent.target_kl", "agent.n_epochs is 1"
         if agent.batch_size > config.rollout_steps:
             yield "agent.batch_size", f"a whole rollout, agent.n_steps × env.n_envs, is only {config.rollout_steps:,}"
         if not agent.memory:
@@ -97,7 +106,15 @@ def _unread(config: RunConfig, words: Counter[str]) -> Reasons:
     is_plain = not any(
         _is_ours(base) and base is not Agent and issubclass(base, Agent) for base in config.agent_class.__mro__
     )
-    of_the_run = {"n_steps", "hidden", "activation", "initializer", "network", *setting_names(OptimizerSettings)}
+    of_the_run = {
+        "n_steps",
+        "hidden",
+        "critic_hidden",
+        "activation",
+        "initializer",
+        "network",
+        *setting_names(OptimizerSettings),
+    }
     names = {*own} - ours - of_the_run - {"gamma"}
     if is_plain and not config.env.normalizes("rewards"):
         names.add("gamma")

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +22,21 @@ from basic_model.storage.contents import Contents
 from basic_model.support.errors import InputError
 from basic_model.support.seeds import GlobalRandomState
 from basic_model.support.stateful import Stateful, stored
+from basic_model.training.callback import Callback
+from basic_model.training.callback_list import CallbackList, RunHandle
 from basic_model.training.changes import comparable
 from basic_model.training.collector import Collector, Rollout
 from basic_model.training.config import RunConfig
+from basic_model.training.episodes import Episode
 from basic_model.training.eval_env import evaluation_settings
-from basic_model.training.evaluation import Evaluator
+from basic_model.training.evaluation import Evaluator, evaluation_of
+from basic_model.training.from_dataset import fill_replay
 from basic_model.training.health import Health
 from basic_model.training.logs import RunLogs, progress_bar
 from basic_model.training.outcomes import Hook, RunResult
 from basic_model.training.run_folder import CHECKPOINTS
 from basic_model.training.tally import Row, Tally, episode_means, mean_metrics
+from basic_model.training.warm_start import warm_start
 from basic_model.training.whole_loop import whole_loop_of
 
 
@@ -49,11 +54,14 @@ from basic_model.training.whole_loop import whole_loop_of
     settings="_trained_settings",
     spaces="_trained_spaces",
     environment_statistics="_environment_statistics",
+    callbacks="_callbacks",
 )
 class Loop(Stateful):
     """With the agent's variables and fields, these fields are the whole state of a run. It owns the run's folder."""
 
-    def __init__(self, learner: Learner, collector: Collector, config: RunConfig, folder: Path) -> None:
+    def __init__(
+        self, learner: Learner, collector: Collector, config: RunConfig, folder: Path, callbacks: Sequence[Callback]
+    ) -> None:
         self.step = 0
         self._reported_step = 0  # behind `step` only if an evaluation was interrupted
         self._learner, self._collector, self._config, self._settings = learner, collector, config, config.train
@@ -69,10 +77,16 @@ class Loop(Stateful):
         self._trained_spaces: list[dict[str, Any]] | None = None
         self._environment_statistics: Statistics = []
         self._evaluator = Evaluator(learner, evaluation_settings(config.written), [])
-        self._whole_loop = whole_loop_of(learner, collector, self._reward_normalizer, config)
+        self._callbacks = CallbackList(callbacks, RunHandle(learner.agent, folder, collector.call))
+        self._sees_batches = self._callbacks.handles("on_batch")
+        self._whole_loop = (
+            None if self._sees_batches else whole_loop_of(learner, collector, self._reward_normalizer, config)
+        )
         self._progress = 0.0
-        self._is_saved = self._save_requested = self._hook_said_stop = False
+        self._is_saved = self._save_requested = False
         learner.join_run(request_save=lambda: setattr(self, "_save_requested", True))
+        if rewards := self._reward_normalizer:
+            learner.scale_values_by(lambda: float(rewards.statistics.std))
 
     def check_evaluation(self) -> None:
         """A mistake in `train.eval_env` is told before training, and not at the first evaluation."""
@@ -83,7 +97,14 @@ class Loop(Stateful):
                 raise SettingError("train.eval_env", f"With train.eval_env: {error}") from None
 
     def start(self) -> None:
-        self._collector.start()
+        learner, collector, config = self._learner, self._collector, self._config
+        statistics = warm_start(learner, self._reward_normalizer, config) if config.train.init_from else []
+        if config.train.dataset and not config.agent_class.learns_from_dataset:
+            fill_replay(learner, collector.n_envs, config)
+        collector.start()
+        self._callbacks.fire("on_start", self.step)
+        if statistics or self._callbacks.run.has_called:  # so that the first episodes are as the callbacks want them
+            collector.start_over(statistics)
         self._save()
 
     def restore(self, snapshot: Snapshot) -> None:
@@ -91,6 +112,9 @@ class Loop(Stateful):
         self._collector.resume(self.step)
         self._global_random.set_state(snapshot.state["run"]["global_random"])  # replaying may have drawn from it
         self._is_saved = True
+
+    def announce_resuming(self) -> None:
+        self._callbacks.fire("on_start", self.step)
 
     def run(self, should_stop: Callable[[], bool], hook: Hook | None, show_progress: bool) -> None:
         """Train until the last step, or until told to stop, and save."""
@@ -102,15 +126,19 @@ class Loop(Stateful):
             logs.write_config(self._config.sections, self.step)
             self._tally.start_clock(self.step)
             with progress_bar(self.step, last_step, show_progress and self.step < last_step) as bar:
-                while self._report(logs, should_stop, hook) and not self._is_finished() and not self._hook_said_stop:
-                    before = self.step
-                    if should_stop() or not (self._train_compiled() or self._train_on_batch(should_stop)):
+                while self._report(logs, should_stop, hook) and not self._is_finished():
+                    before, is_stopped = self.step, self._callbacks.run.should_stop or should_stop()
+                    if is_stopped or not (self._train_compiled() or self._train_on_batch(should_stop)):
                         break
                     if self._mean_return is not None:
                         bar.set_postfix_str(f"return {self._mean_return:.4g}", refresh=False)
                     bar.update(self.step - before)
             if not self._is_saved:
                 self._save()
+            self._callbacks.run.logged = {}  # they are in the checkpoint, for the row that they were meant for
+            self._callbacks.fire("on_end", self.step)
+            if row := self._callbacks.joined_to({}):
+                logs.write_row(row, self.step)
 
     def result(self) -> RunResult:
         return RunResult(
@@ -159,6 +187,9 @@ class Loop(Stateful):
         metrics = mean_metrics(self._learner.learn(batch))
         self._health.check_updates(batch, metrics, self.step)
         self._tally.add(rollout.episodes, metrics)
+        if self._sees_batches:
+            with self._saving_on_failure():
+                self._callbacks.fire("on_batch", self.step, batch)
         return True
 
     def _normalized(self, rollout: Rollout) -> Batch:
@@ -179,15 +210,18 @@ class Loop(Stateful):
         """Evaluate, log and save as due. False if it was interrupted, with all of that left for the resumed run."""
         settings, row, score = self._settings, Row(), None
         if self._is_due(settings.eval_every):
-            if (scores := self._evaluate(should_stop)) is None:
+            if (episodes := self._evaluate(should_stop)) is None:
                 return False
-            row, score = scores, self._note_score(scores["eval/return"])
+            with self._saving_on_failure():
+                self._callbacks.fire("on_evaluation", self.step, evaluation_of(episodes, self.step))
+            row = {f"eval/{name}": value for name, value in episode_means(episodes).items()}
+            score = self._note_score(row["eval/return"])
         if self._is_due(settings.log_every):
             row = self._training_row() | row
         self._save_requested |= self._is_due(settings.save_every)  # it stands until the updates are healthy
         self._reported_step = self.step
         if row:
-            self._is_saved = False
+            self._is_saved, row = False, self._callbacks.joined_to(row)
             logs.write_row(row, self.step)
         if score is not None or (self._save_requested and not self._health.bad_batches):
             self._save(score)
@@ -195,24 +229,20 @@ class Loop(Stateful):
             self._call(hook, {"step": self.step, **row})
         return True
 
-    def _evaluate(self, should_stop: Callable[[], bool]) -> Row | None:
+    def _evaluate(self, should_stop: Callable[[], bool]) -> list[Episode] | None:
         self._evaluator.statistics, settings = self._collector.statistics(), self._settings
         try:
-            episodes = self._evaluator.play(settings.eval_episodes, settings.seed, lambda _: should_stop())
+            return self._evaluator.play(settings.eval_episodes, settings.seed, lambda _: should_stop())
         except Exception as error:
             error.add_note("Evaluation opens environments of its own. To do without, resume with train.eval_every=0.")
             self._save_if_whole()
             raise
-        return None if episodes is None else {f"eval/{name}": value for name, value in episode_means(episodes).items()}
 
     def _call(self, hook: Hook, row: Row) -> None:
-        try:
-            answer = hook(row)
-            self._hook_said_stop = bool(answer)
-        except (Exception, SystemExit):
-            self._save_if_whole()
-            raise
-        if self._hook_said_stop and not isinstance(answer, bool | np.bool_):
+        with self._saving_on_failure():
+            if answer := hook(row):
+                self._callbacks.run.stop()
+        if answer and not isinstance(answer, bool | np.bool_):
             advice = "Return True to stop it, and None to go on."
             warnings.warn(f"The hook returned {answer!r:.60}, which stops the run. {advice}", stacklevel=1)
 
@@ -248,6 +278,15 @@ class Loop(Stateful):
         contents = self._learner.contents()
         contents.objects["run"] = self
         return contents
+
+    @contextmanager
+    def _saving_on_failure(self) -> Iterator[None]:
+        """Around the user's callbacks."""
+        try:
+            yield
+        except (Exception, SystemExit):
+            self._save_if_whole()
+            raise
 
     def _save_if_whole(self) -> None:
         """After a fault that isn't the run's own."""

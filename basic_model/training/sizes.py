@@ -56,6 +56,9 @@ def _needs(config: RunConfig, row: int) -> Iterator[tuple[str, float, list[str]]
     bytes_a_weight = 16 if optimizer == "adam" else 8  # with its gradient, and Adam's two moments
     weights = sum(one * other for one, other in itertools.pairwise([1, *widths, 1]))
     yield "The dense layers", weights * bytes_a_weight, ["agent.hidden"]
+    if isinstance(own := getattr(agent, "critic_hidden", None), tuple) and all(isinstance(n, int) for n in own):
+        weights = sum(one * other for one, other in itertools.pairwise([1, *own, 1]))
+        yield "The critic's dense layers", weights * bytes_a_weight, ["agent.critic_hidden"]
     if optimizer == "kfac":
         yield "K-FAC's factors", 8 * sum(width**2 for width in widths), ["agent.hidden"]
     if isinstance(agent, PPOSettings):

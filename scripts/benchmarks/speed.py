@@ -27,6 +27,12 @@ PARTS = [*WORKLOADS, "process", "compiled_process", "width", "breakout_scores", 
 THREAD_COUNTS = sorted({1, os.cpu_count() or 1})
 SCRIPTS = {SB3: "peer_baselines.py stable_baselines3", SBX: "peer_baselines.py sbx", REJAX: "peer_rejax.py"}
 SCRIPTS |= {RLTOOLS: "peer_rltools.py"}
+# A process's peak memory starts at its parent's, so a small parent stands between.
+_MEASURING = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass
@@ -41,16 +47,12 @@ class Outcome:
 
 
 def run(*command: str) -> Outcome:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, status
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            sys.exit(f"{' '.join(command[:3])} failed:\n{errors.read()}")
-        return Outcome(output.read(), seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", _MEASURING, *command], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(command[:3])} failed:\n{done.stderr}")
+    output, _, peak = done.stdout.rstrip().rpartition("\n")
+    return Outcome(output, time.perf_counter() - start, int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
 def our_command(config: RunConfig, folder: Path) -> list[str]:

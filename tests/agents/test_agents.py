@@ -17,7 +17,7 @@ from basic_model.agents.trpo import conjugate_gradients
 from basic_model.configuration import user_code
 from basic_model.graph.variables import assign_values
 from basic_model.rl import Agent, Batch, OffPolicyAgent, Policy, Transitions
-from basic_model.rl.agent import learner_of
+from basic_model.rl.agent_as_learner import learner_of
 from tests.helpers.envs import Matching
 from tests.helpers.models import values
 from tests.helpers.outputs import column, saved_variables
@@ -37,7 +37,7 @@ RAINBOW = {"double_q": True, "dueling": True, "noisy": True, "return_steps": 3, 
 
 
 def test_the_table_has_every_agent():
-    assert QUICK.keys() == BUILT_IN.keys()
+    assert QUICK.keys() == BUILT_IN.keys() - {"bc"}  # which tests/datasets has
 
 
 @pytest.mark.parametrize(

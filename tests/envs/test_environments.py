@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from basic_model import InputError, TrainingError, evaluate, resume, train
+from basic_model.configuration.given import with_code_named
 from basic_model.configuration.sections import EnvSettings, WrapperSettings
+from basic_model.envs.calls import Call
 from basic_model.envs.kinds import open_environments
 from tests.helpers.envs import Counting, Wandering
 from tests.helpers.outputs import timeless_table
@@ -108,7 +110,7 @@ def test_restored_environments_go_on_as_the_saved_ones_do(subprocesses):
         for _ in range(70):
             saved.step(actions)
         restored.set_state(saved.get_state())
-        assert restored.restore() is None
+        assert restored.restore([]) is None
         for _ in range(70):
             one, other = saved.step(actions), restored.step(actions)
             assert (one.observation.tolist(), one.reward) == (other.observation.tolist(), other.reward)
@@ -248,3 +250,13 @@ def test_a_users_wrapper_finds_every_layer_below_it_in_every_episode():
         environments.reset([0])
         rewards = [environments.step(np.zeros(1, int)).reward[0] for _ in range(16)]
     assert rewards == [1 + step // 2 for step in range(16)]
+
+
+def test_a_subprocess_loads_no_tensorflow():
+    def probing():
+        env = gym.make("CartPole-v1")
+        env.has_tensorflow = "tensorflow" in sys.modules
+        return env
+
+    with open_environments(EnvSettings(with_code_named(probing, "env.name"), subprocesses=True), 1) as environments:
+        assert environments.call(Call("has_tensorflow", (), {})) == [False]

@@ -62,7 +62,7 @@ def test_ales_vector_comes_back_after_it_has_been_seeded_again(monkeypatch):
             games.step(row)
         state = copy.deepcopy(games.get_state())
         assert not {1, 2, 3} & set(state["seeds"])
-        assert others.set_state(state).restore() is None
+        assert others.set_state(state).restore([]) is None
         for row in actions[700:]:
             assert np.array_equal(games.step(row).observation, others.step(row).observation)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model import train
+from basic_model import Callback, train
 from basic_model.rl import Agent, AgentSettings, Policy
 from utility.stateful import Stateful
 from utility.tf_utils import get_norm
@@ -72,3 +72,20 @@ def batches_of(config, folder):
     Recorder.batches = []
     train(config, run_dir=folder)
     return Recorder.batches
+
+
+@Stateful.infer_class_state
+class Gusts(Callback, Stateful):
+    count: int = 0
+
+    def __init__(self, first=1.0):
+        self.first = first
+
+    def on_start(self, run):
+        if not run.step:
+            run.call_envs("set_wind", self.first, scale=-1)
+
+    def on_batch(self, run, batch):
+        self.count += 1
+        run.log("gusts", self.count)
+        run.log("wind", np.mean(run.call_envs("gust")))

@@ -216,3 +216,57 @@ class Drifting(Wandering):
 
     def step(self, action):
         return super().step(0)
+
+
+class Windy(Wandering):
+    """Its `wind` pushes it at once, and `gust` adds to that."""
+
+    wind = 0.0
+
+    def set_wind(self, wind, scale=1):
+        self.wind = wind * scale
+
+    def gust(self):
+        self.wind += 0.25
+        return self.wind
+
+    def break_down(self):
+        raise ArithmeticError("the fan broke")
+
+    def step(self, action):
+        self.position = self.position + self.wind
+        return super().step(action)
+
+
+def windy_vector(num_envs, mode="sync"):
+    return {"sync": gym.vector.SyncVectorEnv, "async": gym.vector.AsyncVectorEnv}[mode]([Windy] * num_envs)
+
+
+class Reaching(gym.Env):
+    """A point on a line is moved toward a goal, for six steps. `answers` is how its compute_reward is written."""
+
+    line = spaces.Box(-10, 10, (1,))
+    observation_space = spaces.Dict(observation=line, achieved_goal=line, desired_goal=line)
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, answers="batches", bonus=0.0):
+        self.answers, self.bonus = answers, bonus
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.goal, self.time = np.zeros(1), self.np_random.uniform(-2, 2, 1), 0
+        return self.observe(), {}
+
+    def observe(self):
+        parts = {"observation": [self.time], "achieved_goal": self.place, "desired_goal": self.goal}
+        return {key: np.float32(part) for key, part in parts.items()}
+
+    def step(self, action):
+        self.place, self.time = self.place + action, self.time + 1
+        reward = self.compute_reward(self.place, self.goal, {"margin": 0.2}) + self.bonus
+        return self.observe(), reward, False, self.time == 6, {}
+
+    def compute_reward(self, achieved, desired, info):
+        if self.answers == "singly":
+            return 0.0 if abs(achieved - desired).max() < 0.2 else -1.0
+        return (abs(achieved - desired)[..., 0] < (info["margin"] if self.answers == "by info" else 0.2)) - 1.0

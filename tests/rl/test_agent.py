@@ -12,7 +12,7 @@ from basic_model.agents.dqn import DQN
 from basic_model.agents.ppo import PPO
 from basic_model.agents.sac import SAC
 from basic_model.rl import Batch, OffPolicyAgent, Policy
-from basic_model.rl.agent import learner_of
+from basic_model.rl.agent_as_learner import learner_of
 from tests.helpers.envs import Matching
 from tests.helpers.models import folders
 from tests.helpers.runs import config

@@ -6,7 +6,7 @@ import pytest
 from basic_model import load_policy, train
 from basic_model.agents.td3 import TD3
 from basic_model.rl import OffPolicyAgent, Policy
-from basic_model.rl.agent import learner_of
+from basic_model.rl.agent_as_learner import learner_of
 from tests.helpers.envs import Matching
 from tests.helpers.outputs import column
 from tests.helpers.runs import config

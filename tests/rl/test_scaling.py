@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 from basic_model import resume, train
 from basic_model.agents.dqn import DQN
-from basic_model.rl.agent import learner_of
+from basic_model.rl.agent_as_learner import learner_of
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.spaces import Reading, observations_of
 from tests.helpers.runs import config, stop_at

@@ -17,16 +17,17 @@ def keys(state, path=""):
     return [found for key, item in state.items() for found in keys(item, f"{path}/{key}")]
 
 
-def test_the_keys_of_format_2(tmp_path):
+def test_the_keys_of_format_3(tmp_path):
     train(config(agent="dqn", env_settings={"normalize": True}, steps=8), run_dir=tmp_path)
     expected = """
         /framework_variables /model/rng /model/_observation_normalizer/statistics /model/replay/contents
         /model/updates_done /model/_updates_due /model/_target_period
         /run/step /run/reported_step /run/collector/environments /run/collector/episodes /run/collector/policy_state
-        /run/collector/steps_taken /run/collector/first_starts /run/reward_normalizer/statistics
+        /run/collector/steps_taken /run/collector/first_starts /run/collector/calls /run/reward_normalizer/statistics
         /run/reward_normalizer/discounted /run/health/bad_batches /run/tally/sums /run/tally/episodes
         /run/tally/seconds /run/global_random/python /run/global_random/numpy /run/mean_return /run/eval_return
-        /run/best_eval_return /run/settings /run/spaces /run/environment_statistics
+        /run/best_eval_return /run/settings /run/spaces /run/environment_statistics /run/callbacks/states
+        /run/callbacks/logged
     """
     assert keys(find_checkpoints(tmp_path)[0].read().state) == expected.split()
 

@@ -55,8 +55,8 @@ def observations(space, offset):
 
 def test_each_agents_export_gives_its_actions_in_a_process_without_us(tmp_path):
     inputs, expected = {}, {}
-    for name in AGENTS:
-        kwargs, settings = RUNS[name]
+    assert RUNS.keys() == AGENTS.keys() - {"bc"}  # whose policy is PPO's
+    for name, (kwargs, settings) in RUNS.items():
         env, agent = {"kwargs": kwargs, "normalize": True}, {"hidden": [8], "n_steps": 16, **settings}
         run = train(config("Matching", name, env, agent, steps=64), run_dir=tmp_path / name).run_dir
         path = str(export(run, tmp_path / "exports" / name))

@@ -9,9 +9,11 @@ from xml.etree import ElementTree
 import imageio.v2 as imageio
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from basic_model import InputError, board, evaluate, inspect_checkpoint, plot, train
 from basic_model.cli import main
+from basic_model.tools.curves import _draw
 from tests.helpers.models import folders, linear
 from tests.helpers.outputs import file_contents
 from tests.helpers.runs import ROOT, config
@@ -104,3 +106,12 @@ def test_a_video_shows_the_first_episode_and_changes_nothing(runs, tmp_path, suf
     assert frames[0].shape[:2] == (400, 600)
     assert (frames[0][..., :3] != frames[-1][..., :3]).any()
     assert (result, file_contents(runs / "b")) == (evaluate(runs / "b", episodes=2), before)
+
+
+def test_from_five_seeds_on_a_plot_has_the_interquartile_mean():
+    axes = Figure().add_subplot()
+    _draw(axes, {'{"agent.algorithm": "ppo"}': [np.array([[0, 1], [y, y]]) for y in (1, 2, 3, 4, 5, 6, 7, 1000)]})
+    assert set(axes.lines[0].get_ydata()) == {4.5}
+    band = axes.collections[0].get_paths()[0].vertices[:, 1]
+    assert 1 < band.min() < 4.5 < band.max() < 1000
+    assert axes.lines[0].get_label() == "ppo (IQM of 8 runs, 95% CI)"

@@ -90,19 +90,22 @@ class ReplayBuffer(Stateful):
             slots = self._tree.find(((np.arange(shape[1]) + rng.random(shape)) / shape[1]).ravel()).reshape(shape)
             priority = self._tree.leaves[slots]
             weight = ((priority.min(1, keepdims=True) / priority) ** correction).astype(np.float32)
-        last, reward, discount = slots, self._rewards(slots), np.full(shape, gamma, np.float32)
+        self._prepare_reading(rng, slots)
+        last, (reward, terminated), discount = slots, self._outcomes(slots), np.full(shape, gamma, np.float32)
+        reward = self._scaled(reward)
         for _ in range(n_step - 1):
-            goes_on = self._arrays["goes_on"][last]
+            goes_on = self._arrays["goes_on"][last] & ~terminated
             last = np.where(goes_on, (last + self._n_envs) % self._capacity, last)
-            reward += np.where(goes_on, discount * self._rewards(last), 0)
+            later, terminated = self._outcomes(last)
+            reward += np.where(goes_on, discount * self._scaled(later), 0)
             discount[goes_on] *= gamma
-        discount[self._arrays["terminated"].take(last)] = 0
+        discount[terminated] = 0
         finite = np.isfinite(reward)
         if finite.size > np.count_nonzero(finite) > finite.size / 2:  # with fewer, skipped updates should stop the run
             warnings.warn("Transitions whose reward isn't finite are left out of the updates.", stacklevel=2)
             reward[~finite] = weight[~finite] = 0
         action = self._arrays["action"].take(slots, 0)
-        before, after = self._read("before", slots), self._read("after", last)
+        before, after = self._drawn_observations("before", slots), self._drawn_observations("after", last)
         if self._scaling:
             before, after = self._scaling.observations(before), self._scaling.observations(after)
         return Transitions(before, action, reward, discount, after, weight, slots)
@@ -228,8 +231,16 @@ class ReplayBuffer(Stateful):
                     "The images share few frames, so replay holds less than its size. Raise that.", stacklevel=3
                 )
 
-    def _rewards(self, slots: np.ndarray) -> np.ndarray:
-        rewards = self._arrays["reward"].take(slots)
+    def _prepare_reading(self, rng: np.random.Generator, slots: np.ndarray) -> None:
+        """For a subclass whose next two methods give other values than were stored. Their slots have this shape."""
+
+    def _outcomes(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._arrays["reward"].take(slots), self._arrays["terminated"].take(slots)
+
+    def _drawn_observations(self, side: str, slots: np.ndarray) -> np.ndarray:
+        return self._read(side, slots)
+
+    def _scaled(self, rewards: np.ndarray) -> np.ndarray:
         return self._scaling.rewards(rewards) if self._scaling else rewards
 
     def _read(self, side: str, slots: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""A policy as a SavedModel, with the normalising of observations and the scaling of actions inside."""
+"""A policy's greedy acting as a graph of its own, from the environment's observations to its actions."""
 
 import re
-import tempfile
-from collections.abc import Container
-from pathlib import Path
-from typing import Any
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from unittest import mock
 
 import gymnasium as gym
 import tensorflow.compat.v1 as tf
@@ -17,13 +17,31 @@ from basic_model.rl.scaling import scaled_in_graph
 from basic_model.spaces import MaskedObservations, fields
 from basic_model.spaces.masked import MASK, OWN
 from basic_model.spaces.observations import Tensors
-from basic_model.storage.checkpoint_folder import last_cause
-from basic_model.storage.paths import plain_folder
-from basic_model.support.errors import InputError, SaveError
-from basic_model.support.files import writing
+from basic_model.support.errors import InputError
 
 
-def write_saved_model(learner: Learner, path: Path) -> None:
+@dataclass(frozen=True)
+class Acting:
+    """Tensors by their names in an export. `leaf_of` has the path in the observations of each input but `state`."""
+
+    session: tf.Session
+    inputs: dict[str, tf.Tensor]
+    outputs: dict[str, tf.Tensor]
+    leaf_of: dict[str, str]
+
+    def frozen(self) -> tf.GraphDef:
+        """With constants in place of the variables. An input that the policy doesn't use stays."""
+        definition = self.session.graph_def
+        for node in definition.node:
+            if re.fullmatch(r"Assign\w*VariableOp", node.op):  # as spectral normalisation refines its estimate
+                node.CopyFrom(tf.NodeDef(name=node.name, op="NoOp"))
+        names = [tensor.op.name for tensor in [*self.outputs.values(), *self.inputs.values()]]
+        with mock.patch.object(tf.get_logger(), "disabled", True):  # it is deprecated, and has no successor
+            return tf.graph_util.convert_variables_to_constants(self.session, definition, names)
+
+
+@contextmanager
+def acting_graph(learner: Learner) -> Iterator[Acting]:
     actor, policy = learner.actor, learner.actor.policy
     fed = _fed_tensors(actor)
     memory = [] if policy.state is None else [policy.state]
@@ -34,7 +52,7 @@ def write_saved_model(learner: Learner, path: Path) -> None:
     values = read_values(learner.session, variables)
 
     with tf.Graph().as_default(), tf.Session() as session:
-        inputs, replacements = _inputs(actor, fed, bool(memory))
+        inputs, replacements, leaf_of = _inputs(actor, fed, bool(memory))
         for state in memory:
             inputs["state"] = replacements[state.name] = tf.placeholder(state.dtype, state.shape, "state")
         copies = [
@@ -46,11 +64,8 @@ def write_saved_model(learner: Learner, path: Path) -> None:
         for key, part in fields(actor.actions.to_env_in_graph(action)).items():
             outputs[_free_name(f"action_{key}" if key else "action", outputs)] = part
         assign_values(session, zip(copies, values, strict=True))
-        try:
-            with writing(path):
-                _save(session, inputs, outputs, path)
-        except tf.errors.OpError as error:
-            raise SaveError(f"{path} can't be written: {last_cause(error)}. Make room, or mend the disk.") from error
+        outputs = {name: tf.identity(tensor) for name, tensor in outputs.items()}
+        yield Acting(session, inputs, outputs, leaf_of)
 
 
 def _fed_tensors(actor: Actor) -> dict[str, tf.Tensor]:
@@ -61,10 +76,12 @@ def _fed_tensors(actor: Actor) -> dict[str, tf.Tensor]:
     return fields(observation)
 
 
-def _inputs(actor: Actor, fed: Tensors, has_state: bool) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
-    """The export's placeholders by their names, and what takes the place of each fed tensor."""
+def _inputs(
+    actor: Actor, fed: Tensors, has_state: bool
+) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor], dict[str, str]]:
+    """The export's placeholders by their names, what takes the place of each fed tensor, and `Acting.leaf_of`."""
     inputs: dict[str, tf.Tensor] = {}
-    replacements, observations = {}, actor.observations
+    replacements, leaf_of, observations = {}, {}, actor.observations
     moments = actor.normalizer.moments() if actor.normalizer else {}
     is_masked = isinstance(observations, MaskedObservations)
     for key, leaf in observations.leaves.items():
@@ -75,9 +92,9 @@ def _inputs(actor: Actor, fed: Tensors, has_state: bool) -> tuple[dict[str, tf.T
         is_numbered = isinstance(observations.space, gym.spaces.Tuple) and path != MASK
         name = _free_name(f"{OWN}_{path}" if is_numbered else path or OWN, [*inputs, *["state"] * has_state])
         dtype = leaf.dtype if is_masked and key == MASK else leaf.space.dtype
-        inputs[name] = tf.placeholder(dtype, [None, *leaf.shape], "observation")
+        inputs[name], leaf_of[name] = tf.placeholder(dtype, [None, *leaf.shape], "observation"), key
         replacements[fed[key].name] = tf.cast(scaled_in_graph(moments, key, inputs[name]), leaf.dtype)
-    return inputs, replacements
+    return inputs, replacements, leaf_of
 
 
 def _free_name(path: str, taken: Container[str]) -> str:
@@ -85,24 +102,3 @@ def _free_name(path: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name
-
-
-def _save(session: tf.Session, inputs: dict[str, Any], outputs: dict[str, Any], path: Path) -> None:
-    def described(tensors: dict[str, tf.Tensor]) -> dict[str, tf.TensorInfo]:
-        return {
-            name: tf.TensorInfo(name=item.name, dtype=item.dtype.as_datatype_enum, tensor_shape=item.shape.as_proto())
-            for name, item in tensors.items()
-        }
-
-    signature = tf.saved_model.build_signature_def(
-        described(inputs), described(outputs), tf.saved_model.PREDICT_METHOD_NAME
-    )
-    path.absolute().parent.mkdir(parents=True, exist_ok=True)
-    # In a folder beside it, so that it is whole or absent.
-    with tempfile.TemporaryDirectory(dir=path.absolute().parent) as scratch, plain_folder(Path(scratch)) as plain:
-        builder = tf.saved_model.Builder(str(plain / "model"))
-        builder.add_meta_graph_and_variables(
-            session, [tf.saved_model.SERVING], {"serving_default": signature}, clear_devices=True
-        )
-        builder.save()
-        Path(scratch, "model").replace(path)

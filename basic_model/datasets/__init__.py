@@ -1,0 +1,1 @@
+"""Minari datasets: reading them into batches, and recording episodes as one."""

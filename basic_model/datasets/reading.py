@@ -1,0 +1,137 @@
+"""A Minari dataset as rows of transitions, in the form that an agent learns from."""
+
+import hashlib
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from basic_model.configuration.settings import SettingError
+from basic_model.rl.actor import Actor
+from basic_model.rl.batch import Batch
+from basic_model.spaces import MaskedObservations, fields
+from basic_model.spaces.description import described, has_other_form
+from basic_model.spaces.masked import MASK
+from basic_model.support.errors import InputError, suggest
+from basic_model.support.extras import import_extra
+from basic_model.support.machine import too_large
+from basic_model.support.nests import parts_of
+
+_KEY = "train.dataset"
+
+
+class Dataset:
+    """Its episodes end to end, with the environment's own observations and the policy's actions."""
+
+    def __init__(self, dataset_id: str, actor: Actor) -> None:
+        stored = _loaded(dataset_id)
+        with _naming(dataset_id):
+            _check_space("observation", actor.observations.space, stored.observation_space)
+            _check_space("action", actor.actions.space, stored.action_space)
+            row = np.zeros(actor.observations.shape, actor.observations.dtype).nbytes
+            if problem := too_large(f"Its {stored.total_steps:,} steps", 2 * stored.total_steps * row):
+                raise InputError(f"{problem} Take a part of it with minari.split_dataset.")
+            episodes = [_arrays(episode, actor) for episode in stored.iterate_episodes() if len(episode)]
+            if not episodes:
+                raise InputError("It has no steps. Record some.")
+        lengths = [len(episode[1]) for episode in episodes]
+        self.observations, self._action, self._reward, self._terminated = map(
+            np.concatenate, zip(*episodes, strict=True)
+        )
+        self._before = np.arange(len(self)) + np.repeat(np.arange(len(lengths)), lengths)  # each has one more
+        self._is_last = np.isin(np.arange(len(self)), np.cumsum(lengths) - 1)
+
+    def __len__(self) -> int:
+        return len(self._reward)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self._action.tobytes() + self._reward.tobytes()).hexdigest()
+
+    def batch(self, layout: np.ndarray, times: slice = slice(None)) -> Batch:
+        """Of row numbers that are laid out as [time, env]. An episode that doesn't go on there is truncated."""
+        steps = np.arange(*times.indices(len(layout)))
+        rows, starts, is_cut = layout[steps], self._is_cut(layout, steps - 1), self._is_cut(layout, steps)
+        before, after = self.observations[self._before[rows]], self.observations[self._before[rows] + 1]
+        terminated = self._terminated[rows]
+        return Batch(
+            before, self._action[rows], self._reward[rows], after, terminated, is_cut & ~terminated, starts=starts
+        )
+
+    def _is_cut(self, layout: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        rows, following = layout[steps], (steps + 1) % len(layout)
+        return (
+            self._is_last[rows] | self._terminated[rows] | (layout[following] != rows + 1) | (following == 0)[:, None]
+        )
+
+
+def _loaded(dataset_id: str) -> Any:
+    minari: Any = import_extra("minari", "datasets")
+    try:
+        return minari.load_dataset(dataset_id)
+    except FileNotFoundError:
+        advice = suggest(dataset_id, minari.list_local_datasets())
+        way = f"A public one comes with `minari download {dataset_id}`."
+        raise SettingError(_KEY, f"There is no local Minari dataset {dataset_id!r}. {advice} {way}") from None
+    except (ImportError, ValueError) as error:
+        raise SettingError(_KEY, f"The dataset {dataset_id} can't be read: {error}") from None
+
+
+@contextmanager
+def _naming(dataset_id: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError, KeyError) as error:
+        raise SettingError(_KEY, f"The dataset {dataset_id} can't be used. {error}") from None
+
+
+def _check_space(what: str, ours: gym.Space, theirs: gym.Space) -> None:
+    """The order of a Dict's keys doesn't matter. Releases of one environment differ in the bounds that they declare."""
+    parts, other_parts = parts_of(ours), parts_of(theirs)
+    if parts and parts.keys() == other_parts.keys():
+        for key, part in parts.items():
+            _check_space(what, part, other_parts[key])
+        return
+    difference = f"The dataset's {what} space has {theirs!s:.300} where the environment's has {ours!s:.300}."
+    is_other = has_other_form(described(ours), described(theirs))
+    if not is_other and isinstance(ours, gym.spaces.Box) and isinstance(theirs, gym.spaces.Box):
+        bounds = [np.clip(np.array([space.low, space.high], float), -1e30, 1e30) for space in (ours, theirs)]
+        is_other = not np.allclose(bounds[0], bounds[1])
+        if is_other and what == "observation":
+            warnings.warn(f"{difference} Check that it is of this environment.", stacklevel=1)
+            return
+    if is_other:
+        raise InputError(f"{difference} Use the environment and the wrappers that it was recorded with.")
+
+
+def _arrays(episode: Any, actor: Actor) -> tuple[np.ndarray, ...]:
+    """Its observations, of which there is one more, actions, rewards and terminations."""
+    format_, rewards = actor.observations, np.asarray(episode.rewards, float).ravel()
+    own = format_.own if isinstance(format_, MaskedObservations) else format_
+    observations, _ = own.as_batch(episode.observations)
+    actions = actor.actions.from_env(actor.actions.as_batch(episode.actions)[0])
+    if not len(observations) - 1 == len(actions) == len(rewards):
+        raise InputError(f"Episode {episode.id} must have one more observation than it has actions and rewards.")
+    if not all(np.isfinite(values).all() for values in [*fields(observations).values(), actions, rewards]):
+        raise InputError(f"Episode {episode.id} holds a number that isn't finite. Leave it out.")
+    if actor.actions.outside(actions).size:
+        raise InputError(f"Episode {episode.id} has an action outside {actor.actions.space!s:.200}.")
+    if isinstance(format_, MaskedObservations):
+        observations = _with_masks(episode, observations, actions, actor, format_)
+    return observations, actor.actions.clipped(actions), rewards, np.asarray(episode.terminations, bool).ravel()
+
+
+def _with_masks(
+    episode: Any, observations: np.ndarray, actions: np.ndarray, actor: Actor, format_: MaskedObservations
+) -> np.ndarray:
+    masks: Any = (episode.infos or {}).get(MASK, observations[MASK] if MASK in (observations.dtype.names or ()) else ())
+    if len(masks) != len(observations):
+        raise InputError(f"With env.action_mask, each of its observations needs an {MASK!r}, in there or in `infos`.")
+    joined = format_.joined(observations, masks, np.arange(len(masks)) == len(actions))
+    choices = actions.reshape(len(actions), -1)[:, actor.actions.choice_columns].astype(int)
+    if not np.take_along_axis(joined[MASK][:-1], choices + np.cumsum([0, *actor.actions.counts[:-1]]), 1).all():
+        raise InputError(f"Episode {episode.id} has an action that its mask doesn't allow.")
+    return joined

@@ -1,0 +1,110 @@
+"""Calling an environment's own methods, and doing so again when it is brought back."""
+
+import copy
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from basic_model.support.errors import InputError, TrainingError, suggest
+from basic_model.support.stateful import Stateful, plain_size, stored
+
+MAX_CALLS = 1000
+_MAX_BYTES = 2**25
+
+
+class NoSuchMethodError(InputError):
+    """Neither the environment nor a wrapper has it."""
+
+
+class Call(NamedTuple):
+    method: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def on(self, layers: Sequence[Any]) -> Any:
+        """The answer of the first that has the method. An attribute that can't be called gives its value."""
+        for layer in layers:
+            if hasattr(layer, self.method):
+                found = getattr(layer, self.method)
+                return found(*self.args, **self.kwargs) if callable(found) or self.args or self.kwargs else found
+        known = {name for layer in layers for name in dir(layer) if not name.startswith("_")}
+        advice = suggest(self.method, known)
+        advice = advice if advice.endswith("?") else "Define it there, or in a wrapper."
+        raise NoSuchMethodError(f"The environment {type(layers[-1]).__name__} has no {self.method!r}. {advice}")
+
+
+PastCalls = Sequence[tuple[int, Call, int]]  # the steps since, the call, and how often it was made; the oldest first
+
+
+@stored(time="time", entries="_entries")
+class CallLog(Stateful):
+    """Past `MAX_CALLS`, the older half is cut down to the latest call of each kind, which suits a setter."""
+
+    def __init__(self) -> None:
+        self.time = 0  # in steps of the environments
+        self._entries: list[list[Any]] = []  # the time, the parts of the call, its count and its bytes
+
+    @contextmanager
+    def recording(self, call: Call) -> Iterator[None]:
+        """It is kept if the block ends well, with its arguments as they were before."""
+        size = plain_size([call.args, call.kwargs])
+        kept = None if size is None else copy.deepcopy(call)
+        yield
+        if kept is None:
+            warnings.warn(
+                f"The arguments of {call.method} aren't numbers, text or arrays, so they can't be saved, and a resumed "
+                "run won't repeat that call. Make it in on_start too.",
+                stacklevel=1,
+            )
+            return
+        self._entries.append([self.time, *kept, 1, size])
+        if len(self._entries) > MAX_CALLS or (size and sum(entry[-1] for entry in self._entries) > _MAX_BYTES):
+            half = len(self._entries) // 2
+            self._entries[:half] = _merged(self._entries[:half])
+
+    def past(self) -> PastCalls:
+        return [(self.time - time, Call(*call), count) for time, *call, count, _ in self._entries]
+
+
+class Repeater:
+    def __init__(self, calls: PastCalls, make: Callable[[Call], Any]) -> None:
+        self._waiting, self._make = deque(calls), make
+
+    def has_older_than(self, steps: int) -> bool:
+        return bool(self._waiting) and self._waiting[0][0] > steps
+
+    def catch_up(self, steps_ago: int) -> None:
+        """Make those that had been made by then."""
+        while self.has_older_than(steps_ago - 1):
+            _, call, count = self._waiting.popleft()
+            for _ in range(count):
+                self._make(copy.deepcopy(call))
+
+
+def layers_of(env: Any) -> list[Any]:
+    """Its wrappers from the outermost, and then the environment itself."""
+    layers = [env]
+    while layers[-1] is not getattr(env, "unwrapped", env) and "env" in vars(layers[-1]):
+        layers.append(layers[-1].env)
+    return layers if layers[-1] is getattr(env, "unwrapped", env) else [*layers, env.unwrapped]
+
+
+def as_sent(error: Exception) -> Exception:
+    """An environment's error, for the process of the run. One of the user's own class may not survive pickling."""
+    if isinstance(error, InputError | TrainingError):
+        return error
+    return TrainingError(f"An environment failed in its process:\n{''.join(traceback.format_exception(error))}")
+
+
+def _merged(entries: list[list[Any]]) -> list[list[Any]]:
+    """A kind is a method with its keywords and any name before its values. Equal calls add up."""
+    latest: dict[Any, list[Any]] = {}
+    for time, method, args, kwargs, count, size in entries:
+        name = args[0] if len(args) > 1 and isinstance(args[0], str) else None
+        before = latest.pop(kind := (method, name, *kwargs), None)
+        is_same = before is not None and size < 1024 and repr(before[2:4]) == repr([args, kwargs])
+        latest[kind] = [time, method, args, kwargs, count + (before[4] if before and is_same else 0), size]
+    return list(latest.values())

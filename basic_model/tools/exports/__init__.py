@@ -1,0 +1,1 @@
+"""A policy for other programs: as a SavedModel, for ONNX Runtime, or for LiteRT."""

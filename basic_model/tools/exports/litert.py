@@ -1,0 +1,69 @@
+"""Converting to LiteRT, and running the result."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from tensorflow import lite
+
+from basic_model.graph.private_api import eager_mode
+from basic_model.support.extras import import_extra
+from basic_model.tools.exports import saved_model
+from basic_model.tools.exports.acting import Acting
+
+_DOUBLE, _FLOAT, _BOOL = (dtype.as_datatype_enum for dtype in (tf.float64, tf.float32, tf.bool))
+
+
+def convert(acting: Acting) -> bytes:
+    """Through a SavedModel, whose signature gives the inputs and outputs their names."""
+    definition = _without_split_flags(_in_float32(acting.frozen()))
+    with tempfile.TemporaryDirectory() as scratch:
+        with tf.Graph().as_default() as graph, tf.Session() as session:
+            tf.import_graph_def(definition, name="")
+            inputs, outputs = (
+                {name: graph.get_tensor_by_name(tensor.name) for name, tensor in named.items()}
+                for named in (acting.inputs, acting.outputs)
+            )
+            saved_model.save(session, inputs, outputs, Path(scratch, "model"))
+        with eager_mode():  # the other converter leaves out the signature
+            return lite.TFLiteConverter.from_saved_model(str(Path(scratch, "model"))).convert()
+
+
+def run(model: bytes, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    runtime: Any = import_extra("ai_edge_litert.interpreter", "litert")
+    interpreter = runtime.Interpreter(model_content=model)
+    narrowed = {name: item.astype(np.float32) if item.dtype == float else item for name, item in inputs.items()}
+    return interpreter.get_signature_runner()(**narrowed)
+
+
+def _in_float32(definition: tf.GraphDef) -> tf.GraphDef:
+    """LiteRT has no arithmetic in float64, which the normaliser and the scaling of actions use."""
+    for node in definition.node:
+        for attribute in node.attr.values():
+            if attribute.HasField("type") and attribute.type == _DOUBLE:
+                attribute.type = _FLOAT
+            elif attribute.HasField("tensor") and attribute.tensor.dtype == _DOUBLE:
+                values = np.clip(tf.make_ndarray(attribute.tensor), tf.float32.min, tf.float32.max)
+                attribute.tensor.CopyFrom(tf.make_tensor_proto(values.astype(np.float32)))
+    return definition
+
+
+def _without_split_flags(definition: tf.GraphDef) -> tf.GraphDef:
+    """LiteRT can't split bools, as an action mask is split by choice. So they are split as floats."""
+
+    def cast(name: str, source: str, types: tuple[int, int]) -> str:
+        attributes = {key: tf.AttrValue(type=dtype) for key, dtype in zip(("SrcT", "DstT"), types, strict=True)}
+        return definition.node.add(name=name, op="Cast", input=[source], attr=attributes).name
+
+    for node in [node for node in definition.node if node.op == "SplitV" and node.attr["T"].type == _BOOL]:
+        count, split = node.attr["num_split"].i, definition.node.add()
+        split.CopyFrom(node)
+        split.name, split.attr["T"].type = f"{node.name}/floats", _FLOAT
+        split.input[0] = cast(f"{node.name}/as_floats", node.input[0], (_BOOL, _FLOAT))
+        parts = [cast(f"{node.name}/part_{index}", f"{split.name}:{index}", (_FLOAT, _BOOL)) for index in range(count)]
+        node.CopyFrom(tf.NodeDef(name=node.name, op="IdentityN", input=parts))
+        node.attr["T"].list.type.extend([_BOOL] * count)
+    return definition

@@ -1,0 +1,139 @@
+"""A run's callbacks: making those of the config, calling all in turn, and saving their state."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from basic_model.configuration import user_code
+from basic_model.configuration.sections import CallbackSettings
+from basic_model.configuration.settings import SettingError
+from basic_model.envs.calls import Call
+from basic_model.envs.make_env import checked_arguments
+from basic_model.support.errors import InputError, suggest
+from basic_model.support.stateful import Stateful, make_room, state_misfits, stored, warn_of_unsaved_fields
+from basic_model.training.callback import Callback
+
+if TYPE_CHECKING:
+    from basic_model.rl.agent import Agent
+
+_EVENTS = [name for name in vars(Callback) if name.startswith("on_")]
+
+
+@dataclass
+class RunHandle:
+    """The `Run` of the callbacks."""
+
+    agent: "Agent"
+    run_dir: Path
+    _call: Callable[[Call], list[Any]]
+    step: int = 0
+    logged: dict[str, float] = field(default_factory=dict)
+    should_stop: bool = False
+    has_called: bool = False
+
+    def log(self, name: str, value: float) -> None:
+        if not isinstance(name, str) or name in ("", "step"):
+            raise InputError(f"A callback can't log a column called {name!r:.60}. Choose another name.")
+        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+            raise InputError(f"A callback logged {value!r:.60} as {name}. Give one number, such as a mean.")
+        self.logged[name] = float(np.ravel(value)[0])
+
+    def stop(self) -> None:
+        self.should_stop = True
+
+    def call_envs(self, method: str, *args: Any, **kwargs: Any) -> list[Any]:
+        self.has_called = True
+        return self._call(Call(method, args, kwargs))
+
+
+@stored(states="states", logged="logged")
+class CallbackList(Stateful):
+    """Each one's state is stored under the name of its class, so their order may change."""
+
+    def __init__(self, callbacks: Iterable[Callback], run: RunHandle) -> None:
+        self.run, counts = run, Counter[str]()
+        self._callbacks: dict[str, Callback] = {}
+        for callback in callbacks:
+            counts[name := type(callback).__name__] += 1
+            self._callbacks[name if counts[name] == 1 else f"{name} {counts[name]}"] = callback
+        self._of_absent: dict[str, Any] = {}
+        self._handlers = {
+            event: [getattr(item, event) for item in self._callbacks.values() if _defines(item, event)]
+            for event in _EVENTS
+        }
+
+    def handles(self, event: str) -> bool:
+        return bool(self._handlers[event])
+
+    def fire(self, event: str, step: int, *arguments: Any) -> None:
+        self.run.step = step
+        for handler in self._handlers[event]:
+            if isinstance(handler(self.run, *arguments), bool | np.bool_):
+                warnings.warn(f"What a callback's {event} returns is ignored. To stop, call run.stop().", stacklevel=1)
+
+    def joined_to(self, row: dict[str, float]) -> dict[str, float]:
+        """`row`, with what they have logged since the last."""
+        logged, self.run.logged = self.run.logged, {}
+        for name in logged.keys() & row.keys():
+            warnings.warn(f"The run logs {name} itself, so a callback's is left out. Rename that.", stacklevel=1)
+        return row | logged | row
+
+    def get_state(self) -> dict[str, Any]:
+        own = {name: item.get_state() if isinstance(item, Stateful) else None for name, item in self._callbacks.items()}
+        return {"states": self._of_absent | own, "logged": dict(self.run.logged)}
+
+    def set_state(self, state: Mapping[str, Any]) -> Self:
+        self.run.logged = dict(state["logged"])
+        for name, saved in state["states"].items():
+            if (callback := self._callbacks.get(name)) is None:
+                self._of_absent |= {} if saved is None else {name: saved}
+                warnings.warn(
+                    f"The run had the callback {name}, and goes on without it. Give it again, as in "
+                    f"resume(…, callbacks=[…]){'' if saved is None else ', and it gets its state back'}.",
+                    stacklevel=1,
+                )
+            elif isinstance(callback, Stateful) and saved is not None:
+                make_room(callback, saved)
+                if problems := state_misfits(callback, saved):
+                    advice = "Give it the fields that it had, or rename its class to start it afresh:"
+                    raise InputError("\n  ".join([f"The saved state of {name} doesn't fit it. {advice}", *problems]))
+                callback.set_state(saved)
+        return self
+
+
+def made_callbacks(configured: Iterable[CallbackSettings], given: Iterable[Callback] | Callback) -> list[Callback]:
+    """Those of the config, and then those that were given."""
+    callbacks = []
+    for entry in configured:
+        make = user_code.load(entry.name, "train.callbacks")
+        made = make(**checked_arguments(make, 0, entry.kwargs, "train.callbacks"))
+        if not isinstance(made, Callback):
+            raise SettingError("train.callbacks", f"{entry.name} must be a subclass of basic_model.Callback.")
+        callbacks.append(made)
+    callbacks += given if isinstance(given, Iterable) else [given]
+    for callback in callbacks:
+        _check(callback)
+    return callbacks
+
+
+def _check(callback: object) -> None:
+    if isinstance(callback, type) and issubclass(callback, Callback):
+        raise InputError(f"callbacks has the class {callback.__name__}. Make one: {callback.__name__}().")
+    if not isinstance(callback, Callback):
+        advice = "A function of each logged row goes as hook=." if callable(callback) else "Subclass that."
+        raise InputError(f"callbacks takes instances of basic_model.Callback, not {callback!r:.80}. {advice}")
+    if isinstance(callback, Stateful):
+        warn_of_unsaved_fields(callback)
+    for name in dir(callback):
+        if name.removeprefix("_").startswith("on_") and name not in _EVENTS and callable(getattr(callback, name)):
+            advice = "on_batch comes after each rollout." if "step" in name else suggest(name, _EVENTS)
+            warnings.warn(f"A run never calls {type(callback).__name__}.{name}. {advice}", stacklevel=1)
+
+
+def _defines(callback: Callback, event: str) -> bool:
+    return getattr(getattr(callback, event), "__func__", None) is not getattr(Callback, event)

@@ -1,0 +1,63 @@
+"""`target_kl` and `critic_hidden`, and subclasses that had settings of those names before we did."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from basic_model import train
+from basic_model.agents import AGENTS
+from basic_model.agents.dqn import DQN, DQNSettings
+from basic_model.agents.ppo import PPO, PPOSettings
+from basic_model.configuration import user_code
+from basic_model.rl import ReplayBuffer
+from tests.helpers.outputs import column, saved_variables
+from tests.helpers.runs import config
+
+BOX = spaces.Box(-1, 1, (2,))
+
+
+def test_epochs_stop_only_past_the_target(tmp_path):
+    settings = config(agent="ppo", agent_settings={"n_steps": 16, "batch_size": 12, "n_epochs": 4}, steps=64)
+    runs = {
+        target: train(settings, {"agent.target_kl": target}, run_dir=tmp_path / str(target)).run_dir
+        for target in (None, 10, 1e-12)
+    }
+    assert [column(runs[target], "train/epochs") for target in runs] == [{}, {64: 4}, {64: 1}]
+    np.testing.assert_equal(saved_variables(runs[10]), saved_variables(runs[None]))
+
+
+@pytest.mark.parametrize("name", ["ppo", "trpo", "acktr", "sac", "td3"])
+def test_the_critic_has_its_own_widths(name):
+    with user_code.load(AGENTS[name], name)("a", {"hidden": [5], "critic_hidden": [7, 9]}, BOX, BOX) as agent:
+        shapes = {
+            item.name: item.shape[-1] for item in agent.trainable_variables if item.shape.rank and item.shape[-1] > 4
+        }
+    assert {width for key, width in shapes.items() if "critic" in key} == {7, 9}
+    assert {width for key, width in shapes.items() if "critic" not in key} == {5}
+
+
+def test_where_no_critic_has_a_body_the_setting_is_told_to_be_idle(tmp_path):
+    with pytest.warns(UserWarning, match="agent.critic_hidden has no effect"):
+        train(config(agent="dqn", agent_settings={"critic_hidden": [4]}, steps=8), run_dir=tmp_path)
+
+
+def test_a_setting_that_a_subclass_declares_and_reads_stays_its_own():
+    class Relabelling(DQN):
+        @dataclass(kw_only=True)
+        class Settings(DQNSettings):
+            hindsight: str = "future"
+
+        def strategy(self):
+            return self.settings.hindsight
+
+    class Wide(PPO):
+        @dataclass(kw_only=True)
+        class Settings(PPOSettings):
+            critic_hidden: tuple[int, ...] = (7,)
+
+    with Relabelling("a", {}, BOX, spaces.Discrete(2)) as agent:
+        assert type(agent.replay) is ReplayBuffer
+    with Wide("a", {}, BOX, BOX) as agent:
+        assert any(item.shape == [7] for item in agent.trainable_variables)

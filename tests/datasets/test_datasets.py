@@ -1,0 +1,138 @@
+import itertools
+import warnings
+
+import gymnasium as gym
+import minari
+import numpy as np
+import pytest
+
+from basic_model import Callback, InputError, evaluate, load_policy, resume, train
+from basic_model.cli import main
+from tests.helpers.outputs import saved_variables
+from tests.helpers.runs import config, stop_at, task
+
+BC = {"n_steps": 32, "batch_size": 16, "hidden": [16], "learning_rate": 0.02}
+
+
+@pytest.fixture(autouse=True)
+def own_datasets(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
+
+
+def collected(name, act, steps, dataset="theirs/test-v0"):
+    """By Minari's own collector."""
+    env = minari.DataCollector(gym.make(name))
+    observation = env.reset(seed=0)[0]
+    for step in range(1, steps + 1):
+        observation, _, terminated, truncated, _ = env.step(act(observation))
+        observation = env.reset(seed=step)[0] if terminated or truncated else observation
+    with warnings.catch_warnings(action="ignore"):
+        return env.create_dataset(dataset)
+
+
+def on(name, agent, settings, env=None, **more):
+    return config("", agent, {"name": name, **(env or {})}, settings, dataset="theirs/test-v0", **more)
+
+
+def test_recorded_episodes_are_what_the_environment_gives_for_their_actions(tmp_path, capsys):
+    env = {"name": "CartPole-v1", "normalize": True, "kwargs": {"max_episode_steps": 15}, "n_envs": 3}
+    run = train(config(env_settings=env, steps=48), run_dir=tmp_path / "run").run_dir
+    assert main(["eval", str(run), "--episodes", "7", "--stochastic", "--dataset", "pole/random-v0"]) == 0
+    dataset = minari.load_dataset("pole/random-v0")
+    assert [item.rewards.sum() for item in dataset] == evaluate(run, episodes=7, deterministic=False).returns
+    env = dataset.recover_environment()
+    for episode in dataset:
+        env.reset()
+        env.unwrapped.state = episode.observations[0].astype(float)
+        observations, _, terminations, truncations, _ = zip(*map(env.step, episode.actions), strict=True)
+        np.testing.assert_allclose(episode.observations[1:], observations, atol=1e-4)
+        np.testing.assert_equal(episode.terminations, terminations)
+        np.testing.assert_equal(episode.terminations | episode.truncations, np.logical_or(terminations, truncations))
+    for name, message in ("pole/random-v0", "exists already"), ("no version", "isn't a Minari id"), ("../a-v0", "id"):
+        with pytest.raises(InputError, match=message):
+            evaluate(run, dataset=name)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        config(env_settings={"name": "Blackjack-v1"}),
+        config("Matching", env_settings={"kwargs": {"observations": "dict", "actions": "box"}, "normalize": True}),
+        task("Strict", env={"action_mask": True}),
+        task("Leaving"),
+        config("Matching", env_settings={"kwargs": {"observations": "frames", "actions": "multi_binary"}}),
+    ],
+    ids=["Tuple", "Dict", "masks", "game", "images"],
+)
+def test_each_kind_of_task_is_recorded_and_cloned(settings, tmp_path):
+    expert = train(settings, {"train.steps": 32}, run_dir=tmp_path / "expert").run_dir
+    recorded = evaluate(expert, episodes=40, dataset="ours-v0")
+    assert [item.rewards.sum() for item in minari.load_dataset("ours-v0")] == pytest.approx(recorded.returns)
+    cloning = {**settings, "agent": {"algorithm": "bc", **BC, "learning_rate": 3e-3}}
+    clone = train(cloning, ["train.dataset=ours-v0", "train.steps=3200"], run_dir=tmp_path / "clone").run_dir
+    assert evaluate(clone, episodes=40).mean_return == pytest.approx(recorded.mean_return, abs=0.15)
+
+
+def test_cloning_sees_each_row_once_a_pass_resumes_exactly_and_starts_ppo(tmp_path):
+    dataset = collected("Pendulum-v1", lambda seen: 1.5 * seen[1:2], 400)
+    seen = []
+
+    class Keeping(Callback):
+        def on_batch(self, run, batch):
+            seen.extend(batch.reward.ravel())
+
+    settings = on("Pendulum-v1", "bc", BC, {"normalize": "observations"}, steps=6400, log_every=320)
+    whole = train(settings, run_dir=tmp_path / "whole", callbacks=[Keeping()]).run_dir
+    rewards = sorted(itertools.chain(*(episode.rewards for episode in dataset)))
+    assert (len(seen), sorted(seen[:400]), sorted(seen[400:800])) == (6400, rewards, rewards)
+    cut = resume(train(settings, run_dir=tmp_path / "cut", hook=stop_at(640)).run_dir).run_dir
+    np.testing.assert_equal(saved_variables(cut), saved_variables(whole))
+
+    ppo = {"env": settings["env"], "agent": {"algorithm": "ppo", "hidden": [16], "n_steps": 2, "learning_rate": 1e-9}}
+    start = {"train.init_from": whole, "train.init_partial": True, "train.steps": 1, "train.eval_every": 0}
+    with pytest.warns(UserWarning, match="critic/dense/kernel is missing"):
+        tuned = train(ppo, start, run_dir=tmp_path / "tuned").run_dir
+    with load_policy(tuned) as policy:
+        assert np.abs(policy.act(dataset[0].observations[:-1]) - dataset[0].actions).mean() < 0.15
+
+
+@pytest.mark.parametrize("normalize", [False, "observations"])
+def test_a_replay_buffer_starts_with_the_dataset(normalize, tmp_path):
+    dataset = collected("CartPole-v1", lambda seen: int(seen[2] < 0), 100)
+    env = {"n_envs": 3, "normalize": normalize}
+    run = train(on("CartPole-v1", "dqn", {"learning_starts": 1000}, env, steps=12), run_dir=tmp_path / "run").run_dir
+    with load_policy(run) as agent:
+        assert len(agent.replay) == 102 + 12
+        drawn = agent.replay.sample(np.random.default_rng(0), (1, 4000), 0.5, n_step=2)[0]
+        scaled = agent._policy_actor.perceive
+    for episode in dataset:
+        for time, before in enumerate(scaled(episode.observations[:-1])):
+            row = np.flatnonzero(np.isclose(drawn.observation, before, atol=1e-5).all(1))[0]
+            end = time + {1: 1, 1.5: 2}[drawn.reward[row]]
+            np.testing.assert_allclose(drawn.next_observation[row], scaled(episode.observations)[end], atol=1e-5)
+            assert (drawn.action[row], not drawn.discount[row]) == (
+                episode.actions[time],
+                episode.terminations[end - 1],
+            )
+
+
+def test_a_dataset_that_does_not_fit_is_refused(tmp_path):
+    collected("Pendulum-v1", lambda _: np.float32([0]), 5)
+    rescaled = {"wrappers": [{"name": "RescaleAction", "kwargs": {"min_action": -1, "max_action": 1}}]}
+    for settings, overrides, message in [
+        (on("CartPole-v1", "bc", {}), {}, r"observation space has Box.*\(3,\).*where the environment's has Box"),
+        (on("Pendulum-v1", "sac", {}, rescaled), {}, r"action space has Box\(-2.0, 2.0"),
+        (on("Pendulum-v1", "bc", {}), {"train.dataset": "theirs/tset-v0"}, "Did you mean 'theirs/test-v0'"),
+        (on("Pendulum-v1", "bc", {}), {"train.dataset": None}, "learns from train.dataset, which is missing"),
+        (on("Pendulum-v1", "bc", {}, workers=1), {}, "no use for workers"),
+        (on("Pendulum-v1", "ppo", {}), {}, "algorithm: bc"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            train(settings, overrides, run_dir=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_key_that_minari_cannot_store_is_refused(tmp_path):
+    run = train(task("Nested", kwargs={"actions": "mixed"}, steps=32), run_dir=tmp_path / "run").run_dir
+    with pytest.raises(InputError, match="can't store the key 7"):
+        evaluate(run, dataset="ours-v0")

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from basic_model import InputError, resume, train
+from basic_model.envs.calls import layers_of
+from basic_model.rl import Batch
+from basic_model.rl.replay.hindsight import HindsightReplay
+from basic_model.support.nests import packed
+from tests.helpers.envs import Reaching
+from tests.helpers.outputs import saved_variables
+from tests.helpers.runs import config, stop_at
+
+NUMBER = spaces.Box(0, 1e6, (1,))
+SMALL = {"hidden": [8], "batch_size": 16, "learning_starts": 32, "n_steps": 8, "hindsight": 4, "buffer_size": 100}
+
+
+class Goals:
+    def compute_reward(self, achieved, desired, info):
+        return (achieved == desired).all(-1) - 1.0
+
+
+class EndingGoals(Goals):
+    def compute_terminated(self, achieved, desired, info):
+        return (achieved == desired).all(-1)
+
+
+def filled(env):
+    """Each step achieves its own number, 1000 × its environment + its time. Episodes are 5 and 7 steps long."""
+    replay = HindsightReplay(spaces.Dict(achieved_goal=NUMBER, desired_goal=NUMBER), spaces.Discrete(2), 60, goals=4)
+    replay.use_environment(lambda call: call.on(layers_of(env)))
+    for first in range(0, 48, 3):
+        time = np.arange(first, first + 3)[:, None] + [0, 0]
+        numbers = np.float32(time + [0, 1000])[..., None]  # noqa: RUF005
+        sides = [packed({"achieved_goal": n, "desired_goal": 0 * n + 9999}, 2) for n in (numbers - 1, numbers)]
+        ends = (time + 1) % [5, 7] == 0
+        replay.add(Batch(sides[0], 0 * time, 0 * time - 1.0, sides[1], ends & False, ends, starts=time % [5, 7] == 0))
+    return replay
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_goals_come_evenly_from_the_rest_of_the_episode(is_restored):
+    replay = filled(Goals())
+    if is_restored:
+        replay.set_state(replay.get_state())
+    drawn = replay.sample(np.random.default_rng(0), (200, 500), 0.5)
+    now, goal = drawn.next_observation["achieved_goal"].ravel(), drawn.observation["desired_goal"].ravel()
+    np.testing.assert_equal(drawn.next_observation["desired_goal"].ravel(), goal)
+    np.testing.assert_equal(drawn.reward.ravel(), (now == goal) - 1.0)
+    assert np.mean(goal == 9999) == pytest.approx(0.2, abs=0.01)
+    for number in np.unique(now).astype(int):
+        length, time = (7 if number > 999 else 5), number % 1000
+        rest = number + np.arange(min(length - time % length, 48 - time))
+        goals, counts = np.unique(goal[(now == number) & (goal != 9999)], return_counts=True)
+        assert goals.tolist() == rest.tolist()
+        assert counts.min() > 0.65 * counts.max()
+
+
+def test_n_step_returns_end_where_the_new_goal_is_reached():
+    drawn = filled(EndingGoals()).sample(np.random.default_rng(0), (1, 2000), 0.5, n_step=3)
+    away = (drawn.observation["desired_goal"] - drawn.observation["achieved_goal"]).ravel()
+    for steps, reward, discount in (1, 0, 0), (2, -1, 0), (3, -1.5, 0), (4, -1.75, 0.125):
+        chosen = away == steps
+        assert {*zip(drawn.reward[0, chosen], drawn.discount[0, chosen], strict=True)} == {(reward, discount)}
+
+
+@pytest.mark.filterwarnings("error:.*(can't be put back|two kinds)")
+@pytest.mark.parametrize(
+    ("agent", "env", "more"),
+    [
+        ("sac", {"normalize": True, "kwargs": {"answers": "singly"}, "subprocesses": True}, {}),
+        pytest.param("td3", {"wrappers": ["RecordEpisodeStatistics"]}, {"workers": 1}, marks=pytest.mark.long),
+    ],
+)
+def test_a_run_resumes_exactly(agent, env, more, tmp_path):
+    settings = config("Reaching", agent, env, {**SMALL, "priority_exponent": 0.5}, steps=160, **more)
+    whole = train(settings, run_dir=tmp_path / "whole").run_dir
+    cut = resume(train(settings, run_dir=tmp_path / "cut", hook=stop_at(128)).run_dir).run_dir
+    np.testing.assert_equal(saved_variables(cut), saved_variables(whole))
+
+
+def test_what_cannot_be_relabelled_is_told(tmp_path):
+    class Bare(Reaching):
+        compute_reward = property()
+
+    for overrides, message in [
+        ({"env.name": "Pendulum-v1"}, "needs a Dict observation with 'achieved_goal'"),
+        ({"env.name": Bare}, "calls compute_reward"),
+        ({"env.kwargs.answers": "by info"}, "gives it an empty info"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            train(config("Reaching", "td3", None, SMALL), overrides, run_dir=tmp_path / "run")
+    with pytest.warns(UserWarning, match="mixes two kinds of reward"):
+        train(config("Reaching", "td3", {"kwargs": {"bonus": 1}}, SMALL, steps=16), run_dir=tmp_path / "run")

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+
+from basic_model import Callback, InputError, TrainingError, evaluate, resume, train
+from basic_model.envs.calls import MAX_CALLS, Call, CallLog
+from tests.helpers.agents import Gusts
+from tests.helpers.marks import long_for
+from tests.helpers.outputs import column, curves, saved_variables, timeless_table
+from tests.helpers.runs import AGENTS, ENVS, ROOT, config, stop_at, task
+
+KINDS = {
+    "in process": ({"wrappers": ["RecordEpisodeStatistics"]}, {}),
+    "subprocesses": ({"subprocesses": True}, {}),
+    "vector": ({"name": f"{ENVS}:windy_vector", "vectorized": True}, {}),
+    "async vector": ({"name": f"{ENVS}:windy_vector", "vectorized": True, "kwargs": {"mode": "async"}}, {}),
+    "workers": ({"n_envs": 1}, {"workers": 2}),
+}
+
+
+class Doing(Callback):
+    def __init__(self, **handlers):
+        vars(self).update(handlers)
+
+
+@pytest.mark.filterwarnings("error:.*can't be put back")
+@pytest.mark.parametrize("kind", long_for(KINDS, "async vector", "workers"))
+def test_calls_reach_every_environment_and_a_resumed_run_repeats_them(kind, tmp_path):
+    settings = config("Windy", env_settings=KINDS[kind][0], **KINDS[kind][1])
+    whole = train(settings, run_dir=tmp_path / "whole", callbacks=[Gusts()]).run_dir
+    cut = train(settings, run_dir=tmp_path / "cut", callbacks=[Gusts()], hook=stop_at(192)).run_dir
+    resume(cut, callbacks=[Gusts()])
+    assert column(cut, "wind") == {step: step / 128 - 1 for step in range(64, 321, 64)}
+    assert timeless_table(cut) == timeless_table(whole)
+    np.testing.assert_equal(saved_variables(cut), saved_variables(whole))
+
+
+def test_the_events_come_in_order_and_watching_changes_nothing(tmp_path):
+    events = []
+    watcher = Doing(
+        on_start=lambda run: events.append(("start", run.step, run.call_envs("wind"))),
+        on_batch=lambda run, batch: events.append(("batch", run.step, batch.size, run.agent.steps_done)),
+        on_evaluation=lambda run, found: run.log("spread", found.std_return) or events.append(("eval", found.step)),
+        on_end=lambda run: run.log("saved", evaluate(run.run_dir, episodes=1).step),
+    )
+    settings = config("Windy", env_settings={"normalize": True}, steps=64, eval_every=64)
+    watched = train(settings, run_dir=tmp_path / "watched", callbacks=[watcher]).run_dir
+    assert events == [("start", 0, [0, 0]), ("batch", 32, 32, 0), ("batch", 64, 32, 32), ("eval", 64)]
+    assert (curves(watched)["saved"], list(column(watched, "spread"))) == ([(64, 64)], [64])
+    np.testing.assert_equal(saved_variables(watched), saved_variables(train(settings, run_dir=tmp_path / "b").run_dir))
+
+
+def test_a_call_in_on_start_reaches_the_first_episodes(tmp_path):
+    shorten = Doing(on_start=lambda run: run.call_envs("set_wrapper_attr", "_max_episode_steps", 2))
+    limit = {"wrappers": [{"name": "TimeLimit", "kwargs": {"max_episode_steps": 9}}]}
+    train(config(env_settings=limit, steps=64), run_dir=tmp_path, callbacks=[shorten])
+    assert column(tmp_path, "episode/length") == {64: 2}
+
+
+def test_one_in_a_config_is_stored_and_a_missing_one_keeps_its_state(tmp_path):
+    entry = {"name": f"{AGENTS}:Gusts", "kwargs": {"first": 2}}
+    run = train(config("Windy", callbacks=[entry]), run_dir=tmp_path, hook=stop_at(64)).run_dir
+    resume(run, hook=stop_at(128))
+    with pytest.warns(UserWarning, match="had the callback Gusts, and goes on without it"):
+        resume(run, ["train.callbacks=[]"], hook=stop_at(192))
+    resume(run, {"train.callbacks": [Gusts]})
+    assert column(run, "gusts") == {64: 2, 128: 4, 256: 6, 320: 8}
+    assert column(run, "wind")[320] == 0
+
+
+def test_stop_saves_and_stops(tmp_path):
+    result = train(config(), run_dir=tmp_path, callbacks=[Doing(on_batch=lambda run, _: run.stop())])
+    assert (result.step, result.finished, evaluate(tmp_path, episodes=1).step) == (32, False, 32)
+
+
+@pytest.mark.parametrize(
+    ("subprocesses", "act", "error", "message"),
+    [
+        (False, lambda run: run.call_envs("set_wnd", 1), InputError, "Windy has no 'set_wnd'. Did you mean 'set_wind'"),
+        (True, lambda run: run.call_envs("break_down"), TrainingError, "the fan broke"),
+        (False, lambda run: run.log("many", [1, 2]), InputError, "Give one number"),
+        (False, lambda run: run.log("step", 1), InputError, "another name"),
+    ],
+)
+def test_a_failing_callback_loses_nothing(subprocesses, act, error, message, tmp_path):
+    settings = config("Windy", env_settings={"subprocesses": subprocesses})
+    with pytest.raises(error, match=message):
+        train(settings, run_dir=tmp_path, callbacks=[Doing(on_batch=lambda run, _: act(run))])
+    assert evaluate(tmp_path, ["env.subprocesses=false"], episodes=1).step == 32
+
+
+def test_habits_from_elsewhere_are_told(tmp_path):
+    for callbacks, message in ([Gusts], r"Make one: Gusts\(\)"), ([print], "goes as hook="):
+        with pytest.raises(InputError, match=message):
+            train(config(), run_dir=tmp_path / "refused", callbacks=callbacks)
+    with pytest.raises(InputError, match=r"callbacks=\[…\]"):
+        train(config(callbacks=[Gusts()]), run_dir=tmp_path / "refused")
+    assert not list(tmp_path.iterdir())
+    habits = Doing(_on_step=print, on_batch=lambda run, _: False)
+    with pytest.warns(UserWarning) as caught:
+        train(config("Windy", steps=32), run_dir=tmp_path / "run", callbacks=habits)
+    assert all(any(text in str(w.message) for w in caught) for text in ("never calls Doing._on_step", "run.stop()"))
+
+
+def test_a_game_is_reached_and_a_compiled_environment_says_why_not(tmp_path):
+    seen = []
+    asking = Doing(on_start=lambda run: seen.extend(run.call_envs("possible_agents")))
+    train(task("Leaving", steps=32), run_dir=tmp_path / "game", callbacks=[asking])
+    assert len(seen) == 2 and seen[0] == seen[1]
+    with pytest.raises(InputError, match="is compiled into the graph"):
+        train(ROOT / "examples/point_mass.yaml", run_dir=tmp_path / "compiled", callbacks=[asking])
+
+
+def test_a_long_log_keeps_the_latest_setters_and_counts_equal_calls():
+    log = CallLog()
+    for number in range(3 * MAX_CALLS):
+        for call in Call("set", ("a", number), {}), Call("set", ("b", -number), {}), Call("advance", (), {}):
+            with log.recording(call):
+                log.time += 1
+    past = CallLog().set_state(log.get_state()).past()
+    assert len(past) <= MAX_CALLS
+    assert sum(count for _, call, count in past if call.method == "advance") == 3 * MAX_CALLS
+    assert dict(call.args for _, call, _ in past if call.args) == {"a": number, "b": -number}
+    with pytest.warns(UserWarning, match="won't repeat that call"), log.recording(Call("set", (print,), {})):
+        pass

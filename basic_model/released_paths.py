@@ -20,6 +20,7 @@ MOVED = {
     "rl.settings": "configuration.sections",
     "rl.spaces": "spaces",
     "rl.user_code": "configuration.user_code",
+    "tools.saved_model": "tools.exports.saved_model",
 }
 
 

@@ -15,4 +15,4 @@ train:
   log_every: 5e4
   save_every: 1e6
   eval_every: 1e6
-  threads: 1
+  threads: 2

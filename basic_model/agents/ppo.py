@@ -46,9 +46,6 @@ class PPO(Agent[PPOSettings]):
         self._length = settings.sequence_length if settings.memory else 1
         if settings.n_steps % self._length:
             raise InputError(f"agent.n_steps must be a multiple of agent.sequence_length, which is {self._length}.")
-        self.__target_kl = later_setting(self, "target_kl")
-        if self.__target_kl:
-            vars(self)["_traceable"] = ()  # Python decides how many passes there are
         network = ActorCritic(self, settings.share_body, settings.memory, settings.log_std)
         observation, action, state = self.observation_input(), self.action_input(), network.state_input()
         memory = [state] if settings.memory else []
@@ -86,7 +83,7 @@ class PPO(Agent[PPOSettings]):
         xp = array_namespace(batch)  # NumPy, or the ops of a compiled run
         observation, action = batch.flat(batch.observation), batch.flat(batch.action)
         state = [] if batch.state is None else [batch.flat(batch.state)]
-        logp, value, *next_state = self._review(observation, action, *state)
+        logp, value, *next_state = xp.for_all_rows(self._review, observation, action, *state)
         advantage = batch.flat(self._advantages(batch, value, next_state))
         sequences, counts = self._minibatches(batch)
         rows, memory = xp.reshape(sequences, counts.shape), []
@@ -105,6 +102,12 @@ class PPO(Agent[PPOSettings]):
         if self.__target_kl:
             return self.__update_until_target_kl(observation, rows, inputs)
         return self._update.repeat(Rows(observation, rows), *inputs)
+
+    def _before_building(self) -> None:
+        super()._before_building()
+        self.__target_kl = later_setting(self, "target_kl")
+        if self.__target_kl:
+            vars(self)["_traceable"] = ()  # Python decides how many passes there are
 
     def __update_until_target_kl(self, observation: np.ndarray, rows: np.ndarray, inputs: list[Any]) -> dict[str, Any]:
         epochs = []

@@ -1,7 +1,9 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ class SACSettings(OffPolicySettings):
 class SAC(OffPolicyAgent[SACSettings]):
     Settings = SACSettings
     _traceable = ("learn", "update")
+    __estimates: Mapping[str, Any] = MappingProxyType({})  # of the actor's latest call
 
     def _build_graph(self) -> None:
         settings, self._size = self.settings, self.require_bounded_box()
@@ -29,9 +32,9 @@ class SAC(OffPolicyAgent[SACSettings]):
         log_temperature = tf.get_variable("log_temperature", initializer=math.log(settings.temperature))
         temperature = tf.exp(log_temperature)
 
-        self.__estimates: dict[str, Any] = {"q": lambda action: tf.minimum(*critics(batch.observation, action))}
         action, logp, greedy_action = actor(batch.observation)
-        self.policy = Policy(batch.observation, self.exploring(action), greedy_action, estimates={**self.__estimates})
+        self.policy = Policy(batch.observation, self.exploring(action), greedy_action)
+        self.policy.estimates = {**self.__estimates, "q": lambda given: tf.minimum(*critics(batch.observation, given))}
 
         next_action, next_logp, _ = actor(batch.next_observation)
         next_value = tf.minimum(*targets(batch.next_observation, next_action)) - temperature * next_logp
@@ -63,5 +66,5 @@ class SAC(OffPolicyAgent[SACSettings]):
         raw = gaussian.sample()
         log_slope = 2 * (math.log(2) - raw - tf.nn.softplus(-2 * raw))  # log(1 - tanh²), which can't round to log 0
         results = tf.tanh(raw), gaussian.logp(raw)[:, 0] - tf.reduce_sum(log_slope, 1), tf.tanh(mean)
-        self.__estimates |= of_squashed(gaussian, greedy_action=results[2])
+        self.__estimates = of_squashed(gaussian, greedy_action=results[2])
         return results

@@ -11,7 +11,7 @@ import ray
 from basic_model.cluster.code_bundle import CodeBundle
 from basic_model.cluster.session import ray_session
 from basic_model.cluster.worker import Report, Worker
-from basic_model.envs.calls import Call
+from basic_model.envs.calls import Call, CallLog, PastCalls, Repeater
 from basic_model.envs.environments import Environments, Statistics
 from basic_model.execution.functions import Function
 from basic_model.rl.batch import Batch
@@ -27,9 +27,11 @@ _POLL_SECONDS = 0.2
 
 
 @contextmanager
-def open_collector(address: str | None, learner: Learner, _: Environments, config: RunConfig) -> Iterator[Collector]:
+def open_collector(
+    address: str | None, learner: Learner, local: Environments, config: RunConfig
+) -> Iterator[Collector]:
     with ray_session(address):
-        collector = RayCollector(learner, config)
+        collector = RayCollector(learner, config, local)
         try:
             yield collector
         finally:
@@ -43,7 +45,7 @@ class RayCollector(Collector):
     One whose environment raised starts new episodes, as the old ones would lead to the same place.
     """
 
-    def __init__(self, learner: Learner, config: RunConfig) -> None:
+    def __init__(self, learner: Learner, config: RunConfig, local: Environments) -> None:
         count, actor = config.train.workers, learner.actor
         self.n_envs = config.copies
         self._states: list[Any] = [None] * count  # each worker's, after the last round
@@ -58,6 +60,8 @@ class RayCollector(Collector):
         self._speeds = [0.0] * count
         self._statistics: Statistics = []
         self._step = 0
+        # Hindsight asks the learner's own environment for rewards, so that one must be told what the others are.
+        self._local = local if getattr(config.agent, "hindsight", 0) else None
 
     def start(self) -> None:
         self._absorb(self._ask_all(()))
@@ -70,11 +74,13 @@ class RayCollector(Collector):
         answers: list[Any] = [report.answers for report in reports]
         if error := next((item for item in answers if isinstance(item, Exception)), None):
             raise error
+        self._tell_local([(0, call, int(call.is_repeated))])
         return [answer for part in answers for answer in part]
 
     def resume(self, step: int) -> None:
         self._step = step
         self._statistics = self._ask_all(())[0].statistics
+        self._tell_local(CallLog().set_state(self._states[0]["calls"]).past())
 
     def collect(self, step: int, n_steps: int, should_stop: Callable[[], bool]) -> Rollout | None:
         normalizer = self._learner.actor.normalizer
@@ -107,6 +113,10 @@ class RayCollector(Collector):
         ray.wait([actor.close.remote() for actor in actors], num_returns=len(actors), timeout=2)
         for actor in actors:
             ray.kill(actor)
+
+    def _tell_local(self, calls: PastCalls) -> None:
+        if self._local:
+            Repeater(calls, self._local.call).catch_up(steps_ago=0)
 
     def _absorb(self, reports: list[Report]) -> None:
         self._states, self._statistics = [report.state for report in reports], reports[0].statistics

@@ -6,6 +6,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,7 +53,7 @@ class Given(str):
                 "itself, or move it to a file."
             ) from None
         # Unpickled only when used, as a worker must first unpack the modules that it imports.
-        return Given, (str(self), functools.partial(pickle.loads, content))
+        return Given, (str(self), functools.partial(_unpickled, content, _registrations()))
 
 
 def with_code_named(value: Any, key: str = "") -> Any:
@@ -68,8 +69,38 @@ def with_code_named(value: Any, key: str = "") -> Any:
     return value
 
 
+def told_apart(values: list[Any]) -> list[Any]:
+    """Two lambdas, or two partials of one class, get their positions after their name."""
+    return [
+        Given(f"{item}_{index}", functools.partial(getattr, item, "target"))
+        if isinstance(item, Given) and item.startswith(NO_FILE) and values.count(item) > 1
+        else item
+        for index, item in enumerate(values)
+    ]
+
+
 def is_installed(path: Path) -> bool:
     return bool({"site-packages", "dist-packages"} & set(path.parts)) or path.is_relative_to(_STANDARD_LIBRARY)
+
+
+def _registrations() -> list[bytes]:
+    """A script or a notebook may have registered environments, and isn't run again where its function goes."""
+    found = []
+    for spec in getattr(sys.modules.get("gymnasium"), "registry", {}).values():
+        if not str(spec.entry_point).startswith("gymnasium."):
+            with suppress(pickle.PicklingError, TypeError):
+                found.append(cloudpickle.dumps(spec))
+    return found
+
+
+def _unpickled(content: bytes, registrations: list[bytes]) -> Any:
+    import gymnasium
+
+    for registration in registrations:
+        with suppress(ImportError):  # of an environment that isn't needed here
+            spec = pickle.loads(registration)
+            gymnasium.registry.setdefault(spec.id, spec)
+    return pickle.loads(content)
 
 
 def _named(target: Any, key: str) -> Any:

@@ -23,13 +23,16 @@ class Call(NamedTuple):
     method: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    is_repeated: bool = True  # when the run is resumed
 
     def on(self, layers: Sequence[Any]) -> Any:
         """The answer of the first that has the method. An attribute that can't be called gives its value."""
         for layer in layers:
             if hasattr(layer, self.method):
                 found = getattr(layer, self.method)
-                return found(*self.args, **self.kwargs) if callable(found) or self.args or self.kwargs else found
+                given = self.args, self.kwargs  # each environment gets its own, as it would in a subprocess
+                args, kwargs = given if plain_size(given) is None else copy.deepcopy(given)
+                return found(*args, **kwargs) if callable(found) or args or kwargs else found
         known = {name for layer in layers for name in dir(layer) if not name.startswith("_")}
         advice = suggest(self.method, known)
         advice = advice if advice.endswith("?") else "Define it there, or in a wrapper."
@@ -49,18 +52,18 @@ class CallLog(Stateful):
 
     @contextmanager
     def recording(self, call: Call) -> Iterator[None]:
-        """It is kept if the block ends well, with its arguments as they were before."""
-        size = plain_size([call.args, call.kwargs])
-        kept = None if size is None else copy.deepcopy(call)
+        """It is kept if the block ends well."""
         yield
-        if kept is None:
+        if not call.is_repeated:
+            return
+        if (size := plain_size([call.args, call.kwargs])) is None:
             warnings.warn(
                 f"The arguments of {call.method} aren't numbers, text or arrays, so they can't be saved, and a resumed "
                 "run won't repeat that call. Make it in on_start too.",
                 stacklevel=1,
             )
             return
-        self._entries.append([self.time, *kept, 1, size])
+        self._entries.append([self.time, *copy.deepcopy(call[:3]), 1, size])
         if len(self._entries) > MAX_CALLS or (size and sum(entry[-1] for entry in self._entries) > _MAX_BYTES):
             half = len(self._entries) // 2
             self._entries[:half] = _merged(self._entries[:half])
@@ -80,8 +83,12 @@ class Repeater:
         """Make those that had been made by then."""
         while self.has_older_than(steps_ago - 1):
             _, call, count = self._waiting.popleft()
-            for _ in range(count):
-                self._make(copy.deepcopy(call))
+            try:
+                for _ in range(count):
+                    self._make(call)
+            except Exception as error:  # such as a question about past episodes, which must not cost the run
+                advice = "If it changes nothing, call it with repeat_on_resume=False."
+                warnings.warn(f"The call of {call.method} can't be repeated: {error!r:.200}. {advice}", stacklevel=1)
 
 
 def layers_of(env: Any) -> list[Any]:

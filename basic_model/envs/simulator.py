@@ -1,14 +1,18 @@
 """One Gymnasium environment, held to its interface. It loads no TensorFlow, so a subprocess starts quickly."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
+from weakref import WeakValueDictionary
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
+from basic_model.configuration.given import Given
 from basic_model.configuration.sections import EnvSettings
+from basic_model.configuration.settings import SettingError
 from basic_model.envs import action_masks
 from basic_model.envs.calls import Call, layers_of
 from basic_model.envs.environments import Info, Statistics
@@ -29,11 +33,14 @@ _FIVE_VALUES = (
     "Gymnasium has those two flags in place of the old `done`."
 )
 
+_in_use: "WeakValueDictionary[int, Simulator]" = WeakValueDictionary()  # by the id of the innermost environment
+
 
 class Simulator:
     def __init__(self, settings: EnvSettings) -> None:
         with not_exiting():
             self._env = make_env(settings)
+        self._claim(settings)
         self._has_stepped = False
         # A user's wrapper may count the layers below it, as in `self.env.env.env.state`.
         self._may_drop_checks = all(type(item).__module__.startswith("gymnasium.") for item in wrappers_of(self._env))
@@ -122,10 +129,22 @@ class Simulator:
         return checked_frame(self._env.render, self._env.metadata)
 
     def close(self) -> None:
+        _in_use.pop(self._identity, None)
         try:
             self._env.close()
         except SystemExit:  # games often quit there, which mustn't cut the run's own ending short
             return
+
+    def _claim(self, settings: EnvSettings) -> None:
+        self._identity = id(self._env.parallel_env if isinstance(self._env, Game) else self._env.unwrapped)
+        if _in_use.setdefault(self._identity, self) is not self:
+            message = (
+                "env.name gave the same environment twice, so its copies and evaluation would step each other's "
+                "episodes. Have the function make a new one each time, as in `lambda: MyEnv()`."
+            )
+            if isinstance(settings.name, Given):
+                raise SettingError("env.name", message)
+            warnings.warn(message, stacklevel=1)
 
     def _is_of_the_old_gym(self, action: Any) -> bool:
         """Gymnasium's wrappers fail to unpack such an environment's four values, so ask the innermost."""

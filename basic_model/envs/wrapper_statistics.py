@@ -46,7 +46,7 @@ class WrapperStatistics:
     def adopt(self, statistics: Statistics, frozen: bool = False) -> None:
         """The policy doesn't see rewards, so an evaluation may leave out the wrapper for those."""
         statistics = copy.deepcopy(statistics)
-        of_observations = [values for values in statistics if _DISCOUNTED not in values]
+        of_observations = those_of_observations(statistics)
         if statistics and len(of_observations) != len(self._of_observations):
             raise InputError("The run was trained with other wrappers that normalise. Keep those as they were.")
         for wrapper, values in zip(self._of_observations, of_observations, strict=False):
@@ -66,6 +66,10 @@ class WrapperStatistics:
                 f"Evaluation, a resumed run and exports start without them. {_ADVICE}",
                 stacklevel=1,
             )
+
+
+def those_of_observations(statistics: Statistics) -> Statistics:
+    return [values for values in statistics if _DISCOUNTED not in values]
 
 
 def wrappers_of(env: Any) -> Iterator[Any]:

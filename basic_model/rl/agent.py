@@ -106,7 +106,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         self._settings_read: set[str] = set()
         self._request_save: Callable[[], None] | None = None
         self._has_loaded_weights = self.__is_building_critic = False
-        self._reward_scale: Callable[[], float] = lambda: 1.0
+        self._scale_of_estimates: Callable[[], float] = lambda: 1.0
         self.__heads: list[Distribution] = []
         self.__estimator: Estimator | None = None
         self.__episode_state: np.ndarray | None = None
@@ -184,7 +184,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
             with self._owning(), tf.name_scope("estimates"):
                 function = type(self).function.__get__(self)
                 self.__estimator = Estimator(actor, function, self.__heads, self.__own_greedy_action)
-        found = self.__estimator(batch, state, action, self._reward_scale())
+        found = self.__estimator(batch, state, action, self._scale_of_estimates())
         return {name: values[0] if is_single else values for name, values in found.items()}
 
     def start_episode(self) -> None:

@@ -53,7 +53,7 @@ class _AgentAsLearner:
             replay.use_environment(ask)
 
     def scale_values_by(self, reward_scale: Callable[[], float]) -> None:
-        self.agent._reward_scale = reward_scale
+        self.agent._scale_of_estimates = reward_scale
 
     def remember(self, batch: Batch) -> None:
         cast(OffPolicyAgent, self.agent).replay.add(batch)

@@ -7,13 +7,14 @@ from typing import Any, cast
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.execution.tracing import ACTIVE, Trace
+from basic_model.execution.tracing import ACTIVE, Trace, leaves
 from basic_model.graph.private_api import xla_overwrite
 from basic_model.graph.randomness import RandomStream
 from basic_model.rl import on_host
 from basic_model.rl.batch import Batch, minibatch_layout
 
 _EPSILON = 1e-8
+_ROWS_AT_ONCE = 1024
 
 
 class GraphBatch(Batch):
@@ -39,6 +40,16 @@ def reshape(array: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
 
 def take(array: Any, rows: Any) -> tf.Tensor:
     return tf.gather(array, rows)
+
+
+def for_all_rows(function: Any, *arrays: Any) -> list[tf.Tensor]:
+    """In pieces whose activations stay in the cache. For a wide run the whole would be fresh pages in every call."""
+    count = int(leaves(arrays)[0].shape[0])
+    size = next(size for size in range(min(count, _ROWS_AT_ONCE), 0, -1) if count % size == 0)
+    if size == count or size < _ROWS_AT_ONCE // 8:
+        return function(*arrays)
+    pieces = tf.nest.map_structure(lambda part: tf.reshape(part, [-1, size, *part.shape[1:]]), arrays)
+    return GraphBatch.flat(function.repeat(*pieces))
 
 
 def next_values(batch: Any, value: tf.Tensor, critic: Callable[..., Any], more: Sequence[Any]) -> tf.Tensor:

@@ -10,11 +10,15 @@ from basic_model.rl.batch import Batch, minibatches
 from basic_model.rl.returns import generalized_advantages
 from basic_model.support.moments import normalize
 
-__all__ = ["generalized_advantages", "minibatches", "next_values", "normalize", "reshape", "take"]
+__all__ = ["for_all_rows", "generalized_advantages", "minibatches", "next_values", "normalize", "reshape", "take"]
 
 
 def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return array.take(rows, 0)
+
+
+def for_all_rows(function: Callable[..., Any], *arrays: np.ndarray) -> Any:
+    return function(*arrays)
 
 
 def next_values(batch: Batch, value: np.ndarray, critic: Callable[..., Any], more: Sequence[Any]) -> np.ndarray:

@@ -35,14 +35,16 @@ class Run(Protocol):
     def stop(self) -> None:
         """Have the run save and stop before its next batch. It can be resumed."""
 
-    def call_envs(self, method: str, *args: Any, **kwargs: Any) -> list[Any]:
+    def call_envs(self, method: str, *args: Any, repeat_on_resume: bool = True, **kwargs: Any) -> list[Any]:
         """Call a method of every training environment, through wrappers, subprocesses and workers.
 
-        A resumed run repeats the calls as it brings its environments back. Those of evaluation get none.
+        The environments of evaluation get no calls.
 
         Args:
             method: Its name. The outermost wrapper that has it answers. Any other attribute gives its value.
             *args: Its arguments.
+            repeat_on_resume: Whether a resumed run makes it again, as it brings its environments back. Turn that off
+                for one that only asks, or that writes a file.
             **kwargs: Its keyword arguments.
 
         Returns:

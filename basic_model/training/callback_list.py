@@ -46,9 +46,9 @@ class RunHandle:
     def stop(self) -> None:
         self.should_stop = True
 
-    def call_envs(self, method: str, *args: Any, **kwargs: Any) -> list[Any]:
-        self.has_called = True
-        return self._call(Call(method, args, kwargs))
+    def call_envs(self, method: str, *args: Any, repeat_on_resume: bool = True, **kwargs: Any) -> list[Any]:
+        self.has_called |= repeat_on_resume
+        return self._call(Call(method, args, kwargs, repeat_on_resume))
 
 
 @stored(states="states", logged="logged")
@@ -84,7 +84,8 @@ class CallbackList(Stateful):
         return row | logged | row
 
     def get_state(self) -> dict[str, Any]:
-        own = {name: item.get_state() if isinstance(item, Stateful) else None for name, item in self._callbacks.items()}
+        users = {name: item for name, item in self._callbacks.items() if not item.__module__.startswith("basic_model.")}
+        own = {name: item.get_state() if isinstance(item, Stateful) else None for name, item in users.items()}
         return {"states": self._of_absent | own, "logged": dict(self.run.logged)}
 
     def set_state(self, state: Mapping[str, Any]) -> Self:

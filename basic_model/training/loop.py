@@ -36,7 +36,7 @@ from basic_model.training.logs import RunLogs, progress_bar
 from basic_model.training.outcomes import Hook, RunResult
 from basic_model.training.run_folder import CHECKPOINTS
 from basic_model.training.tally import Row, Tally, episode_means, mean_metrics
-from basic_model.training.warm_start import warm_start
+from basic_model.training.warm_start import fitting_statistics, warm_start
 from basic_model.training.whole_loop import whole_loop_of
 
 
@@ -67,7 +67,7 @@ class Loop(Stateful):
         self._learner, self._collector, self._config, self._settings = learner, collector, config, config.train
         self._folder, self._checkpoints = folder, CheckpointFolder(folder / CHECKPOINTS, config.train.keep)
         self._logs: RunLogs | None = None
-        normalizes = config.env.normalizes("rewards")
+        normalizes = config.env.normalizes("rewards") and not config.agent_class.learns_from_dataset
         self._reward_normalizer = RewardNormalizer(collector.n_envs, learner.gamma) if normalizes else None
         self._health, self._tally, self._global_random = Health(learner), Tally(), GlobalRandomState()
         self._mean_return: float | None = None
@@ -98,10 +98,11 @@ class Loop(Stateful):
 
     def start(self) -> None:
         learner, collector, config = self._learner, self._collector, self._config
-        statistics = warm_start(learner, self._reward_normalizer, config) if config.train.init_from else []
+        of_source = warm_start(learner, self._reward_normalizer, config) if config.train.init_from else None
         if config.train.dataset and not config.agent_class.learns_from_dataset:
             fill_replay(learner, collector.n_envs, config)
         collector.start()
+        statistics = [] if of_source is None else fitting_statistics(of_source, collector.statistics(), config)
         self._callbacks.fire("on_start", self.step)
         if statistics or self._callbacks.run.has_called:  # so that the first episodes are as the callbacks want them
             collector.start_over(statistics)

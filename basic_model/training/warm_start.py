@@ -10,6 +10,7 @@ import numpy as np
 
 from basic_model.configuration.settings import SettingError
 from basic_model.envs.environments import Statistics
+from basic_model.envs.wrapper_statistics import those_of_observations
 from basic_model.graph import compatibility
 from basic_model.graph.getters import split_as_wanted
 from basic_model.rl import weights_extras
@@ -62,7 +63,28 @@ def warm_start(learner: Learner, rewards: RewardNormalizer | None, config: RunCo
         normalizer.set_state({"statistics": dict(zip(normalizer.statistics, source.moments, strict=True))})
     if rewards and source.run.get("reward_normalizer"):
         rewards.statistics.set_state(source.run["reward_normalizer"]["statistics"])
+    _warn_of_other_bounds(learner, source)
     return source.run.get("environment_statistics", [])
+
+
+def fitting_statistics(source: Statistics, ours: Statistics, config: RunConfig) -> Statistics:
+    """The source's, unless other wrappers normalised its observations. That shows once the environments have begun."""
+    theirs, own = ([np.shape(item["mean"]) for item in those_of_observations(side)] for side in (source, ours))
+    if theirs == own:
+        return source
+    problem = f"The wrapper NormalizeObservation has statistics of shapes {own} here, but {theirs} in the source."
+    if not config.train.init_partial:
+        raise SettingError(_KEY, f"{problem} Use the source's env.wrappers, or set train.init_partial: true.")
+    warnings.warn(problem, stacklevel=1)
+    return []
+
+
+def _warn_of_other_bounds(learner: Learner, source: _Source) -> None:
+    space = learner.actor.actions.space
+    for trained in (source.run.get("spaces") or ())[1:]:
+        if trained["is_exact"] and not has_other_form(trained, described(space)) and space_from(trained) != space:
+            change = f"The source's actions were {space_from(trained)!s:.200}, and are {space!s:.200} here."
+            warnings.warn(f"{change} The policy's are stretched to the new bounds.", stacklevel=1)
 
 
 def _read(path: Path) -> _Source:

@@ -1,6 +1,7 @@
 """`target_kl` and `critic_hidden`, and subclasses that had settings of those names before we did."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from basic_model import train
 from basic_model.agents import AGENTS
 from basic_model.agents.dqn import DQN, DQNSettings
 from basic_model.agents.ppo import PPO, PPOSettings
+from basic_model.agents.sac import SAC
 from basic_model.configuration import user_code
-from basic_model.rl import ReplayBuffer
+from basic_model.rl import ActorCritic, Policy, ReplayBuffer
 from tests.helpers.outputs import column, saved_variables
 from tests.helpers.runs import config
 
@@ -61,3 +63,26 @@ def test_a_setting_that_a_subclass_declares_and_reads_stays_its_own():
         assert type(agent.replay) is ReplayBuffer
     with Wide("a", {}, BOX, BOX) as agent:
         assert any(item.shape == [7] for item in agent.trainable_variables)
+
+
+def test_subclasses_that_build_their_own_graph_still_learn(tmp_path):
+    class OwnPPO(PPO):
+        _reward_scale = 5.0
+
+        def _build_graph(self):
+            self._length, observation, action = 1, self.observation_input(), self.action_input()
+            distribution, value, _ = ActorCritic(self)(observation)
+            self.policy = Policy(observation, distribution.sample(), distribution.mode())
+            self._value = self.function([observation], self._reward_scale * value)
+            self._review = self.function([observation, action], [distribution.logp(action)[:, 0], value])
+            self._update = SimpleNamespace(repeat=lambda *inputs: {"inputs": len(inputs)})
+
+    class OwnSAC(SAC):
+        def _build_graph(self):
+            self._size, observation = self.require_bounded_box(), self.observation_input()
+            self.policy = Policy(observation, *self._actor_outputs(observation)[::2])
+
+    train(config(agent_settings={"n_steps": 4}, steps=8), {"agent.algorithm": OwnPPO}, run_dir=tmp_path)
+    assert column(tmp_path, "train/inputs") == {8: 6}
+    with OwnSAC("a", {}, BOX, BOX) as agent:
+        assert agent.act([0, 0]) in BOX

@@ -64,6 +64,7 @@ def test_a_killed_worker_and_a_resume_change_nothing(tmp_path):
     assert timeless_table(broken) == timeless_table(whole)
 
 
+@pytest.mark.long
 def test_a_worker_whose_environment_raises_is_replaced_until_it_keeps_failing(tmp_path):
     def spoil(row):
         if fault := {64: "raise", 192: "always"}.get(row["step"]):

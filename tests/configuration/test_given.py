@@ -11,6 +11,7 @@ import pytest
 
 from basic_model import InputError, evaluate, load_config, load_policy, resume, train
 from basic_model.agents.ppo import PPO
+from basic_model.cluster.grid import read_grid
 from tests.helpers import agents, envs
 from tests.helpers.outputs import saved_variables
 from tests.helpers.runs import command, config, stop_at
@@ -18,8 +19,10 @@ from tests.helpers.runs import command, config, stop_at
 SCRIPT = """
 import gymnasium as gym, basic_model
 
+gym.register("Short-v0", lambda: gym.make("CartPole-v1").unwrapped, max_episode_steps=3)
+
 def short():
-    return gym.make("CartPole-v1", max_episode_steps=3)
+    return gym.make("Short-v0")
 
 if __name__ == "__main__":
     env = {"name": short, "subprocesses": True}
@@ -69,9 +72,10 @@ def test_a_scripts_own_function_is_found_by_the_command(tmp_path):
 
 
 def test_what_cannot_stand_in_a_config_is_refused(tmp_path):
-    lock = threading.Lock()
+    lock, one = threading.Lock(), envs.Wandering()
     for overrides, message in [
         ({"env.name": envs.Wandering()}, "takes a class or a function, but is an instance of Wandering"),
+        ({"env.name": lambda: one}, "gave the same environment twice"),
         ({"env.kwargs": {"spoil": print}}, "give a function that passes it"),
         ({"env.name": lambda: lock and envs.Wandering(), "env.subprocesses": True}, "can't be sent to another process"),
         ({"agent.algorithm": envs.Wandering}, "must be a subclass"),
@@ -79,3 +83,8 @@ def test_what_cannot_stand_in_a_config_is_refused(tmp_path):
         with pytest.raises(InputError, match=message):
             train(config(), overrides, run_dir=tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_sweep_tells_lambdas_apart():
+    values = read_grid({"env.name": [lambda: 1, lambda: 2]})["env.name"]
+    assert [(item[-8:], item.target()) for item in values] == [("lambda_0", 1), ("lambda_1", 2)]

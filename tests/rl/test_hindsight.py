@@ -25,7 +25,7 @@ class EndingGoals(Goals):
         return (achieved == desired).all(-1)
 
 
-def filled(env):
+def filled(env, falls=False):
     """Each step achieves its own number, 1000 × its environment + its time. Episodes are 5 and 7 steps long."""
     replay = HindsightReplay(spaces.Dict(achieved_goal=NUMBER, desired_goal=NUMBER), spaces.Discrete(2), 60, goals=4)
     replay.use_environment(lambda call: call.on(layers_of(env)))
@@ -34,7 +34,7 @@ def filled(env):
         numbers = np.float32(time + [0, 1000])[..., None]  # noqa: RUF005
         sides = [packed({"achieved_goal": n, "desired_goal": 0 * n + 9999}, 2) for n in (numbers - 1, numbers)]
         ends = (time + 1) % [5, 7] == 0
-        replay.add(Batch(sides[0], 0 * time, 0 * time - 1.0, sides[1], ends & False, ends, starts=time % [5, 7] == 0))
+        replay.add(Batch(sides[0], 0 * time, 0 * time - 1.0, sides[1], ends & falls, ends, starts=time % [5, 7] == 0))
     return replay
 
 
@@ -64,11 +64,22 @@ def test_n_step_returns_end_where_the_new_goal_is_reached():
         assert {*zip(drawn.reward[0, chosen], drawn.discount[0, chosen], strict=True)} == {(reward, discount)}
 
 
+@pytest.mark.parametrize("answer", [EndingGoals().compute_terminated, lambda *_: False, lambda a, d, info: info["end"]])
+def test_an_end_that_is_not_the_goals_stays(answer):
+    env = Goals()
+    env.compute_terminated = answer
+    drawn = filled(env, falls=True).sample(np.random.default_rng(0), (1, 2000), 0.5)
+    number = drawn.next_observation["achieved_goal"].ravel()
+    assert not drawn.discount[0, (number < 1000) & (number % 5 == 4)].any()
+    assert drawn.discount[drawn.reward < 0].any()
+
+
 @pytest.mark.filterwarnings("error:.*(can't be put back|two kinds)")
 @pytest.mark.parametrize(
     ("agent", "env", "more"),
     [
-        ("sac", {"normalize": True, "kwargs": {"answers": "singly"}, "subprocesses": True}, {}),
+        ("sac", {"normalize": True}, {}),
+        pytest.param("sac", {"kwargs": {"answers": "singly"}, "subprocesses": True}, {}, marks=pytest.mark.long),
         pytest.param("td3", {"wrappers": ["RecordEpisodeStatistics"]}, {"workers": 1}, marks=pytest.mark.long),
     ],
 )

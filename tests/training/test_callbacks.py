@@ -1,9 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from basic_model import Callback, InputError, TrainingError, evaluate, resume, train
 from basic_model.envs.calls import MAX_CALLS, Call, CallLog
 from tests.helpers.agents import Gusts
+from tests.helpers.envs import Windy
 from tests.helpers.marks import long_for
 from tests.helpers.outputs import column, curves, saved_variables, timeless_table
 from tests.helpers.runs import AGENTS, ENVS, ROOT, config, stop_at, task
@@ -122,3 +125,16 @@ def test_a_long_log_keeps_the_latest_setters_and_counts_equal_calls():
     assert dict(call.args for _, call, _ in past if call.args) == {"a": number, "b": -number}
     with pytest.warns(UserWarning, match="won't repeat that call"), log.recording(Call("set", (print,), {})):
         pass
+
+
+def test_a_call_that_cannot_be_repeated_does_not_cost_the_run(tmp_path):
+    def ask(run, _):
+        run.call_envs("set_wrapper_attr", "shared", shared)
+        assert all(item is not shared for item in run.call_envs("shared", repeat_on_resume=False))
+        run.call_envs("gust")
+
+    shared = []
+    train(config("Windy"), run_dir=tmp_path, callbacks=[Doing(on_batch=ask)], hook=stop_at(64))
+    with pytest.warns(UserWarning) as caught, mock.patch.object(Windy, "gust", property()):
+        assert resume(tmp_path).finished
+    assert {str(w.message).split()[3] for w in caught if "can't be repeated" in str(w.message)} == {"gust"}

@@ -52,7 +52,17 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", long_for(CASES, "nested amounts, td3", "mixed actions, kfac", "players with masks"))
+LONG = (
+    "nested amounts",
+    "nested amounts, td3",
+    "nested choices",
+    "mixed actions, kfac",
+    "mask by method",
+    "mask, kfac",
+)
+
+
+@pytest.mark.parametrize("case", long_for(CASES, *LONG, "players with masks"))
 def test_it_is_learned_and_resumes_exactly(case, tmp_path):
     agent, settings, best = CASES[case]
     run = {"steps": 2048, "log_every": 256, "eval_every": 1024, "eval_episodes": 3, "threads": 1}

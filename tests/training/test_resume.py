@@ -47,7 +47,7 @@ def stopped(tmp_path):
     ).run_dir
 
 
-@pytest.mark.parametrize("agent", long_for(SMALL_RUNS, "td3", "trpo", "acktr"))
+@pytest.mark.parametrize("agent", long_for(SMALL_RUNS, "sac", "td3", "trpo", "acktr"))
 def test_a_run_killed_mid_episode_resumes_bit_for_bit_in_a_new_process(agent, tmp_path):
     name, agent_settings = SMALL_RUNS[agent]
     env = {**EVERYTHING_ON, "name": name, "kwargs": {"max_episode_steps": 25}}

@@ -117,3 +117,5 @@ def test_the_statistics_of_gymnasiums_wrapper_come_along(tmp_path):
     first = train(settings, run_dir=tmp_path / "first").run_dir
     old, new = (find_checkpoints(run)[0].read().state["run"] for run in (first, started(settings, first, tmp_path)))
     assert new["environment_statistics"][0]["count"] == pytest.approx(old["environment_statistics"][0]["count"] + 1)
+    with pytest.raises(InputError, match=r"NormalizeObservation has statistics of shapes \[\] here"):
+        started(config(), first, tmp_path / "bare")

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import gymnasium as gym
@@ -34,19 +35,20 @@ class HindsightReplay(ReplayBuffer):
             )
         super().__init__(observation_space, *arguments)
         self._goal_space, self._share = parts[DESIRED], goals / (goals + 1)
-        self._functions: dict[str, _GoalFunction] = {}
+        self._compute_reward: Any = None
+        self._compute_terminated: _GoalFunction | None = None
         self._checked_steps = _CHECKED_STEPS
 
     def use_environment(self, ask: Callable[[Call], Any]) -> None:
         """It must have `compute_reward`. If it has `compute_terminated`, a new goal's episode ends where that says."""
         try:
-            self._functions["reward"] = _GoalFunction("compute_reward", ask, self._goal_space)
+            self._compute_reward = _GoalFunction("compute_reward", ask, self._goal_space)
         except NoSuchMethodError as error:
             raise InputError(f"agent.hindsight calls compute_reward({ACHIEVED}, {DESIRED}, info). {error}") from None
-        try:
-            self._functions["terminated"] = _GoalFunction("compute_terminated", ask, self._goal_space)
-        except (NoSuchMethodError, NotImplementedError):
-            return
+        # Many define it to raise, or to answer from `info` or the simulator. The stored ends then stand.
+        with suppress(InputError, TrainingError, NotImplementedError, AttributeError):
+            ends = _GoalFunction("compute_terminated", ask, self._goal_space)
+            self._compute_terminated = ends if ends.depends_on_goals else None
 
     def set_state(self, state: Mapping[str, Any]) -> Self:
         super().set_state(state)
@@ -59,7 +61,7 @@ class HindsightReplay(ReplayBuffer):
         self._first_open = 0  # the first time step, of all that were written, whose episode may yet go on
 
     def _add_unscaled(self, batch: Batch) -> None:
-        if not self._functions:
+        if not self._compute_reward:
             raise InputError("agent.hindsight needs the environment's compute_reward, so it works only in a run.")
         if self._written < self._checked_steps:
             self._check_rewards(batch)
@@ -79,29 +81,31 @@ class HindsightReplay(ReplayBuffer):
         self._is_relabelled = rng.random(slots.shape) < self._share
         chosen = slots[self._is_relabelled]
         future = (chosen + rng.integers(self._steps_left[chosen] + 1) * self._n_envs) % self._capacity
-        self._goals = self._achieved(future)
+        self._goals = self._own(self._read("after", future))[ACHIEVED]
 
     def _outcomes(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outcomes = dict(zip(("reward", "terminated"), super()._outcomes(slots), strict=True))
-        achieved = self._achieved(slots[self._is_relabelled])
-        for name, function in self._functions.items() if len(achieved) else ():
-            outcomes[name][self._is_relabelled] = function(achieved, self._goals)
-        return outcomes["reward"], outcomes["terminated"]
+        (reward, terminated), chosen = super()._outcomes(slots), self._is_relabelled
+        if not len(reached := self._own(self._read("after", slots[chosen]))):
+            return reward, terminated
+        reward[chosen] = self._compute_reward(reached[ACHIEVED], self._goals)
+        if ends := self._compute_terminated:
+            has_failed = terminated[chosen]  # an end that the real goal doesn't explain, such as a fall, is any goal's
+            if (last := reached[has_failed]).size:
+                has_failed[has_failed] = ends(last[ACHIEVED], last[DESIRED]) == 0
+            terminated[chosen] = has_failed | (ends(reached[ACHIEVED], self._goals) != 0)
+        return reward, terminated
 
     def _drawn_observations(self, side: str, slots: np.ndarray) -> np.ndarray:
         observations = self._read(side, slots)
         self._own(observations)[DESIRED][self._is_relabelled] = self._goals
         return observations
 
-    def _achieved(self, slots: np.ndarray) -> np.ndarray:
-        return self._own(self._read("after", slots))[ACHIEVED]
-
     def _own(self, observations: np.ndarray) -> np.ndarray:
         return observations[OWN] if isinstance(self._observations, MaskedObservations) else observations
 
     def _check_rewards(self, batch: Batch) -> None:
         reached = self._own(batch.flat(batch.next_observation))
-        computed, given = self._functions["reward"](reached[ACHIEVED], reached[DESIRED]), batch.reward.ravel()
+        computed, given = self._compute_reward(reached[ACHIEVED], reached[DESIRED]), batch.reward.ravel()
         if not (is_same := np.isclose(computed, given, rtol=1e-3, atol=1e-4)).all():
             self._checked_steps = 0
             warnings.warn(
@@ -127,6 +131,7 @@ class _GoalFunction:
                 f"{method}({ACHIEVED}, {DESIRED}, info) raised {error!r}. Hindsight gives it an empty info, so have it "
                 "work from the two goals alone."
             ) from error
+        self.depends_on_goals = len(set(singly)) > 1  # three of those are reached
         try:
             together = self._together(achieved, desired)
             self._takes_batches = together.shape == singly.shape and np.allclose(together, singly)

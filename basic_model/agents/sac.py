@@ -1,9 +1,7 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -23,7 +21,6 @@ class SACSettings(OffPolicySettings):
 class SAC(OffPolicyAgent[SACSettings]):
     Settings = SACSettings
     _traceable = ("learn", "update")
-    __estimates: Mapping[str, Any] = MappingProxyType({})  # of the actor's latest call
 
     def _build_graph(self) -> None:
         settings, self._size = self.settings, self.require_bounded_box()
@@ -57,6 +54,10 @@ class SAC(OffPolicyAgent[SACSettings]):
 
     def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
         return self._update.repeat(transitions)
+
+    def _before_building(self) -> None:
+        super()._before_building()
+        self.__estimates: dict[str, Any] = {}  # of the actor's latest call
 
     def _actor_outputs(self, observation: Any) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """A squashed Gaussian's sample, its log-probability, and the greedy action."""

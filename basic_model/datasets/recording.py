@@ -28,7 +28,8 @@ class Recording:
         self._minari: Any = import_extra("minari", "datasets")
         found = self._minari.dataset.minari_dataset.DATASET_ID_RE.fullmatch(dataset_id)
         if not found or found["version"] is None or dataset_id.startswith("/"):
-            raise InputError(f"{dataset_id!r:.80} isn't a Minari id. Write one such as cartpole/expert-v0.")
+            rule = "It ends in a version, and any folder before it has two letters or more"
+            raise InputError(f"{dataset_id!r:.80} isn't a Minari id. {rule}, as in cartpole/expert-v0.")
         self._id, self._path = dataset_id, self._minari.storage.get_dataset_path(dataset_id)
         self._spaces = spaces
         for space in spaces:

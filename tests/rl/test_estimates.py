@@ -32,6 +32,7 @@ def by_hand(agent, scope, head, activation=np.tanh):
     return hidden @ weights[f"{head}/kernel"] + weights[f"{head}/bias"]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("name", "actions", "keys"),
     [

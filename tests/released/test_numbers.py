@@ -73,5 +73,7 @@ def test_on_one_machine_every_bit_of_the_weights_is_the_releases(tmp_path):
             for key, value in then.items():
                 if key in ("log/train/loss", "log/train/policy_loss"):  # XLA chooses how to round a reported sum
                     np.testing.assert_allclose(now[key], value, rtol=0, atol=1e-7, err_msg=f"{file.stem}: {key}")
+                elif key == "log/eval/return":  # the release acted on more episodes at once, which may round otherwise
+                    np.testing.assert_allclose(now[key], value, rtol=1e-7, err_msg=f"{file.stem}: {key}")
                 else:
                     np.testing.assert_array_equal(now[key], value, err_msg=f"{file.stem}: {key}")

@@ -6,7 +6,7 @@ After a release that file may gain names and arguments, but must lose none.
 import dataclasses
 import importlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,8 @@ PACKAGES = (
     "basic_model.rl",
 )
 UTILITIES = (
-    *("debug_tools", "linalg", "logger", "losses", "run_avg", "schedule", "stateful"),
-    *("tf_distributions", "tf_utils", "trees", "utils", "yaml_op"),
+    *("debug_tools", "decorators", "display", "linalg", "logger", "losses", "rl_losses", "run_avg", "schedule"),
+    *("stateful", "tf_distributions", "tf_utils", "timer", "trees", "utils", "yaml_op"),
 )
 # Users get these from public functions, and don't import them.
 RESULTS = (
@@ -42,6 +42,11 @@ UPDATE_HOOKS = ("_optimization_op", "_adam_optimizer", "_compute_gradients", "_a
 
 
 def surface() -> str:
+    return "".join(f"{line}\n" for line in sorted(path + _arguments(value) for path, value in public_names().items()))
+
+
+def public_names() -> dict[str, Any]:
+    """Each public name's dotted path, and its value. A field without a default has None."""
     exported = {
         f"{module.__name__}.{name}": getattr(module, name)
         for module in map(importlib.import_module, [*PACKAGES, *(f"utility.{name}" for name in UTILITIES)])
@@ -51,42 +56,56 @@ def surface() -> str:
     exported |= {
         f"{item.replace(':', '.')}Settings": user_code.load(f"{item}Settings", "an agent") for item in AGENTS.values()
     }
-    lines = [path + _arguments(value) for path, value in exported.items()]
     classes = {**exported, **{item.partition(":")[2]: user_code.load(item, "a result") for item in RESULTS}}
     listed = [value for value in classes.values() if isinstance(value, type)]
-    lines += [path + member for path, value in classes.items() if value in listed for member in _members(value, listed)]
-    return "".join(f"{line}\n" for line in sorted(set(lines)))
+    return exported | {
+        f"{path}.{name}": getattr(value, name, None)
+        for path, value in classes.items()
+        if value in listed
+        for name in _members(value, listed)
+    }
+
+
+def function_of(value: Any) -> Callable[..., Any] | None:
+    """The function of ours that takes a call's arguments, if there is one. Settings have none, being keys."""
+    function = getattr(value, "__init__", None) if isinstance(value, type) else getattr(value, "__func__", value)
+    is_keyword_record = dataclasses.is_dataclass(value) and all(field.kw_only for field in dataclasses.fields(value))
+    return function if inspect.isfunction(function) and is_ours(function) and not is_keyword_record else None
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Those that a user gives."""
+    receiver = ("self", "cls") if "." in function.__qualname__ else ()
+    parameters = inspect.signature(function).parameters.values()
+    return [item for item in parameters if item.name not in receiver and not item.name.startswith("_")]
+
+
+def is_ours(value: Any) -> bool:
+    return value.__module__.partition(".")[0] in ("basic_model", "utility")
 
 
 def _members(cls: type, listed: list[type]) -> Iterator[str]:
     """Those that it doesn't have from another listed class."""
     elsewhere = {base for other in listed if other is not cls and other in cls.__mro__ for base in other.__mro__}
     for base in cls.__mro__:
-        if base not in elsewhere and _is_ours(base):
+        if base not in elsewhere and is_ours(base):
             for name in {*vars(base), *inspect.get_annotations(base)}:
                 if not name.startswith("_") or name.startswith(("__call__", *HOOKS, *UPDATE_HOOKS)):
-                    yield f".{name}{_arguments(getattr(cls, name, None))}"
+                    yield name
 
 
 def _arguments(value: Any) -> str:
-    function = getattr(value, "__init__", None) if isinstance(value, type) else getattr(value, "__func__", value)
-    is_keyword_record = dataclasses.is_dataclass(value) and all(field.kw_only for field in dataclasses.fields(value))
-    if not inspect.isfunction(function) or not _is_ours(function) or is_keyword_record:
+    if not (function := function_of(value)):
         return ""
     parameters = [
         item.replace(annotation=item.empty, default=item.default if _is_plain(item.default) else ...)
-        for item in inspect.signature(function).parameters.values()
-        if item.name not in ("self", "cls") and not item.name.startswith("_")
+        for item in parameters_of(function)
     ]
     return str(inspect.Signature(parameters)).replace("Ellipsis", "...")
 
 
 def _is_plain(default: Any) -> bool:
     return default is inspect.Parameter.empty or isinstance(default, int | float | str | tuple | None)
-
-
-def _is_ours(value: Any) -> bool:
-    return value.__module__.partition(".")[0] in ("basic_model", "utility")
 
 
 if __name__ == "__main__":

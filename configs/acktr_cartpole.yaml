@@ -1,4 +1,5 @@
-# ACKTR balances CartPole. The settings are those of RL Baselines Zoo.
+# ACKTR balances CartPole. The settings are RL Baselines Zoo's, but for an entropy weight of 0.01 where it has 0,
+# and for K-FAC, which there has a momentum of 0.9, starts with SGD and inverts at every update.
 env:
   name: CartPole-v1
   n_envs: 8

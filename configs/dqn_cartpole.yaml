@@ -1,5 +1,5 @@
-# DQN balances CartPole. The settings are RL Baselines3 Zoo's, but for a falling rate and longer returns,
-# without which the policy is often lost again before the end.
+# DQN balances CartPole. The settings are RL Baselines3 Zoo's, but for a falling learning rate and 5-step returns,
+# without which the policy is often lost again before the end. Its target interval of 10 also gives one copy a rollout.
 env:
   name: CartPole-v1
 agent:

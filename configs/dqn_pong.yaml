@@ -1,4 +1,4 @@
-# DQN plays Pong from pixels. It needs the extra atari.
+# DQN plays Pong from pixels. It needs the extra atari. The settings are those of RL Baselines3 Zoo for Atari.
 env:
   name: PongNoFrameskip-v4
   atari: true

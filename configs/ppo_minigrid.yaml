@@ -1,4 +1,5 @@
 # PPO fetches a key and opens a door in MiniGrid. It needs `pip install minigrid`.
+# The settings are RL Baselines3 Zoo's, but for the wrappers: its FlatObsWrapper also encodes the mission's text.
 env:
   name: minigrid:MiniGrid-DoorKey-5x5-v0
   n_envs: 8

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-# Their name: ours, of which the first that a run has is meant, and what else differs.
+# Their name: ours, of which the first that a run has is meant, and what else differs. With none of ours, why not.
 STABLE_BASELINES3: dict[str, tuple[str, str]] = {
     "n_timesteps": ("train.steps", ""),
     "total_timesteps": ("train.steps", ""),
@@ -13,41 +13,51 @@ STABLE_BASELINES3: dict[str, tuple[str, str]] = {
     "num_threads": ("train.threads", ""),
     "env_id": ("env.name", ""),
     "env_kwargs": ("env.kwargs", ""),
+    "eval_env_kwargs": ("train.eval_env", "Put them under its kwargs."),
     "env_wrapper": ("env.wrappers", ""),
     "wrapper_class": ("env.wrappers", ""),
-    "frame_stack": ("env.wrappers", "Add {name: FrameStackObservation, kwargs: {stack_size: 4}}."),
-    "vec_env_cls": ("env.subprocesses", ""),
+    "frame_stack": (
+        "env.wrappers",
+        "Add {name: FrameStackObservation, kwargs: {stack_size: 4}}; env.atari stacks four by itself.",
+    ),
+    "vec_env_cls": ("env.subprocesses", "Set it to true for SubprocVecEnv."),
     "norm_obs": ("env.normalize", "Set it to observations, rewards or true."),
     "norm_reward": ("env.normalize", "Set it to observations, rewards or true."),
     "normalize_kwargs": ("env.normalize", "Set it to observations, rewards or true."),
     "info_keywords": ("env.log_info", ""),
+    "monitor_kwargs": ("env.log_info", "That is its info_keywords."),
+    "use_masking": ("env.action_mask", ""),
     "algo": ("agent.algorithm", ""),
-    "policy": ("agent.network", "Leave it out for MlpPolicy, CnnPolicy and MultiInputPolicy; an LSTM is agent.memory."),
+    "policy": (
+        "agent.network",
+        "Leave it out, as the observations decide. The CnnPolicy of PPO or DQN also means agent.hidden: [], and PPO's "
+        "agent.share_body: true. An LSTM is agent.memory.",
+    ),
     "policy_kwargs": (
         "agent.hidden",
         "That is its net_arch; see also agent.critic_hidden, agent.activation and agent.network.",
     ),
     "net_arch": ("agent.hidden", "Its vf or qf is agent.critic_hidden."),
     "activation_fn": ("agent.activation", ""),
-    "ortho_init": ("agent.initializer", ""),
-    "features_extractor_class": ("agent.network", ""),
-    "share_features_extractor": ("agent.share_body", ""),
+    "ortho_init": ("agent.initializer", "Set it to orthogonal or uniform."),
+    "features_extractor_class": ("agent.network", "A function of your own there builds the dense layers too."),
+    "features_extractor_kwargs": ("agent.network", "The built-in ones take no arguments, so write a function."),
+    "share_features_extractor": ("agent.share_body", "It shares the dense layers too, so leave it out for MlpPolicy."),
     "lstm_hidden_size": ("agent.memory", ""),
-    "log_std_init": ("agent.log_std", ""),
+    "shared_lstm": ("agent.share_body", "It shares the layers before the LSTM too, and the critic also trains them."),
+    "log_std_init": ("agent.log_std", "It counts the actions' bounds as -1 and 1."),
     "optimizer_class": ("agent.optimizer", ""),
-    "use_rms_prop": ("agent.optimizer", "Set it to rmsprop."),
-    "rms_prop_eps": ("agent.epsilon", ""),
+    "optimizer_kwargs": ("agent.epsilon", "That is its eps; its betas are agent.beta1 and agent.beta2."),
+    "use_rms_prop": ("agent.optimizer", "Set it to rmsprop, and agent.rms_decay to 0.99."),
+    "rms_prop_eps": ("agent.epsilon", "It is added under the root, where PyTorch adds it afterwards."),
     "max_grad_norm": ("agent.clip_norm", ""),
-    "ent_coef": ("agent.entropy_weight agent.temperature", ""),
+    "ent_coef": ("agent.entropy_weight agent.temperature", "SAC always learns its temperature, from this first value."),
     "vf_coef": ("agent.value_weight", ""),
-    "train_freq": ("agent.n_steps", ""),
-    "gradient_steps": ("agent.updates_per_step", "It is gradient_steps / (train_freq × n_envs)."),
-    "target_update_interval": ("agent.target_every agent.tau", ""),
+    "train_freq": ("agent.n_steps", "It counts steps, never episodes. Their off-policy n_steps is agent.return_steps."),
+    "gradient_steps": ("agent.updates_per_step", "It is gradient_steps / (train_freq × n_envs), or 1 for their -1."),
+    "target_update_interval": ("agent.target_every", ""),
     "exploration_final_eps": ("agent.final_exploration", ""),
-    "exploration_initial_eps": (
-        "agent.exploration_fraction",
-        "Epsilon starts at 1, and falls over that share of the run.",
-    ),
+    "exploration_initial_eps": ("", "Epsilon always starts at 1."),
     "prioritized_replay": ("agent.priority_exponent", "0.6 turns it on."),
     "prioritized_replay_alpha": ("agent.priority_exponent", ""),
     "prioritized_replay_beta0": ("agent.priority_correction", ""),
@@ -55,25 +65,40 @@ STABLE_BASELINES3: dict[str, tuple[str, str]] = {
     "replay_buffer_kwargs": ("agent.hindsight", "That is its n_sampled_goal; the strategy is `future`."),
     "n_sampled_goal": ("agent.hindsight", ""),
     "callback": ("train.callbacks", ""),
-    "trained_agent": ("train.init_from", ""),
+    "trained_agent": ("train.init_from", "It takes the weights and normalisers; `basic-model resume` continues a run."),
     "noise_std": ("agent.action_noise", ""),
-    "noise_type": ("agent.action_noise", "It is the deviation of Gaussian noise."),
+    "noise_type": ("agent.action_noise", "The noise is always Gaussian, so give just its noise_std."),
     "target_policy_noise": ("agent.target_noise", ""),
-    "target_kl": ("agent.max_kl", ""),
+    "target_kl": ("agent.max_kl", "That is TRPO's; PPO's keeps its name."),
     "cg_max_steps": ("agent.cg_steps", ""),
     "line_search_max_iter": ("agent.search_steps", ""),
     "line_search_shrinking_factor": ("agent.search_shrink", ""),
     "n_critic_updates": ("agent.n_epochs", ""),
-    "tau": ("agent.target_every", "DQN copies its target network whole."),
+    "tau": (
+        "agent.target_every",
+        "DQN copies its target network whole, that often. SAC's and TD3's tau keeps its name.",
+    ),
+    "normalize_advantage": ("", "PPO and TRPO always normalise advantages."),
+    "n_critics": ("", "SAC and TD3 always have two critics."),
+    "goal_selection_strategy": ("", "The strategy of agent.hindsight is always `future`."),
+    "handle_timeout_termination": ("", "A truncated episode is always bootstrapped."),
+    "normalize_images": ("", "Images are always scaled from their bounds to 0 and 1."),
+    "clip_obs": ("", "env.normalize always clips at 10."),
+    "tensorboard_log": ("", "TensorBoard's logs are always written to the run's folder."),
     **dict.fromkeys(
         [
-            *("use_sde", "sde_sample_freq", "use_sde_at_warmup", "clip_range_vf", "normalize_advantage", "n_critics"),
-            *("optimize_memory_usage", "sub_sampling_factor"),
-            *("stats_window_size", "tensorboard_log", "verbose", "device", "vec_env_wrapper"),
+            *("use_sde", "sde_sample_freq", "use_sde_at_warmup", "full_std", "use_expln", "squash_output", "clip_mean"),
+            *("clip_range_vf", "sub_sampling_factor", "n_lstm_layers", "enable_critic_lstm", "lstm_kwargs"),
+            *("rollout_buffer_class", "rollout_buffer_kwargs", "optimize_memory_usage", "copy_info_dict"),
+            *("stats_window_size", "verbose", "device", "vec_env_wrapper", "clip_reward", "norm_obs_keys"),
+            *("n_delta", "n_top", "delta_std", "alive_bonus_offset", "zero_policy"),  # ARS
+            "top_quantiles_to_drop_per_net",  # TQC
         ],
         ("", ""),
     ),
 }
+# These rows are from its predecessor, as Stable-Baselines3 has no prioritised replay.
+OF_STABLE_BASELINES_2 = ("prioritized_replay", "prioritized_replay_alpha", "prioritized_replay_beta0")
 
 
 def translation(name: object, available: Collection[str]) -> str | None:
@@ -82,6 +107,7 @@ def translation(name: object, available: Collection[str]) -> str | None:
         return None
     candidates, remark = STABLE_BASELINES3[str(name)]
     ours = next((key for key in candidates.split() if key in available), None)
+    theirs = f"{'Stable-Baselines 2' if name in OF_STABLE_BASELINES_2 else 'Stable-Baselines3'}'s {name}"
     if ours is None:
-        return f"Stable-Baselines3's {name} has no counterpart in this agent. Remove it."
-    return f"Stable-Baselines3's {name} is {ours} here. {remark}".strip()
+        return f"{theirs} has no counterpart in this agent. Remove it. {'' if candidates else remark}".strip()
+    return f"{theirs} is {ours} here. {remark}".strip()

@@ -12,7 +12,15 @@ Result = TypeVar("Result")
 
 
 def assert_colorize(cond: object, err_msg: str = "") -> None:
-    """Raise an AssertionError with a red message unless `cond` holds, under `python -O` too."""
+    """An assertion with a red message, which is checked under `python -O` too.
+
+    Args:
+        cond: What must be true.
+        err_msg: The error's message.
+
+    Raises:
+        AssertionError: `cond` is false.
+    """
     if not cond:
         raise AssertionError(colorize(err_msg, "red"))
 
@@ -20,7 +28,18 @@ def assert_colorize(cond: object, err_msg: str = "") -> None:
 def timeit(
     func: Callable[..., Result], *args: Any, name: str | None = None, to_print: bool = False, **kwargs: Any
 ) -> tuple[float, Result]:
-    """Call `func`, and return the seconds that it took with its result."""
+    """Time one call of a function.
+
+    Args:
+        func: What to call.
+        *args: Its positional arguments.
+        name: The label that is printed. By default, the function's name.
+        to_print: Whether to print the time.
+        **kwargs: Its keyword arguments.
+
+    Returns:
+        The wall-clock seconds that it took, and its result.
+    """
     start = time.perf_counter()
     result = func(*args, **kwargs)
     seconds = time.perf_counter() - start

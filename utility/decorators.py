@@ -9,7 +9,17 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def override(cls: type) -> Callable[[Method], Method]:
-    """Marks a method that overrides one of `cls`. Raises a NameError if `cls` has nothing of its name."""
+    """Mark a method as an override, so that a misspelt name fails when its class is defined.
+
+    Args:
+        cls: The base class that should have a member of the same name.
+
+    Returns:
+        A decorator that returns the method unchanged.
+
+    Raises:
+        NameError: From the decorator, if `cls` has nothing of the method's name.
+    """
 
     def check(method: Method) -> Method:
         if not hasattr(cls, method.__name__):

@@ -10,5 +10,21 @@ __all__ = ["huber_loss"]
 
 
 def huber_loss(x: Any, y: Any = None, delta: float = 1.0) -> tf.Tensor:
-    """Huber's loss of each entry of `x - y`, or of `x`."""
+    """The Huber loss (Huber 1964) of each entry of `x - y`: quadratic near 0, and linear beyond `delta`.
+
+    Args:
+        x: Predictions of any shape; or, without `y`, the errors themselves, such as TD errors.
+        y: Targets, which broadcast against `x`.
+        delta: The size of error at which the loss turns linear, and so the bound on its gradient.
+
+    Returns:
+        For each error e, `e² / 2` if `|e| <= delta`, and else `delta × (|e| - delta / 2)`. Nothing is reduced.
+
+    Examples:
+        >>> import tensorflow.compat.v1 as tf
+        >>> from utility.losses import huber_loss
+        >>> with tf.Graph().as_default(), tf.Session() as sess:
+        ...     sess.run(huber_loss(tf.constant([1.5, 4.0]), 1.0)).tolist()
+        [0.125, 2.5]
+    """
     return tensors.huber_loss(x if y is None else x - y, delta)

@@ -12,19 +12,36 @@ __all__ = ["clipped_value_loss", "ppo_loss"]
 def ppo_loss(
     logpi: tf.Tensor, old_logpi: Any, advantages: Any, clip_range: Any, entropy: Any, mask: Any = None, n: Any = None
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The clipped surrogate objective, as a loss.
+    """PPO's clipped surrogate objective (Schulman et al. 2017), negated to be a loss.
+
+    Shapes aren't checked, and `[batch, 1]` broadcasts against `[batch]`. `Distribution.logp` gives the former.
 
     Args:
-        logpi: The log-probabilities of the actions taken, of any shape.
+        logpi: The log probabilities of the actions taken, of any shape.
         old_logpi: Those under the policy that took them, of the same shape.
-        advantages: Of the same shape.
-        clip_range: How far from 1 the ratio of probabilities still counts.
+        advantages: Of the same shape. They aren't normalised here.
+        clip_range: The probability ratio is clipped to within this of 1.
         entropy: The policy's entropies. The mask doesn't apply to them.
         mask: 1 for each entry that counts, and else 0. Each mean is then the masked sum over `n`.
         n: The number of entries that count; given with `mask`.
 
     Returns:
-        Four scalars: the loss, the mean entropy, the approximate KL divergence, and the share that was clipped.
+        Four scalars, which are the loss (with no entropy bonus), the mean entropy, the approximate KL divergence
+            (half the mean squared log ratio), and the fraction of ratios outside the clip range.
+
+    Raises:
+        InputError: Only one of `mask` and `n` is given.
+
+    Examples:
+        The first action has become twice as likely, so its ratio is clipped to 1.2.
+
+        >>> import tensorflow.compat.v1 as tf
+        >>> from utility.rl_losses import ppo_loss
+        >>> with tf.Graph().as_default(), tf.Session() as sess:
+        ...     logpi, old_logpi = tf.log([0.5, 0.3]), tf.log([0.25, 0.3])
+        ...     terms = ppo_loss(logpi, old_logpi, advantages=[1.0, 1.0], clip_range=0.2, entropy=[0.6, 0.4])
+        ...     [round(float(term), 2) for term in sess.run(terms)]
+        [-1.1, 0.5, 0.12, 0.5]
     """
     log_ratio = logpi - old_logpi
     ratio = tf.exp(log_ratio)
@@ -36,9 +53,21 @@ def ppo_loss(
 def clipped_value_loss(
     value: tf.Tensor, traj_ret: Any, old_value: Any, clip_range: Any, mask: Any = None, n: Any = None
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The larger of the squared errors of `value`, and of `value` clipped to within `clip_range` of `old_value`.
+    """PPO's clipped value loss: the larger of the squared errors of `value` and of its clipped copy, with no half.
 
-    `traj_ret` holds the returns; `mask` and `n` are as in `ppo_loss`. Returns the mean loss and the share clipped.
+    Args:
+        value: The value estimates, of any shape.
+        traj_ret: The returns that they should match, of the same shape.
+        old_value: The estimates from the rollout, of the same shape.
+        clip_range: The copy of `value` is clipped to within this of `old_value`.
+        mask: As for `ppo_loss`.
+        n: As for `ppo_loss`.
+
+    Returns:
+        Two scalars, which are the mean loss and the fraction of estimates outside the clip range.
+
+    Raises:
+        InputError: Only one of `mask` and `n` is given.
     """
     change = value - old_value
     clipped = old_value + tf.clip_by_value(change, -clip_range, clip_range)

@@ -10,7 +10,14 @@ __all__ = ["Timer", "timeit"]
 
 
 class Timer:
-    """A `with` block that prints how long it took, after `summary_name`."""
+    """A context manager that prints the wall-clock seconds that its block took, even if the block raises.
+
+    Args:
+        summary_name: The label that is printed before the time.
+
+    Attributes:
+        summary_name: As given.
+    """
 
     def __init__(self, summary_name: str) -> None:
         self.summary_name = summary_name

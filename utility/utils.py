@@ -26,22 +26,54 @@ __all__ = [
 
 
 def to_int(s: str | float) -> int:
-    """A number such as `"1e6"` as an int. A fraction is cut off."""
+    """Read an integer that may be written as a float.
+
+    Args:
+        s: A number, or text such as `"1e6"`.
+
+    Returns:
+        It as an int, truncated towards 0. It passes through a float, so it is exact up to 2⁵³.
+
+    Raises:
+        ValueError: The text isn't a number.
+    """
     return int(float(s))
 
 
 def moments(x: npt.ArrayLike, mask: npt.ArrayLike | None = None) -> tuple[float, float]:
-    """The mean and standard deviation of all entries of `x`. `mask` covers its leading axes, with 0 to leave out."""
+    """The mean and standard deviation of all entries of an array.
+
+    Args:
+        x: An array of any shape.
+        mask: Covers the leading axes of `x`, such as `[batch, time]` for `[batch, time, features]`. Entries where it
+            is 0 are left out.
+
+    Returns:
+        The mean and the population standard deviation (not the variance).
+    """
     values = np.asarray(x)
     kept = values if mask is None else values[spread_mask(mask, values.shape)]
     return kept.mean(), kept.std()
 
 
 def standardize(x: npt.ArrayLike, epsilon: float = 1e-8, mask: npt.ArrayLike | None = None) -> np.ndarray:
-    """(x - mean) / (standard deviation + `epsilon`) over all entries, and 0 where `mask` is 0."""
+    """Scale an array to mean 0 and standard deviation 1 over all its entries, as is done to advantages.
+
+    Args:
+        x: An array of any shape.
+        epsilon: Added to the standard deviation before dividing.
+        mask: As for `normalize`.
+
+    Returns:
+        `(x - mean) / (std + epsilon)`, of the shape of `x`, and 0 where `mask` is 0.
+    """
     return normalize(x, epsilon=epsilon, mask=mask)
 
 
 def check_make_dir(path: StrPath) -> None:
-    """Make the folder `path`, or the one that it is in if it has an extension."""
+    """Make a folder and its parents, unless they exist.
+
+    Args:
+        path: The folder. With an extension it is taken for a file, and the folder that it is in is made.
+    """
     (Path(path).parent if Path(path).suffix else Path(path)).mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,17 @@ from basic_model.support.files import StrPath, replace_text
 def save_args(
     args: Mapping[str, Any], args_to_update: Mapping[str, Any] | None = None, filename: StrPath = "args.yaml"
 ) -> None:
-    """Write `args` over `args_to_update` into the file. If that fails, the old file stays as it was."""
+    """Write arguments as YAML, replacing the file atomically. If that fails, the old file stays as it was.
+
+    Args:
+        args: Numbers, text, None, lists and mappings. Tuples and NumPy arrays become lists, and paths become text.
+        args_to_update: More to write, for the top-level keys that `args` lacks. It isn't changed.
+        filename: The file, whose old content isn't merged in. Its folder is made if need be.
+
+    Raises:
+        InputError: A value has no plain YAML form, or is nested too deeply.
+        SaveError: The disk is full or faulty.
+    """
     text = to_yaml({**(args_to_update or {}), **args})
     may_pass_a_limit = len(text) > MAX_VALUES  # each value takes a character, and no character over four bytes
     replace_text(Path(filename), LONG_FILE_MARK * may_pass_a_limit + text)

@@ -13,35 +13,76 @@ _LOG_2_PI = math.log(2 * math.pi)
 
 
 class Distribution(ABC):
-    """A batch of distributions, each over the last axis of its parameters."""
+    """A batch of probability distributions, each over the last axis of its parameters.
+
+    In shapes, `...` stands for the batch axes, of which there may be any number. A subclass defines every method but
+    `logp`.
+    """
 
     @abstractmethod
     def sample(self) -> tf.Tensor:
-        """One draw from each."""
+        """One sample from each distribution, drawn from the graph's random stream, which is seeded and checkpointed."""
 
     @abstractmethod
     def mode(self) -> tf.Tensor:
-        """The most likely value of each."""
+        """The most likely value of each distribution, which is the greedy action. It has the shape of a sample."""
 
     @abstractmethod
     def neglogp(self, x: tf.Tensor) -> tf.Tensor:
-        """Minus the log-probability of `x`, of shape [..., 1]."""
+        """The negative log probability, or for continuous values the negative log density.
+
+        Args:
+            x: One value for each distribution, in the shape of a sample.
+
+        Returns:
+            A tensor of shape `[..., 1]`. It keeps a last axis, unlike `entropy` and `kl`.
+        """
 
     @abstractmethod
     def entropy(self) -> tf.Tensor:
-        """The entropy in nats, of shape [...]."""
+        """The entropy in nats, of shape `[...]`."""
 
     @abstractmethod
     def kl(self, other: Self) -> tf.Tensor:
-        """KL(self || other), of shape [...]."""
+        """The KL divergence KL(self ‖ other), in closed form.
+
+        Args:
+            other: Distributions of the same class, over the same values.
+
+        Returns:
+            The divergence in nats, of shape `[...]`.
+        """
 
     def logp(self, x: tf.Tensor) -> tf.Tensor:
-        """The log-probability of `x`, of shape [..., 1]."""
+        """The log probability, or for continuous values the log density.
+
+        Args:
+            x: As for `neglogp`.
+
+        Returns:
+            A tensor of shape `[..., 1]`. It keeps a last axis, unlike `entropy` and `kl`.
+        """
         return -self.neglogp(x)
 
 
 class Categorical(Distribution):
-    """Classes 0 to n - 1, from logits of shape [..., n]. A logit of -inf rules its class out."""
+    """A categorical distribution over the classes 0 to n - 1. Samples and modes are int32, of shape `[...]`.
+
+    Args:
+        logits: Unnormalised log probabilities, of shape `[..., n]`. A logit of `-inf` masks its class out.
+
+    Attributes:
+        logits: As given, as a tensor.
+
+    Examples:
+        >>> import tensorflow.compat.v1 as tf
+        >>> from utility.tf_distributions import Categorical
+        >>> with tf.Graph().as_default(), tf.Session() as sess:
+        ...     policy = Categorical(tf.log([[0.25, 0.75]]))
+        ...     action, logp, entropy = sess.run([policy.mode(), policy.logp([1]), policy.entropy()])
+        >>> print(action, logp.round(3), entropy.round(3))
+        [1] [[-0.288]] [0.562]
+    """
 
     def __init__(self, logits: tf.Tensor) -> None:
         self.logits = tf.convert_to_tensor(logits)
@@ -53,7 +94,14 @@ class Categorical(Distribution):
         return tf.argmax(self.logits, -1, output_type=tf.int32)
 
     def neglogp(self, x: tf.Tensor) -> tf.Tensor:
-        """`x` holds class numbers, of shape [...] or [..., 1]."""
+        """The negative log probability, which is the cross-entropy with `x` as the labels.
+
+        Args:
+            x: Class indices, of shape `[...]` or `[..., 1]`. They aren't checked, and one out of range gives 0.
+
+        Returns:
+            A tensor of shape `[..., 1]`.
+        """
         x = tf.cast(x, tf.int32)
         if x.shape.rank is not None and x.shape.rank == self.logits.shape.rank:
             x = tf.squeeze(x, -1)
@@ -72,7 +120,17 @@ class Categorical(Distribution):
 
 
 class MultiCategorical(Distribution):
-    """Several independent choices, each from its own logits. Values have shape [..., choices]."""
+    """Independent categorical distributions, as for a `MultiDiscrete` action space.
+
+    Samples and modes are int32, of shape `[..., choices]`. Log probabilities, entropies and KL divergences are summed
+    over the choices.
+
+    Args:
+        logits: For each choice, a tensor of shape `[..., n]`, where n is its own number of classes.
+
+    Attributes:
+        parts: The `Categorical` of each choice.
+    """
 
     def __init__(self, logits: Sequence[tf.Tensor]) -> None:
         self.parts = [Categorical(part) for part in logits]
@@ -94,7 +152,30 @@ class MultiCategorical(Distribution):
 
 
 class DiagGaussian(Distribution):
-    """Independent normals, from `(mean, logstd)`. `logstd` broadcasts to `mean`, of shape [..., n]."""
+    """A Gaussian distribution with diagonal covariance.
+
+    Samples have the shape of the mean, and are reparameterised, so gradients flow through them. Log densities,
+    entropies and KL divergences are summed over the last axis.
+
+    Args:
+        params: The pair `(mean, logstd)`. The mean has shape `[..., n]`, and the log standard deviation broadcasts
+            to that.
+
+    Attributes:
+        mean: The mean, as a tensor.
+        logstd: The log standard deviation, in the shape that it was given.
+        std: `exp(logstd)`.
+
+    Examples:
+        >>> import tensorflow.compat.v1 as tf
+        >>> from utility.tf_distributions import DiagGaussian
+        >>> with tf.Graph().as_default(), tf.Session() as sess:
+        ...     old = DiagGaussian(([[0.0, 0.0]], [0.0, 0.0]))
+        ...     new = DiagGaussian(([[1.0, 0.0]], [0.0, 0.0]))
+        ...     logp, kl = sess.run([new.logp(new.mode()), old.kl(new)])
+        >>> print(logp.round(3), kl)
+        [[-1.838]] [0.5]
+    """
 
     def __init__(self, params: tuple[tf.Tensor, tf.Tensor]) -> None:
         self.mean = tf.convert_to_tensor(params[0])

@@ -18,7 +18,21 @@ _PART = re.compile("_[vg](?=/|$)")
 def float32_variable_storage_getter(
     getter: Getter, name: str, shape: Any = None, dtype: Any = None, *args: Any, **kwargs: Any
 ) -> Any:
-    """A trainable float16 or bfloat16 variable is stored as float32, and cast on use."""
+    """A custom getter for mixed precision, which stores trainable float16 and bfloat16 variables as float32.
+
+    Give it as the `custom_getter` of `tf.variable_scope`, and TensorFlow passes the arguments.
+
+    Args:
+        getter: The getter that it wraps.
+        name: The variable's full name.
+        shape: Its shape.
+        dtype: The dtype that was asked for.
+        *args: Passed to `getter`.
+        **kwargs: Passed to `getter`. With `trainable=False`, the variable is stored in `dtype`.
+
+    Returns:
+        The float32 variable cast to `dtype`; or, for any other variable, what `getter` returns.
+    """
     if dtype not in (tf.float16, tf.bfloat16) or kwargs.get("trainable") is False:
         return getter(name, shape, dtype, *args, **kwargs)
     if tf.is_tensor(kwargs.get("initializer")):
@@ -36,9 +50,23 @@ def weight_norm_getter(
     trainable: bool | None = None,
     **kwargs: Any,
 ) -> Any:
-    """A custom getter that stores each variable whose name ends in `kernel` as lengths and directions.
+    """A custom getter for weight normalisation (Salimans and Kingma 2016) of variables whose names end in `kernel`.
 
-    `kernel` is then `kernel_g` × the unit columns of `kernel_v` (Salimans and Kingma 2016). It starts as it would.
+    `kernel` is then `kernel_g` × the unit columns of `kernel_v`, and starts at the value that it would have had. Give
+    this as the `custom_getter` of `tf.variable_scope`, and TensorFlow passes the arguments.
+
+    Args:
+        getter: The getter that it wraps.
+        name: The variable's full name.
+        shape: Its shape, `[..., units]`, which is that of `kernel_v`. `kernel_g` has shape `[units]`.
+        dtype: That of both variables.
+        initializer: Initialises `kernel_v`. `kernel_g` starts as the norms of its columns.
+        regularizer: Applied to `kernel_g` alone, which has the kernel's sum of squares.
+        trainable: Whether both variables are.
+        **kwargs: Passed to `getter`.
+
+    Returns:
+        The kernel as a tensor; or, for any other variable, what `getter` returns.
     """
     options = {"initializer": initializer, "regularizer": regularizer, "trainable": trainable, **kwargs}
     return splitting_getter(".*kernel")(getter, name, shape, dtype, **options)

@@ -10,7 +10,11 @@ _graph_seeds: random.Random | None = None
 
 
 def set_global_seed(seed: int = 42) -> None:
-    """Seed Python, NumPy, TensorFlow, and every later Model that has no `seed` of its own."""
+    """Seed Python, NumPy, TensorFlow, and every later Model that has no `seed` of its own.
+
+    Args:
+        seed: From 0 to 2³² - 1. Each such Model gets a different seed, drawn from this one in order of construction.
+    """
     import tensorflow.compat.v1 as tf
 
     global _graph_seeds

@@ -18,7 +18,7 @@ def pair(size: Any, name: str) -> tuple[int, int]:
     """A size for the height and the width, from one number or two."""
     sizes: list[Any] = [size] * 2 if isinstance(size, numbers.Number) else list(size)
     if len(sizes) != 2 or not all(isinstance(item, numbers.Integral) and int(item) > 0 for item in sizes):
-        raise InputError(f"{name} must be a whole number above 0, or two of them, but is {size!r}.")
+        raise InputError(f"{name} must be a positive integer, or a pair of them, but is {size!r}.")
     return int(sizes[0]), int(sizes[1])
 
 
@@ -36,9 +36,23 @@ def padding(
     centered: bool | str | None = False,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Add t = kernel - stride to each axis: t // stride before and the rest after, or with `centered`, half and half.
+    """Pad images for a `valid` convolution, by t = kernel size - stride along the height and the width.
 
-    The first is off-centre, and trained weights depend on it. Text in the place of `centered` is the `name`.
+    By default `t // stride` goes before and the rest after. That is off-centre, and trained weights depend on it.
+
+    Args:
+        x: Images of shape `[batch, height, width, channels]`.
+        kernel_size: The convolution's height and width, or one number for both.
+        strides: Its strides, or one number for both. An axis whose stride exceeds the kernel isn't padded.
+        mode: `constant` (zeros), `reflect` or `symmetric`, as in `tf.pad`.
+        centered: Put `t // 2` before instead. Text in this place is taken as the `name`.
+        name: The op's name.
+
+    Returns:
+        The images, with t more rows and t more columns.
+
+    Raises:
+        InputError: `kernel_size` or `strides` isn't one or two positive integers, or `mode` is unknown.
     """
     if isinstance(centered, str):
         name, centered = centered, False
@@ -51,7 +65,14 @@ def padding(
 
 
 def upsample(x: tf.Tensor) -> tf.Tensor:
-    """Twice the height and width, by nearest neighbour. XLA has no gradient for TensorFlow's own resize."""
+    """Double the height and width, by nearest neighbour. Unlike `tf.image.resize`, it has a gradient in XLA.
+
+    Args:
+        x: Images of shape `[batch, height, width, channels]`.
+
+    Returns:
+        A tensor of shape `[batch, 2 * height, 2 * width, channels]`.
+    """
     batch, height, width, channels = shape_list(x)
     wide = tf.reshape(tf.concat([x, x], 3), [batch, height, 2 * width, channels])
     return tf.reshape(tf.concat([wide, wide], 2), [batch, 2 * height, 2 * width, channels])

@@ -10,5 +10,14 @@ Initializer = Callable[..., tf.Tensor]
 def kaiming_initializer(
     scale: float = 2.0, distribution: str = "truncated_normal", seed: int | None = None
 ) -> Initializer:
-    """Variance `scale` / fan-in (He et al. 2015)."""
+    """Kaiming initialisation (He et al. 2015): variance `scale` over fan-in.
+
+    Args:
+        scale: The factor on the variance. 2 suits ReLU.
+        distribution: `truncated_normal`, `untruncated_normal` or `uniform`.
+        seed: The op's seed. Without one, each variable that shares the initializer gets its own values.
+
+    Returns:
+        An initializer for `tf.get_variable` or a layer.
+    """
     return tf.variance_scaling_initializer(scale, "fan_in", distribution, seed)

@@ -17,7 +17,27 @@ _BATCH_MOMENTUM = 0.99
 
 
 def get_norm(name: str | None) -> Norm | None:
-    """The norm called `layer`, `instance` or `batch`; None for None or 'None'."""
+    """Look up a normalisation layer, for the `norm` argument of a layer.
+
+    Each call of the result takes the next free scope, and makes a `gamma` and a `beta` for the last axis.
+
+    | Name | Scope | Moments over | Epsilon |
+    |---|---|---|---|
+    | `layer` (Ba et al. 2016) | `LayerNorm` | All axes but the first | 1e-12 |
+    | `instance` (Ulyanov et al. 2016) | `InstanceNorm` | The spatial axes | 1e-6 |
+    | `batch` (Ioffe and Szegedy 2015) | `batch_normalization` | All axes but the last | 1e-3 |
+
+    Batch norm also takes `training`. Unless that is true it uses moving averages, whose updates are in `UPDATE_OPS`.
+
+    Args:
+        name: One of those or `none`, in any letter case; or None.
+
+    Returns:
+        A function from a tensor to one of the same shape; or None, for None or `none`.
+
+    Raises:
+        InputError: The name is unknown.
+    """
     norms: dict[str, Norm | None] = {
         "layer": unique_layer_norm,
         "instance": unique_instance_norm,
@@ -36,7 +56,18 @@ def norm_activation(
     training: bool | tf.Tensor = False,
     name: str | None = None,
 ) -> tf.Tensor:
-    """`activation(norm(x))`, leaving out what is None. A norm that takes `training` is given it."""
+    """Apply a normalisation layer, and then an activation.
+
+    Args:
+        x: The input.
+        norm: A function such as `get_norm` returns, or None for none.
+        activation: A function such as `tf.nn.relu`, or None for none.
+        training: A bool or a scalar bool tensor, which is passed to a `norm` that has an argument of this name.
+        name: A variable scope to build in. By default, the current one.
+
+    Returns:
+        `activation(norm(x))`.
+    """
 
     def layer() -> tf.Tensor:
         y = x
@@ -55,7 +86,18 @@ def unique_layer_norm(x: tf.Tensor, name: str | None = None, first_axis: int = 1
 
 
 def layer_norm(x: tf.Tensor, name: str = "LayerNorm", epsilon: float = 1e-5) -> tf.Tensor:
-    """Normalise each sample over all its axes, with a gain and a bias of the shape of one sample."""
+    """Layer normalisation (Ba et al. 2016) of each sample over all its axes.
+
+    Its gain `gamma` and bias `beta` have the shape of one sample; those of `get_norm('layer')` cover the last axis.
+
+    Args:
+        x: A tensor of shape `[batch, ...]`, with all sizes but the first known.
+        name: The variable scope. It isn't made unique, so a second layer needs another name.
+        epsilon: Added to the variance.
+
+    Returns:
+        A tensor of the shape of `x`.
+    """
     with tf.variable_scope(name):
         gamma, beta = _gain(x, x.shape[1:]), _bias(x, x.shape[1:])
         return _normalize_samples(x, beta, gamma, epsilon)
@@ -74,7 +116,16 @@ def unique_instance_norm(x: tf.Tensor, name: str | None = None) -> tf.Tensor:
 
 
 def instance_norm(x: tf.Tensor, name: str = "InstanceNorm", epsilon: float = 1e-5) -> tf.Tensor:
-    """Like `get_norm('instance')`, in exactly the scope `name`."""
+    """Instance normalisation (Ulyanov et al. 2016) of each channel of each sample over the spatial axes.
+
+    Args:
+        x: A tensor of shape `[batch, ..., channels]`. The gain `gamma` and bias `beta` have shape `[channels]`.
+        name: The variable scope. Unlike that of `get_norm('instance')`, it isn't made unique.
+        epsilon: Added to the variance.
+
+    Returns:
+        A tensor of the shape of `x`.
+    """
     with tf.variable_scope(name):
         gamma, beta = _gain(x, x.shape[-1:]), _bias(x, x.shape[-1:])
         return normalize_over(x, range(1, x.shape.rank - 1), beta, gamma, epsilon)
@@ -123,7 +174,21 @@ def normalize_batch(
 
 
 def spectral_norm(w: tf.Tensor, iteration: int = 1) -> tf.Tensor:
-    """`w` over its largest singular value, found by power iteration from `u`, which every evaluation stores."""
+    """Spectral normalisation (Miyato et al. 2018): divide a weight by its largest singular value.
+
+    That is estimated by power iteration from the non-trainable variable `u`, of shape `[1, units]`, in the current
+    scope. Every evaluation of the result updates `u`, and gradients flow through the iteration.
+
+    Args:
+        w: A weight of shape `[..., units]`, which counts as a matrix with `units` columns.
+        iteration: The number of power iterations in each evaluation.
+
+    Returns:
+        A tensor of the shape of `w`.
+
+    Raises:
+        InputError: `iteration` is less than 1.
+    """
     if iteration < 1:
         raise InputError(f"iteration must be at least 1, not {iteration}.")
     w = tf.convert_to_tensor(w)

@@ -149,7 +149,19 @@ def xla_overwrite(array: tf.Tensor, rows: tf.Tensor, first: tf.Tensor) -> tf.Ten
 def assign_moving_average(
     variable: tf.Variable, value: Any, decay: Any, zero_debias: bool = True, name: str | None = None
 ) -> tf.Tensor:
-    """Move `variable` 1 - `decay` of the way to `value`. `zero_debias` corrects for its having started at 0."""
+    """Update an exponential moving average: move `variable` `1 - decay` of the way to `value`.
+
+    Args:
+        variable: Holds the average.
+        value: The new value, of the same shape.
+        decay: The weight of the old average, such as 0.99.
+        zero_debias: Correct for the average's having started at 0, as Adam does (Kingma and Ba 2015). This makes two
+            more variables, `biased` and `local_step`.
+        name: The op's name.
+
+    Returns:
+        A tensor that makes the update when it is evaluated, and is the new average.
+    """
     return moving_averages.assign_moving_average(variable, value, decay, zero_debias, name)
 
 

@@ -16,7 +16,15 @@ _NAME_COUNTERS = ("basic_model", "name_counters")
 
 @also_taking(layer_imp="fn")
 def wrap_layer(name: str | None, fn: Callable[[], Result]) -> Result:
-    """Call `fn` in the variable scope `name`, or in the current one if `name` is None."""
+    """Build a layer in a variable scope, if it has a name.
+
+    Args:
+        name: The scope. If None or empty, the current one is kept.
+        fn: Builds the layer. It is called with no arguments.
+
+    Returns:
+        What `fn` returns.
+    """
     if not name:
         return fn()
     with tf.variable_scope(name):

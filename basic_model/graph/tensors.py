@@ -11,7 +11,15 @@ from basic_model.support.keywords import also_taking
 
 
 def shape_list(x: Any) -> list[Any]:
-    """Each size as an int where it is known, and else as a tensor."""
+    """A tensor's shape, static where possible and dynamic elsewhere.
+
+    Args:
+        x: A tensor, or what converts to one.
+
+    Returns:
+        A list with an int for each known size, and a scalar tensor for each other. If even the rank is unknown,
+            `tf.shape(x)`.
+    """
     x = tf.convert_to_tensor(x)
     if x.shape.rank is None:
         return tf.shape(x)
@@ -21,21 +29,58 @@ def shape_list(x: Any) -> list[Any]:
 
 
 def var_shape(tensor: tf.Tensor) -> list[int]:
+    """The static shape of a tensor whose sizes are all known.
+
+    Args:
+        tensor: A tensor or a variable.
+
+    Returns:
+        The size of each axis.
+
+    Raises:
+        InputError: The shape isn't fully known.
+    """
     if not tensor.shape.is_fully_defined():
         raise InputError(f"{tensor.name} needs a fully known shape, but has {tensor.shape}. Try shape_list.")
     return tensor.shape.as_list()
 
 
 def numel(tensor: tf.Tensor) -> int:
+    """Count a tensor's elements from its static shape.
+
+    Args:
+        tensor: A tensor or a variable.
+
+    Returns:
+        The product of its sizes.
+
+    Raises:
+        InputError: The shape isn't fully known.
+    """
     return intprod(var_shape(tensor))
 
 
 def intprod(tensor: Iterable[Any]) -> int:
+    """Multiply sizes together, in Python.
+
+    Args:
+        tensor: Numbers, such as those of a static shape.
+
+    Returns:
+        Their product as an int, which is 1 if there are none.
+    """
     return int(math.prod(tensor))
 
 
 def flattenallbut0(tensor: tf.Tensor) -> tf.Tensor:
-    """[batch, ...] as [batch, n]."""
+    """Flatten all axes but the first.
+
+    Args:
+        tensor: A tensor of shape `[batch, ...]`.
+
+    Returns:
+        A tensor of shape `[batch, n]`, where n is the product of the other sizes.
+    """
     if tensor.shape.rank == 2:
         return tensor
     size = tensor.shape[1:].num_elements()
@@ -44,7 +89,15 @@ def flattenallbut0(tensor: tf.Tensor) -> tf.Tensor:
 
 @also_taking(tensor="x")
 def huber_loss(x: Any, delta: float = 1.0) -> tf.Tensor:
-    """x² / 2 within `delta` of 0, and a straight line beyond, for each entry."""
+    """The Huber loss (Huber 1964) of each error. `utility.losses.huber_loss` also takes targets.
+
+    Args:
+        x: Errors of any shape, such as TD errors.
+        delta: The size of error at which the loss turns linear, and so the bound on its gradient.
+
+    Returns:
+        `x² / 2` where `|x| <= delta`, and `delta × (|x| - delta / 2)` elsewhere, of the shape of `x`.
+    """
     size = tf.abs(x)
     quadratic = tf.minimum(size, delta)
     return 0.5 * tf.square(quadratic) + delta * (size - quadratic)

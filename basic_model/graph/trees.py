@@ -40,15 +40,44 @@ def leaves(tree: Any) -> list[Any]:
 
 
 def scalar_mul(obj: Any, scalar: Any) -> Any:
+    """Multiply every leaf of a nest by a scalar.
+
+    Args:
+        obj: Tensors or arrays, in any nest of lists, tuples, dicts and dataclasses. None stays None.
+        scalar: A number, or a scalar tensor, which is cast to the dtype of each leaf that is a tensor.
+
+    Returns:
+        The products, in a new nest of the same structure.
+    """
     return map_leaves(lambda leaf: leaf * _scalar_like(leaf, scalar), obj)
 
 
 def scalar_div(obj: Any, scalar: Any) -> Any:
+    """Divide every leaf of a nest by a scalar.
+
+    Args:
+        obj: As for `scalar_mul`.
+        scalar: The divisor, as for `scalar_mul`.
+
+    Returns:
+        The quotients, in a new nest of the same structure.
+    """
     return map_leaves(lambda leaf: leaf / _scalar_like(leaf, scalar), obj)
 
 
 def inner_product(obj1: Any, obj2: Any) -> tf.Tensor:
-    """The sum of the products of all corresponding entries. Nothing is broadcast."""
+    """The inner product of two nests, as if each were flattened into one vector.
+
+    Args:
+        obj1: Tensors or arrays, in any nest of lists, tuples, dicts and dataclasses.
+        obj2: A nest with the same structure, shapes and dtypes. Nothing is broadcast.
+
+    Returns:
+        A scalar in the widest of the leaves' dtypes; a float32 0 if there are no leaves.
+
+    Raises:
+        InputError: The structures, static shapes or dtypes differ.
+    """
     check_structure_shapes_and_dtype(obj1, obj2)
     products = leaves(map_leaves(lambda one, other: tf.reduce_sum(tf.multiply(one, other)), obj1, obj2))
     dtype = max((product.dtype for product in products), key=lambda dtype: dtype.size, default=tf.float32)
@@ -56,6 +85,16 @@ def inner_product(obj1: Any, obj2: Any) -> tf.Tensor:
 
 
 def check_structure_shapes_and_dtype(obj1: Any, obj2: Any) -> None:
+    """Check that two nests match. An unknown size matches any size.
+
+    Args:
+        obj1: Tensors or arrays, in any nest of lists, tuples, dicts and dataclasses.
+        obj2: The nest to compare it with.
+
+    Raises:
+        InputError: The structures, static shapes or dtypes differ.
+    """
+
     def check(*pair: Any) -> None:
         one, other = map(tf.convert_to_tensor, pair)
         if not one.shape.is_compatible_with(other.shape):
@@ -67,10 +106,19 @@ def check_structure_shapes_and_dtype(obj1: Any, obj2: Any) -> None:
 
 
 def check_first_dim_is_batch_size(batch_size: int, *args: Any) -> None:
+    """Check that every leaf has the shape `[batch_size, ...]`. An unknown size passes.
+
+    Args:
+        batch_size: The size that the first axis should have.
+        *args: Tensors or arrays, or nests of them.
+
+    Raises:
+        InputError: A leaf is a scalar, or its first axis has another size.
+    """
     for leaf in leaves(args):
         shape = tf.convert_to_tensor(leaf).shape
         if shape.rank == 0 or not shape[:1].is_compatible_with([batch_size]):
-            raise InputError(f"The first axis must have the batch's size, {batch_size}, but the shape is {shape}.")
+            raise InputError(f"The first axis must have the batch size, {batch_size}, but the shape is {shape}.")
 
 
 def _is_record(node: Any) -> bool:

@@ -20,7 +20,16 @@ def unflatten(vector: tf.Tensor, like: list[tf.Variable]) -> list[tf.Tensor]:
 
 
 def flatgrad(loss: tf.Tensor, var_list: Iterable[tf.Variable], clip_norm: float | None = None) -> tf.Tensor:
-    """The gradient as one vector, with zeros for an unused variable. `clip_norm` clips each tensor by itself."""
+    """The gradient of a loss as one vector, laid out as `GetFlat` lays out the variables.
+
+    Args:
+        loss: A scalar. Of any other shape, it is summed.
+        var_list: Variables of one dtype. One that the loss doesn't depend on gets zeros.
+        clip_norm: If given, each variable's gradient is clipped to this L2 norm by itself, not by the global norm.
+
+    Returns:
+        A tensor of shape `[n]`, where n is the variables' total number of elements.
+    """
     variables = list(var_list)
     gradients = [
         tf.zeros(variable.shape, variable.dtype.base_dtype) if gradient is None else tf.convert_to_tensor(gradient)
@@ -30,7 +39,26 @@ def flatgrad(loss: tf.Tensor, var_list: Iterable[tf.Variable], clip_norm: float 
 
 
 class GetFlat:
-    """Call it for the variables' values as one vector."""
+    """A callable that reads variables as one vector, as line searches and evolution strategies need.
+
+    Args:
+        var_list: One or more variables of one dtype. Each is flattened in row-major order, and they are concatenated.
+        sess: The session to read from. By default, the default session at each call.
+
+    Attributes:
+        operation: The vector, as a tensor of shape `[n]`, where n is the variables' total number of elements.
+
+    Examples:
+        >>> import tensorflow.compat.v1 as tf
+        >>> from utility.tf_utils import GetFlat, SetFromFlat
+        >>> with tf.Graph().as_default(), tf.Session() as sess:
+        ...     variables = [tf.Variable([[1.0, 2.0]]), tf.Variable(3.0)]
+        ...     get_flat, set_from_flat = GetFlat(variables), SetFromFlat(variables)
+        ...     sess.run(tf.global_variables_initializer())
+        ...     set_from_flat(2 * get_flat())
+        ...     get_flat().tolist()
+        [2.0, 4.0, 6.0]
+    """
 
     def __init__(self, var_list: Iterable[tf.Variable], sess: tf.Session | None = None) -> None:
         variables = list(var_list)
@@ -39,11 +67,32 @@ class GetFlat:
         self._get = Function([], self.operation, session=sess)
 
     def __call__(self) -> np.ndarray:
+        """Read the variables.
+
+        Returns:
+            A new array of shape `[n]`.
+
+        Raises:
+            InputError: There is no `sess` and no default session.
+        """
         return self._get()
 
 
 class SetFromFlat:
-    """Call it with one vector to set the variables."""
+    """A callable that sets variables from one vector. It is the inverse of `GetFlat`.
+
+    Args:
+        var_list: One or more variables, in the order of their values in the vector.
+        dtype: That of the vector. Each part is cast to its variable's dtype.
+        sess: The session to write to. By default, the default session at each call.
+
+    Attributes:
+        theta: The vector's placeholder, of shape `[n]`, where n is the variables' total number of elements.
+        operation: The op that assigns `theta` to the variables.
+
+    Raises:
+        InputError: A variable's shape isn't fully known.
+    """
 
     def __init__(
         self, var_list: Iterable[tf.Variable], dtype: tf.DType = tf.float32, sess: tf.Session | None = None
@@ -56,4 +105,12 @@ class SetFromFlat:
         self._set = Function([self.theta], [], [self.operation], session=sess)
 
     def __call__(self, theta: Any) -> None:
+        """Set the variables.
+
+        Args:
+            theta: Their new values, of shape `[n]`.
+
+        Raises:
+            InputError: `theta` has another shape, or there is no `sess` and no default session.
+        """
         self._set(theta)

@@ -9,7 +9,18 @@ from basic_model.support.errors import InputError
 
 
 def psd_inv_cholesky(matrix: Any, damping: Any) -> tf.Tensor:
-    """The inverse of `matrix` + `damping` × I, for a positive semi-definite matrix."""
+    """Invert a positive semi-definite matrix with Tikhonov damping, by Cholesky decomposition.
+
+    Args:
+        matrix: Symmetric, of shape `[..., n, n]`. Integers are cast to float32.
+        damping: The scalar that is added to the diagonal. The sum must be positive definite.
+
+    Returns:
+        The inverse of `matrix + damping × I`, of the same shape. A NaN or infinity in `matrix` makes all of it NaN.
+
+    Raises:
+        InputError: The matrix isn't square.
+    """
     matrix = _square(matrix)
     identity = tf.eye(tf.shape(matrix)[-1], batch_shape=tf.shape(matrix)[:-2], dtype=matrix.dtype)
     inverse = tf.linalg.cholesky_solve(tf.linalg.cholesky(matrix + _like(matrix, damping) * identity), identity)
@@ -17,7 +28,18 @@ def psd_inv_cholesky(matrix: Any, damping: Any) -> tf.Tensor:
 
 
 def solve_maybe_small(a: Any, b: Any) -> tf.Tensor:
-    """x with a x = b, for `a` of shape [..., n, n] and `b` of shape [..., n] or [..., n, k]."""
+    """Solve the linear system `a x = b`: in closed form if n is known and at most 2, and else by `tf.linalg.solve`.
+
+    Args:
+        a: Invertible, of shape `[..., n, n]`. Integers are cast to float32.
+        b: The right-hand side, of shape `[..., n]` or `[..., n, k]`. It is cast to the dtype of `a`.
+
+    Returns:
+        The solution x, of the shape of `b`.
+
+    Raises:
+        InputError: `a` isn't square, or the shape of `b` doesn't fit it.
+    """
     a = _square(a)
     b = _like(a, b)
     if b.shape.rank == a.shape.rank - 1:
@@ -39,10 +61,23 @@ def solve_maybe_small(a: Any, b: Any) -> tf.Tensor:
 def pi_adjusted_inverse(
     factor_0: Any, factor_1: Any, damping: Any, pmap_axis_name: str | None = None
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Two matrices whose Kronecker product stands for the inverse of `factor_0` ⊗ `factor_1` + `damping` × I.
+    """Invert a damped Kronecker product factor by factor, with K-FAC's factored Tikhonov damping.
 
-    The damping is split by the factors' mean traces (Martens and Grosse 2015, section 6.3). The product is exact
-    when a factor is 1×1 or zero. `pmap_axis_name` changes nothing, as each replica has the whole factors.
+    The damping is split by the factors' mean traces (Martens and Grosse 2015, section 6.3).
+
+    Args:
+        factor_0: A positive semi-definite matrix of shape `[m, m]`.
+        factor_1: Another, of shape `[n, n]`.
+        damping: A positive scalar.
+        pmap_axis_name: It changes nothing, as each replica has the whole factors.
+
+    Returns:
+        Matrices of shapes `[m, m]` and `[n, n]`, whose Kronecker product approximates the inverse of
+            `factor_0 ⊗ factor_1 + damping × I`. It is exact when a factor is 1×1 or zero. A NaN or infinity in either
+            factor makes both all NaN.
+
+    Raises:
+        InputError: A factor isn't square.
     """
     first = _square(factor_0)
     second, damping = _square(_like(first, factor_1)), _like(first, damping)

@@ -12,9 +12,37 @@ from basic_model.support.text import printable, pwc
 
 
 class Logger:
-    """Appends rows to `log_dir/log_file`, after any that are already there.
+    """Appends rows of results to a tab-separated file with a header, after any that are already there.
 
     A key first seen in a later row becomes a new column. None and missing values are empty cells.
+
+    Args:
+        log_dir: The folder, which is made if need be.
+        log_file: The file's name in it.
+        exp_name: The experiment's name. It is only kept, and isn't written.
+
+    Attributes:
+        log_dir: The folder, as text.
+        exp_name: As given.
+
+    Raises:
+        SaveError: The disk is full or faulty.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from utility.logger import Logger
+        >>> logger = Logger("logs")
+        >>> logger.store(score=[10, 20])
+        >>> logger.store(score=60)
+        >>> logger.log_tabular("step", 100)
+        >>> logger.log_tabular("score", logger.get_stats()["score"])
+        >>> logger.dump_tabular()
+        ------------------------
+        | step  |          100 |
+        | score |           30 |
+        ------------------------
+        >>> Path("logs/log.txt").read_text().split()
+        ['step', 'score', '100', '30.0']
     """
 
     def __init__(self, log_dir: StrPath, log_file: str = "log.txt", exp_name: str | None = None) -> None:
@@ -28,21 +56,48 @@ class Logger:
             self._path.touch()
 
     def log(self, msg: object, color: str = "green") -> None:
-        """Print a message. It doesn't enter the table."""
+        """Print a message in bold. It doesn't enter the table.
+
+        Args:
+            msg: What to print, as for `pwc`.
+            color: As for `colorize`.
+
+        Raises:
+            InputError: The colour is unknown.
+        """
         pwc(msg, color, bold=True)
 
     @also_taking(val="value")
     def log_tabular(self, key: object, value: object) -> None:
-        """Set one cell of the next row."""
+        """Set one cell of the next row. Setting it again replaces its value.
+
+        Args:
+            key: The column's name.
+            value: Written as `str(value)`, with tabs and line ends escaped. None leaves the cell empty.
+        """
         self._row[printable(key)] = value
 
     def store(self, **values: Any) -> None:
-        """Collect numbers or arrays by name, for `get_stats`."""
+        """Accumulate values for `get_stats`. They don't enter the table by themselves.
+
+        Args:
+            **values: Numbers or arrays, by name. Each entry of an array counts as one value.
+        """
         for name, value in values.items():
             self._stored.setdefault(name, []).extend(np.ravel(value))
 
     def get_stats(self, mean: bool = True, std: bool = False, min: bool = False, max: bool = False) -> dict[str, float]:
-        """For each stored name: `name` (the mean), `name_std`, `name_min` and `name_max`. It starts them afresh."""
+        """Summarise the values that `store` has accumulated, and clear them.
+
+        Args:
+            mean: Include the mean, as `<name>`.
+            std: Include the population standard deviation, as `<name>_std`.
+            min: Include the minimum, as `<name>_min`.
+            max: Include the maximum, as `<name>_max`.
+
+        Returns:
+            Those statistics, for each name that has any values.
+        """
         stored, self._stored = self._stored, {}
         reductions: list[Any] = [
             ("", np.mean, mean),
@@ -58,7 +113,14 @@ class Logger:
         }
 
     def dump_tabular(self, print_terminal_info: bool = True) -> None:
-        """Write the row, and start an empty one."""
+        """Append the row to the file, and start an empty one. If no cell is set, it does nothing.
+
+        Args:
+            print_terminal_info: Whether to print the row too, with floats to five significant digits.
+
+        Raises:
+            SaveError: The disk is full or faulty.
+        """
         if not self._row:
             return
         cells = {key: "" if value is None else printable(value) for key, value in self._row.items()}

@@ -13,9 +13,28 @@ LEAST_VARIANCE = 1e-8
 
 @stored(mean="mean", var="var", count="count")
 class RunningMeanStd(Stateful):
-    """The mean and variance of all batches so far, by the parallel rule of Chan, Golub and LeVeque.
+    """The running mean and variance of a stream of batches, as for normalising observations.
 
-    It starts as if it had seen `epsilon` samples of mean 0 and variance 1.
+    Batches are merged by the parallel algorithm of Chan, Golub and LeVeque (1979). It is `Stateful`, and its state is
+    `mean`, `var` and `count`.
+
+    Args:
+        epsilon: The initial count: it starts as if it had seen this many samples of mean 0 and variance 1.
+        shape: That of one sample. Each entry has its own statistics.
+
+    Attributes:
+        mean: The mean so far, in float64, of shape `shape`.
+        var: The population variance so far, likewise.
+        count: The number of samples so far, plus `epsilon`.
+
+    Examples:
+        >>> from utility.run_avg import RunningMeanStd
+        >>> stats = RunningMeanStd(shape=(2,))
+        >>> stats.update([[0.0, 10.0], [2.0, 30.0]])
+        >>> stats.mean.round(2).tolist(), stats.std.round(2).tolist()
+        ([1.0, 20.0], [1.0, 10.0])
+        >>> stats.normalize([3.0, 10.0]).round(2).tolist()
+        [2.0, -1.0]
     """
 
     mean: np.ndarray
@@ -29,23 +48,42 @@ class RunningMeanStd(Stateful):
         self.count = epsilon
 
     def update(self, x: npt.ArrayLike) -> None:
-        """Add the samples along the first axis of `x`."""
+        """Add a batch of samples.
+
+        Args:
+            x: An array of shape `[batch, *shape]`. An empty batch changes nothing.
+        """
         samples = np.asarray(x, np.float64)
         if len(samples):
             self.update_from_moments(samples.mean(0), samples.var(0), len(samples))
 
     def update_from_moments(self, batch_mean: npt.ArrayLike, batch_var: npt.ArrayLike, batch_count: float) -> None:
+        """Add a batch of samples by its statistics, such as those of another worker.
+
+        Args:
+            batch_mean: Its mean, of shape `shape`.
+            batch_var: Its population variance, of the same shape.
+            batch_count: Its number of samples. With 0, nothing changes.
+        """
         if not batch_count:
             return
         added = np.asarray(batch_mean), np.asarray(batch_var), batch_count
         self.mean, self.var, self.count = merged_moments((self.mean, self.var, self.count), added)
 
     def normalize(self, x: npt.ArrayLike) -> np.ndarray:
+        """Standardise by the statistics so far, without updating them.
+
+        Args:
+            x: An array of shape `[..., *shape]`.
+
+        Returns:
+            `(x - mean) / std`, of the shape of `x`. It isn't clipped.
+        """
         return np.subtract(x, self.mean) / self.std
 
     @property
     def std(self) -> np.ndarray:
-        """Never quite 0."""
+        """The standard deviation `sqrt(var + 1e-8)`, which is never 0."""
         return np.sqrt(self.var + LEAST_VARIANCE)
 
 
@@ -64,9 +102,26 @@ def normalize(
     epsilon: float = 1e-8,
     mask: npt.ArrayLike | None = None,
 ) -> np.ndarray:
-    """Shift and scale `x` to this mean and deviation along `axis`.
+    """Shift and scale an array to a given mean and standard deviation.
 
-    `mask` covers the leading axes of `x`. Entries where it is 0 don't count, and come back as 0.
+    Args:
+        x: An array of any shape.
+        axis: The axis or axes over which the statistics are taken. By default, all.
+        mean: The mean that the result has.
+        std: The standard deviation that the result has.
+        epsilon: Added to the standard deviation of `x` before dividing.
+        mask: Covers the leading axes of `x`, such as `[batch, time]` for `[batch, time, features]`. Entries where it
+            is 0 don't count, and come back as 0.
+
+    Returns:
+        An array of the shape of `x`. Floats keep their dtype, and others become float64.
+
+    Examples:
+        >>> from utility.utils import normalize
+        >>> normalize([[1.0, 10.0], [3.0, 30.0]], axis=0).round(3).tolist()
+        [[-1.0, -1.0], [1.0, 1.0]]
+        >>> normalize([1.0, 3.0, 99.0], mask=[1, 1, 0]).round(3).tolist()
+        [-1.0, 1.0, 0.0]
     """
     values = np.asarray(x)
     axes = tuple(axis) if isinstance(axis, Sequence) else axis

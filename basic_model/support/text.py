@@ -17,12 +17,35 @@ _FLAGS = {
 
 
 def colorize(string: object, color: str, bold: bool = False, highlight: bool = False) -> str:
-    """`string` inside terminal colour codes. `highlight` colours the background instead."""
+    """Wrap text in ANSI colour codes, whether or not the output is a terminal.
+
+    Args:
+        string: The text. Anything else goes through `str`.
+        color: One of termcolor's names, such as `red`, `green` or `light_blue`; or `gray` or `crimson`.
+        bold: Whether it is bold.
+        highlight: Colour the background instead of the letters.
+
+    Returns:
+        The text between its codes.
+
+    Raises:
+        InputError: The colour is unknown.
+    """
     return _colored(string, color, bold, highlight, force=True)
 
 
 def pwc(string: object, color: str = "red", bold: bool = False, highlight: bool = False) -> None:
-    """Print a string, or each of a list, with colour when the output is a terminal."""
+    """Print with colour, if the output is a terminal, and else plainly.
+
+    Args:
+        string: What to print. Each item of a list or tuple gets a line of its own.
+        color: As for `colorize`.
+        bold: As for `colorize`.
+        highlight: As for `colorize`.
+
+    Raises:
+        InputError: The colour is unknown.
+    """
     for line in string if isinstance(string, list | tuple) else [string]:
         print(_colored(line, color, bold, highlight, force=None))
 
@@ -41,7 +64,18 @@ def printable(text: object) -> str:
 
 
 def str2bool(value: object) -> bool:
-    """Read yes/no, true/false, on/off or 1/0, in any letter case."""
+    """Parse a boolean flag. It can be the `type` of an `argparse` argument.
+
+    Args:
+        value: A bool; or `true`, `t`, `yes`, `y`, `on` or `1`; or `false`, `f`, `no`, `n`, `off` or `0`. Letter case
+            and surrounding spaces don't matter.
+
+    Returns:
+        What it stands for.
+
+    Raises:
+        InputError: It is none of those.
+    """
     try:
         return _FLAGS[str(value).strip().lower()]
     except KeyError:
@@ -50,7 +84,12 @@ def str2bool(value: object) -> bool:
 
 @also_taking(_vars="vars")
 def display_var_info(vars: Iterable[Any], name: str = "trainable") -> None:
-    """Print each variable's name, shape and size, and their total."""
+    """Print each variable's name, shape and number of parameters, and their total.
+
+    Args:
+        vars: Variables with fully known shapes.
+        name: What the heading and the total call them.
+    """
     rows = [(variable.name, variable.shape.as_list()) for variable in vars]
     width = max((len(label) for label, _ in rows), default=0)
     pwc(f"{name} variables:", "yellow")

@@ -21,7 +21,25 @@ def conv2d(
     collections: Sequence[str] | None = None,
     summary_tag: str | None = None,
 ) -> tf.Tensor:
-    """A convolution with the variables `W` and `b`. `summary_tag` adds an image summary of its first ten filters."""
+    """A 2-D convolution with a Glorot-uniform kernel `W` and a zero bias `b`, named as in OpenAI Baselines.
+
+    Args:
+        x: Images of shape `[batch, height, width, channels]`, with `channels` known.
+        num_filters: The number of output channels.
+        name: The variable scope.
+        filter_size: The kernel's height and width, or one number for both.
+        stride: The strides along the height and width, or one number for both.
+        pad: `SAME` or `VALID`, in any letter case.
+        dtype: That of the variables, which must be that of `x`.
+        collections: The graph collections of the variables. By default, the global variables.
+        summary_tag: If given, the name of an image summary of the kernel's first ten 2-D filters.
+
+    Returns:
+        A tensor of shape `[batch, new_height, new_width, num_filters]`, with no activation.
+
+    Raises:
+        InputError: `filter_size` or `stride` isn't one or two positive integers, or `pad` is unknown.
+    """
     size, channels = pair(filter_size, "filter_size"), int(x.shape[3])
     limit = math.sqrt(6 / (math.prod(size) * (channels + num_filters)))
     with tf.variable_scope(name):

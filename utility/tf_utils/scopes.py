@@ -11,21 +11,41 @@ from basic_model.support.keywords import also_taking
 
 @also_taking(name="scope")
 def get_trainable_vars(scope: str) -> list[tf.Variable]:
-    """The trainable variables under `scope`. `pi` doesn't match `pi_old`.
+    """Find the default graph's trainable variables under a scope.
 
-    A `scope` that is no such path is a regular expression for the start of a name, such as `model/(pi|vf)/`.
+    Args:
+        scope: A path from the root scope, matched by whole parts: `pi` doesn't match `pi_old`. One that is no such
+            path is a regular expression for the start of a name, such as `model/(pi|vf)/`. An empty one matches all.
+
+    Returns:
+        The variables, in the order in which they were made. It is empty if none matches.
     """
     return _under(scope, tf.trainable_variables())
 
 
 @also_taking(name="scope")
 def get_globals_vars(scope: str) -> list[tf.Variable]:
-    """The global variables under `scope`, which is read as by `get_trainable_vars`."""
+    """Find the default graph's global variables under a scope, trainable or not.
+
+    Args:
+        scope: As for `get_trainable_vars`.
+
+    Returns:
+        The variables, in the order in which they were made.
+    """
     return _under(scope, tf.global_variables())
 
 
 def outer_scope_getter(scope: str, new_scope: str = "") -> Callable[..., Any]:
-    """A custom getter that finds variables as if the scope `scope` were `new_scope`, or weren't there."""
+    """Make a custom getter that renames a scope, so that layers built in one use the variables of another.
+
+    Args:
+        scope: The part of each variable's name to replace: one or more whole scopes, where they first occur.
+        new_scope: What takes its place. By default it is dropped.
+
+    Returns:
+        A `custom_getter` for `tf.variable_scope`.
+    """
     old, new = (f"/{path.strip('/')}/" if path.strip("/") else "/" for path in (scope, new_scope))
 
     def get(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:

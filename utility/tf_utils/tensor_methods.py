@@ -9,7 +9,12 @@ import tensorflow.compat.v2 as tf2
 
 
 def enable_tensor_methods() -> None:
-    """Add `tf.tensor(value)`, and `x.mean()` and its like to all tensors and variables of this process."""
+    """Add NumPy's method names to all tensors and variables of this process, and `tf.tensor(value)` to TensorFlow.
+
+    The methods are `mean`, `std`, `var`, `sum`, `min`, `max`, `any`, `all`, `logsumexp`, `abs`, `transpose`, `reshape`
+    and `astype`. They take the arguments of TensorFlow's functions, and `reshape` and `transpose` also take separate
+    numbers, as in `x.reshape(2, 3)`. Nothing turns them off again.
+    """
     methods = {
         **{name: getattr(tf2.math, f"reduce_{name}") for name in ("mean", "std", "sum", "any", "all", "min", "max")},
         "var": tf2.math.reduce_variance,

@@ -46,10 +46,54 @@ class ModelSettings:
 
 
 class Model(Module):
-    """Builds its graph, opens a session on it and initialises its variables.
+    """A `Module` with its own graph, session, checkpoints and logs.
 
-    `save` turns on checkpoints in `model_root_dir/model_name`. `log` (the table `log.txt`), `log_tensorboard` and
-    `log_stats` (of `env_stats`) write to `log_root_dir/model_name`. All of these are keys of `args`.
+    Subclass it and define `_build_graph`. The constructor builds the graph, opens a session on it and initialises
+    the variables. Close the model when you are done, or use `with`.
+
+    Args:
+        name: The variable scope.
+        args: The settings, free-form. Besides those that `Module` reads: `model_name`, `model_root_dir`,
+            `log_root_dir`, `env_stats`, `seed` (of the initial weights and of `random`) and `keep` (how many of the
+            newest checkpoints stay, by default 3).
+        sess_config: The session's options. By default, soft placement and GPU memory that grows as needed.
+        save: Turn on the method `save`, which writes checkpoints to `model_root_dir/model_name`.
+        log: Turn on the table `log.txt`. Like the other logs, it goes to `log_root_dir/model_name`.
+        log_tensorboard: Open `writer`, and merge the model's summaries into `graph_summary`.
+        log_params: Add histograms of the weights and gradients to those summaries.
+        log_stats: Open `writer` for `record_stats`. Its keywords are declared in `args`, as
+            `env_stats: {times: <workers>, stats: [<names>]}`.
+        device: Where the ops are placed, such as `/gpu:0`.
+        reuse: As for `tf.variable_scope`.
+        graph: The graph to build in. By default, a new one.
+        verbose: Whether to print the trainable variables, and that the model is built.
+
+    Attributes:
+        sess: The model's session.
+        model_file: The checkpoints' prefix, `model_root_dir/model_name/ckpt`. None without those two keys.
+        saver: The `tf.train.Saver` of `global_variables`. With `save=False`, None until a checkpoint is restored.
+        writer: The TensorBoard `FileWriter`. None without `log_tensorboard` or `log_stats`.
+        logger: The `Logger` of `log.txt`. None without `log`.
+        stats: For each worker, a dict of the placeholders and summaries of `env_stats`. None without that key and
+            `log_stats`.
+        graph_summary: The merged summaries, a string tensor. None without `log_tensorboard`.
+
+    Raises:
+        InputError: `args` lacks a key that saving or logging needs, a setting is invalid, or the variables are too
+            large for the machine's memory.
+
+    Examples:
+        >>> import tensorflow.compat.v1 as tf
+        >>> from basic_model import Model
+        >>> class Regression(Model):
+        ...     def _build_graph(self):
+        ...         x, y = tf.placeholder(tf.float32, [None, 1]), tf.placeholder(tf.float32, [None, 1])
+        ...         loss = tf.reduce_mean(tf.square(self.dense(x, 1) - y))
+        ...         self.train = self.function([x, y], loss, [self._optimization_op(loss)[-1]])
+        >>> with Regression("regression", {"learning_rate": 0.1, "seed": 0}, verbose=False) as model:
+        ...     losses = [model.train([[0], [1]], [[1], [3]]) for _ in range(200)]
+        >>> print(losses[-1] < 1e-3)
+        True
     """
 
     model_file: Any = None
@@ -119,6 +163,7 @@ class Model(Module):
 
     @derived
     def model_name(self) -> str:
+        """The name of the checkpoint and log folders: `args['model_name']`, or else `name`."""
         return str(self.args.get("model_name", self.name))
 
     @derived
@@ -133,17 +178,80 @@ class Model(Module):
         updates: Iterable[Any] | None = None,
         givens: Mapping[tf.Tensor, Any] | None = None,
     ) -> Function:
-        """A fast callable `f(*inputs)` on this session. `f.repeat(*stacked_inputs)` runs it in one compiled loop."""
+        """Make a callable that runs part of the graph on this session, with less overhead than `Session.run`.
+
+        The outputs are computed first, so they see the state before the updates unless they depend on them.
+
+        Args:
+            inputs: Placeholders or other tensors to feed, or objects with `make_feed_dict(value)`.
+            outputs: A tensor, variable or op, or any nest of them.
+            updates: Ops or tensors to run after the outputs, in list order, such as a train op.
+            givens: Values for placeholders that a call leaves out.
+
+        Returns:
+            A `Function`. Call it with a value for each input, or use its `repeat` for many calls in one XLA loop.
+
+        Raises:
+            InputError: An input, output or update is none of these.
+
+        Examples:
+            >>> import tensorflow.compat.v1 as tf
+            >>> from basic_model import Model
+            >>> class Counter(Model):
+            ...     def _build_graph(self):
+            ...         amount, total = tf.placeholder(tf.int32, [], "amount"), tf.Variable(0)
+            ...         self.add = self.function([amount], total, [total.assign_add(amount)], givens={amount: 1})
+            >>> with Counter("counter", {}, verbose=False) as model:
+            ...     print(model.add(10), model.add(amount=5), model.add(), model.add())
+            0 10 15 16
+        """
         return Function(inputs, outputs, updates, givens, self.__session, self._must_resume_exactly)
 
     def averaged(self) -> AbstractContextManager[None]:
-        """Within this block the trained weights are their moving averages. It needs `ema_decay`."""
+        """Swap the trained weights for their exponential moving averages, within a `with` block.
+
+        Returns:
+            A context manager, which puts the weights back on exit. Before the first update it swaps nothing.
+
+        Raises:
+            InputError: No optimizer of this model has `ema_decay`.
+        """
         if not self._ownership.owned(AVERAGES):
-            raise InputError(f"{self.name!r} keeps no averages. Set ema_decay in its args.")
+            raise InputError(f"{self.name!r} keeps no moving averages of its weights. Set ema_decay in its args.")
         return swapped(self.__session, self._ownership.owned(AVERAGES))
 
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
-        """Write a checkpoint, whole or not at all, and return its prefix. The one of highest `score` is kept."""
+        """Write a checkpoint atomically: the variables, the random streams and any `Stateful` fields.
+
+        The `keep` newest checkpoints stay, and the one with the highest score.
+
+        Args:
+            print_terminal_info: Whether to print where it went.
+            score: How good the model is, for `restore(best=True)`. NaN and infinities count as no score.
+
+        Returns:
+            The checkpoint's prefix, which ends in `ckpt-<n>`. With `save=False` it warns, and the result is None.
+
+        Raises:
+            SaveError: Writing failed. The earlier checkpoints are kept.
+            InputError: Another process is writing to the folder, or it can't be written to.
+
+        Examples:
+            >>> from pathlib import Path
+            >>> import tensorflow.compat.v1 as tf
+            >>> from basic_model import Model
+            >>> class Counter(Model):
+            ...     def _build_graph(self):
+            ...         self.count = self.function([], tf.Variable(0).assign_add(1))
+            >>> args = {"model_name": "counter", "model_root_dir": "models"}
+            >>> with Counter("counter", args, save=True, verbose=False) as model:
+            ...     print(model.count(), Path(model.save(print_terminal_info=False)).name)
+            1 ckpt-1
+            >>> with Counter("counter", args, verbose=False) as model:
+            ...     print(model.restore(), model.count())
+            Restored counter from ...ckpt-1
+            True 2
+        """
         if not self.__saves:
             warnings.warn(f"Nothing was saved: {self.name!r} was built with save=False.", stacklevel=2)
             return None
@@ -157,10 +265,19 @@ class Model(Module):
         return prefix
 
     def restore(self, model_file: StrPath | None = None, partial: bool = False, best: bool = False) -> bool:
-        """Load the newest whole checkpoint, or the `best`, from a folder or a prefix; by default our own.
+        """Load the newest intact checkpoint, warning of any newer one that is damaged.
 
-        Loads everything, or raises and loads nothing; with `partial`, loads what fits and warns of the rest.
-        Returns False only if no `model_file` is given and nothing has been saved yet.
+        Args:
+            model_file: A folder or a prefix, written by `save` or by a TensorFlow 1.15 Saver. By default, our own.
+            partial: Load what fits and warn of the rest. Otherwise everything is loaded, or nothing.
+            best: Take the checkpoint with the highest score, not the newest.
+
+        Returns:
+            True, or False if no `model_file` is given and nothing has been saved yet.
+
+        Raises:
+            InputError: There is no intact checkpoint at the path, none has a score for `best`, or it doesn't fit the
+                model; or there is no path, here or in `args`.
         """
         _require(
             self.args, not (model_file or self.model_file), "restore() with no path", "model_name", "model_root_dir"
@@ -176,14 +293,16 @@ class Model(Module):
         return True
 
     def record_stats(self, stats: Mapping[str, Any] | None = None, /, **values: Any) -> None:
-        """Write numbers to TensorBoard.
+        """Write scalars to TensorBoard. Without a step, it is the count of calls.
 
         Args:
-            stats: Numbers by name, which need no `env_stats`. `steps` or `Steps` is their step. Entries that aren't
-                one number, such as a name, are left out.
-            **values: Some of `env_stats` for `worker_no`, at `global_step`.
+            stats: Numbers by name, of which `steps` or `Steps` is the step. Without `env_stats` any names will do,
+                and entries that aren't one number are left out.
+            **values: Some of the stats of `env_stats`; `worker_no`, if there are several workers; and `global_step`.
 
-        Without a step, it is the count of calls.
+        Raises:
+            InputError: The model has no `writer`, or there are only keywords and no `env_stats`. With `env_stats`, a
+                name isn't among them, a value isn't one number, or `worker_no` is missing or out of range.
         """
         with self.__stats_lock:
             if stats is not None and self.stats is None and self.writer is not None:
@@ -197,26 +316,66 @@ class Model(Module):
                 self._record_stats_impl({**worker_stats.with_global_step(stats or {}), **values})
 
     def store(self, **values: Any) -> None:
-        """Collect numbers by name, for `get_stored_stats` and `log_stats`."""
+        """Collect numbers, for `get_stored_stats` and `log_stats` to average.
+
+        Args:
+            **values: A number or an array for each name. Each entry of an array counts as one value.
+
+        Raises:
+            InputError: The model was built without `log=True`.
+        """
         self.__logger().store(**values)
 
     def get_stored_stats(self) -> dict[str, float]:
-        """The mean of what was stored under each name. It starts them afresh."""
+        """Average what `store` has collected, and clear it.
+
+        Returns:
+            The mean for each name.
+
+        Raises:
+            InputError: The model was built without `log=True`.
+        """
         return self.__logger().get_stats()
 
     def log_stats(self, step: object, timing: object) -> None:
-        """Write a row of the table: `model_name`, `timing`, `steps`, and the means of `get_stored_stats`."""
+        """Write and print a row of `log.txt`, with the means of `get_stored_stats`, and `name` under `model_name`.
+
+        Args:
+            step: The value of the column `steps`.
+            timing: The value of the column `timing`, such as `'Train'` or `'Eval'`.
+
+        Raises:
+            InputError: The model was built without `log=True`.
+        """
         for key, value in {"model_name": self.name, "timing": timing, "steps": step, **self.get_stored_stats()}.items():
             self.log_tabular(key, value)
         self.dump_tabular()
 
     def log_tabular(self, key: object, value: object) -> None:
+        """Set one cell of the next row of `log.txt`.
+
+        Args:
+            key: The column's name. A new one adds a column.
+            value: The cell's value. None leaves it empty.
+
+        Raises:
+            InputError: The model was built without `log=True`.
+        """
         self.__logger().log_tabular(key, value)
 
     def dump_tabular(self, print_terminal_info: bool = True) -> None:
+        """Append the row from `log_tabular` to `log.txt`, and start an empty one.
+
+        Args:
+            print_terminal_info: Whether to print the row too.
+
+        Raises:
+            InputError: The model was built without `log=True`.
+        """
         self.__logger().dump_tabular(print_terminal_info)
 
     def print_construction_complete(self) -> None:
+        """Print that the model is built. The constructor calls this last, if `verbose`."""
         pwc(f"{self.name} has been constructed.", "cyan")
 
     def close(self) -> None:
@@ -235,32 +394,104 @@ class Model(Module):
 
     def _setup_saver(self) -> tf.train.Saver:
         # A Saver writes no file at all for no variables.
+        """Make `saver`. Override it to choose what a checkpoint holds.
+
+        It is called again before a save or a restore if variables have been added.
+
+        Returns:
+            A Saver of `global_variables`.
+        """
         return GraphSaver(self.global_variables or [tf.Variable(0, name="no_variables", collections=[STATE])])
 
     def _setup_logger(self, log_dir: str, model_name: str) -> Logger:
+        """Make `logger`. The constructor calls this with `log=True`.
+
+        Args:
+            log_dir: The folder for `log.txt`.
+            model_name: The experiment's name.
+
+        Returns:
+            The `Logger` that `log_tabular`, `dump_tabular` and `store` use.
+        """
         return Logger(log_dir, exp_name=model_name)
 
     def _setup_writer(self, writer_dir: str) -> tf.summary.FileWriter:
+        """Make `writer`. The constructor calls this with `log_tensorboard` or `log_stats`.
+
+        Args:
+            writer_dir: The folder for TensorBoard's event files.
+
+        Returns:
+            A writer on a new event file, which starts with the graph.
+        """
         return summaries.open_writer(Path(writer_dir), self.__session.graph)
 
     def _setup_model_path(self, root_dir: str, model_name: str) -> str:
+        """Choose `model_file`. Override it to put checkpoints elsewhere.
+
+        Args:
+            root_dir: The `model_root_dir` of `args`.
+            model_name: The `model_name` of `args`.
+
+        Returns:
+            The prefix `root_dir/model_name/ckpt`, to which each save adds `-<n>`.
+        """
         return str(user_path(Path(root_dir, model_name, "ckpt")))
 
     def _setup_tensorboard_summary(self) -> tf.Tensor:
+        """Make `graph_summary`. The constructor calls this with `log_tensorboard`, once the graph is built.
+
+        Returns:
+            The summaries of this model and its children, merged into one string tensor; an empty one if it has none.
+        """
         return summaries.merged(self._ownership.owned(SUMMARIES))
 
     def _setup_stats_logs(self, env_stats: Mapping[str, Any]) -> list[worker_stats.WorkerStats]:
+        """Make `stats`. The constructor calls this with `log_stats`, if `args` has `env_stats`.
+
+        Args:
+            env_stats: The names of the `stats`, and in `times` the number of workers, by default 1.
+
+        Returns:
+            A dict for each worker, with a placeholder `<stat>` and a summary `<stat>_log` for each stat, their merged
+                `log_op`, and the `counter` of calls with its `step_op`.
+
+        Raises:
+            InputError: `env_stats` is malformed, or a stat has a reserved name such as `counter`.
+        """
         return worker_stats.build_stats(env_stats)
 
     def _save_args(self, log_dir: str) -> None:
+        """Write `args` to `args.yaml`. The constructor calls this if `args` has `model_name` and `log_root_dir`.
+
+        Args:
+            log_dir: The folder of the logs.
+        """
         save_args(plain_data(self.args, describe=repr), filename=Path(log_dir, "args.yaml"))
 
     @also_taking(kwargs="values")
     def _record_stats_impl(self, values: Mapping[str, Any]) -> None:
+        """Write the stats of `env_stats` to TensorBoard. `record_stats` calls this, one thread at a time.
+
+        Args:
+            values: Numbers by name, with `worker_no` and `global_step` if they were given.
+
+        Raises:
+            InputError: As for `record_stats`.
+        """
         worker_stats.record(self.__session, self.writer, self.stats, values)
 
     @also_taking(train_steps="steps")
     def _time_to_save(self, steps: int, interval: int = 100) -> bool:
+        """Whether a checkpoint is due, for a training loop of your own.
+
+        Args:
+            steps: The number of training steps so far.
+            interval: Steps between checkpoints.
+
+        Returns:
+            True if `steps` is a multiple of `interval`.
+        """
         return steps % interval == 0
 
     def _before_building(self) -> None:

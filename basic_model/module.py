@@ -36,9 +36,42 @@ Step: TypeAlias = bool | tf.Variable | None
 
 
 class Module(Layer):
-    """Runs the subclass's `_build_graph` in the variable scope `name`, and owns what that makes.
+    """A part of a graph that has its own variable scope, and owns the variables made there.
 
-    Set your own attributes before calling `super().__init__`. `graph=None` is the current graph.
+    Subclass it and define `_build_graph`. The constructor calls that, so set your own attributes before calling
+    `super().__init__`. A Module has no session: build it inside a `Model`, or run it in a session of your own.
+
+    Args:
+        name: The variable scope, within the current one.
+        args: The settings, free-form. The layers read `weight_decay`, `precision` and `weight_norm`, and
+            `_optimization_op` reads the optimizer's settings, such as `learning_rate` and `clip_norm`.
+        graph: The graph to build in. By default, the current one.
+        scope_prefix: What comes before `name` in `variable_scope`. It doesn't change the variables' names.
+        log_tensorboard: Whether its optimizers add summaries, such as of the loss and the gradient norm.
+        log_params: Whether they add histograms of the weights and gradients.
+        device: Where the ops are placed, such as `/gpu:0`.
+        reuse: As for `tf.variable_scope`: True or `tf.AUTO_REUSE` shares the variables of a module of the same name.
+
+    Attributes:
+        graph: The graph that it is built in. The other arguments are kept under their names too.
+
+    Raises:
+        InputError: A setting is invalid.
+
+    Examples:
+        >>> import tensorflow.compat.v1 as tf
+        >>> from basic_model import Module
+        >>> class Encoder(Module):
+        ...     def __init__(self, name, args, x):
+        ...         self.x = x
+        ...         super().__init__(name, args)
+        ...
+        ...     def _build_graph(self):
+        ...         self.features = tf.nn.relu(self.dense(self.x, self.args["units"]))
+        >>> with tf.Graph().as_default():
+        ...     encoder = Encoder("encoder", {"units": 16}, tf.placeholder(tf.float32, [None, 3]))
+        >>> [variable.op.name for variable in encoder.trainable_variables]
+        ['encoder/dense/kernel', 'encoder/dense/bias']
     """
 
     def __init__(
@@ -68,6 +101,7 @@ class Module(Layer):
             self.build_graph()
 
     def build_graph(self) -> None:
+        """Run `_build_graph` in this module's variable scope. The constructor calls this."""
         getter = chained(
             float32_variable_storage_getter if self.__precision != tf.float32 else None,
             splitting_getter("kernel") if read_setting(self.args or {}, "weight_norm") else None,
@@ -82,10 +116,12 @@ class Module(Layer):
 
     @derived
     def variable_scope(self) -> str:
+        """The scope's name as text: `scope_prefix/name`, or `name` without a prefix."""
         return self._get_variable_scope(self.scope_prefix, self.name)
 
     @derived
     def scope(self) -> str:
+        """Another name for `variable_scope`."""
         return self.variable_scope
 
     @derived
@@ -96,6 +132,7 @@ class Module(Layer):
 
     @derived
     def trainable_variables(self) -> list[tf.Variable]:
+        """The trainable variables that this module and its children made or reused."""
         return self.__variables(TRAINABLE)
 
     @derived
@@ -105,13 +142,23 @@ class Module(Layer):
 
     @derived
     def random(self) -> RandomStream:
-        """Seeded draws that are saved with the run, and the same inside `repeat`."""
+        """A `RandomStream`, whose draws are seeded, saved in checkpoints, and the same inside `repeat`."""
         return RandomStream(self._owning)
 
     def get(self, name: str, ctor: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """`ctor(*args, **kwargs)`, built in this module on first use, and the same one afterwards.
+        """Build a submodule or layer in this module on first use, and return the same one afterwards.
 
-        A `ctor` that takes a `name` is given this one. The same name with other arguments is an error.
+        Args:
+            name: Its key within this module. A `ctor` that takes a `name` is given this one, unless you pass another.
+            ctor: A class or function that builds it.
+            *args: Passed to `ctor`.
+            **kwargs: Passed to `ctor`.
+
+        Returns:
+            What `ctor` returned the first time.
+
+        Raises:
+            InputError: `name` was first used with another `ctor` or other arguments.
         """
         with self._owning(), ExitStack() as stack:
             if not f"{tf.get_variable_scope().name}/".startswith(f"{self.__scope.name}/"):
@@ -120,25 +167,61 @@ class Module(Layer):
             return self.__submodules.get(name, ctor, args, kwargs)
 
     def register_distribution(self, distribution: Distribution) -> None:
-        """Tell `optimizer: kfac` what the outputs mean. It samples from them for its Fisher matrix."""
+        """Tell K-FAC (`optimizer: kfac`) what the outputs mean. Call it before `_optimization_op`.
+
+        Args:
+            distribution: The predictive distribution, which is sampled to estimate the Fisher matrix. A squared error
+                stands for `DiagGaussian((prediction, 0.0))`. Register one for each output.
+        """
         with self._owning():
             kfac.register_distribution(distribution)
 
     def save_weights(self, file: StrPath, sess: tf.Session | None = None) -> None:
-        """Write the variables to one `.npz` file, by their names within this module's scope."""
+        """Write `global_variables` to one `.npz` file, by their names within this module's scope.
+
+        Args:
+            file: The file's path. One that exists is replaced.
+            sess: By default, the enclosing Model's session, or else the default session.
+
+        Raises:
+            InputError: There is no session.
+            SaveError: The disk is full or faulty. A file that was there is kept.
+        """
         weights.save_weights(
             Path(file), self.__session_or_own(sess), self.__scope.name, self.global_variables, self._weights_extras()
         )
 
     def load_weights(self, file: StrPath, sess: tf.Session | None = None) -> None:
-        """Load a file from `save_weights` of any module that has the same layers."""
+        """Load the weights of any module that has the same layers: all of them, or none.
+
+        Args:
+            file: A file from `save_weights`. Either it or this module may lack optimizer state.
+            sess: By default, the enclosing Model's session, or else the default session.
+
+        Raises:
+            InputError: The file can't be read, its variables differ in name, shape or type, or there is no session.
+        """
         session = self.__session_or_own(sess)
         self._take_weights_extras(weights.load_weights(Path(file), session, self.__scope.name, self.global_variables))
 
     def _build_graph(self) -> None:
+        """Define this in a subclass, to build the placeholders, layers, losses and train ops.
+
+        Raises:
+            NotImplementedError: The subclass doesn't define it.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define _build_graph(self).")
 
     def _get_variable_scope(self, scope_prefix: str, name: str) -> str:
+        """Compute `variable_scope`.
+
+        Args:
+            scope_prefix: The enclosing scope's name, which may be empty.
+            name: The module's name.
+
+        Returns:
+            The two joined by a slash, or `name` alone.
+        """
         return f"{scope_prefix}/{name}" if scope_prefix else name
 
     def _optimization_op(
@@ -149,10 +232,23 @@ class Module(Layer):
         schedule_lr: bool = False,
         name: str | None = None,
     ) -> tuple[tf.train.Optimizer, float | tf.Tensor, tf.Variable | None, Pairs, tf.Operation]:
-        """An update of `loss`, set up by `args`: (optimizer, learning_rate, opt_step, grads_and_vars, opt_op).
+        """Build a train op that minimises `loss`, with the optimizer, schedule and gradient clipping set in `args`.
 
-        `tvars` defaults to the trainable variables. `opt_step` is True for a step counter, or your own variable.
-        `schedule_lr` makes the rate a placeholder. With `name`, the rate is `args['<name>_lr']` if that is set.
+        It calls `_adam_optimizer`, `_compute_gradients` and `_apply_gradients`, which a subclass may override.
+
+        Args:
+            loss: A scalar tensor.
+            tvars: The variables to train. By default, `trainable_variables`.
+            opt_step: True for a new counter of updates, or a variable of your own to count them in.
+            schedule_lr: Make the learning rate a scalar placeholder, which you feed.
+            name: Tells several optimizers apart. The learning rate is then `args['<name>_lr']`, if that is set.
+
+        Returns:
+            The tuple `(optimizer, learning_rate, opt_step, grads_and_vars, opt_op)`, of which `opt_op` makes one
+                update. The first three are as from `_adam_optimizer`, and the gradients are clipped.
+
+        Raises:
+            InputError: There is no learning rate, a setting is invalid, or `loss` depends on none of the variables.
         """
         with self._owning(), tf.variable_scope(f"{name or self.name}_optimizer", use_resource=True):
             optimizer, learning_rate, step = self._adam_optimizer(opt_step, schedule_lr, name)
@@ -163,6 +259,20 @@ class Module(Layer):
     def _adam_optimizer(
         self, opt_step: Step = None, schedule_lr: bool = False, name: str | None = None
     ) -> tuple[tf.train.Optimizer, float | tf.Tensor, tf.Variable | None]:
+        """Make the optimizer that `args['optimizer']` names, by default Adam, with its learning rate schedule.
+
+        Args:
+            opt_step: As for `_optimization_op`.
+            schedule_lr: As for `_optimization_op`.
+            name: As for `_optimization_op`.
+
+        Returns:
+            The tuple `(optimizer, learning_rate, opt_step)`. The learning rate is a float if it is constant, and else
+                a scalar tensor. The step is None unless it was asked for, or the schedule's settings call for one.
+
+        Raises:
+            InputError: There is no learning rate, or a setting is invalid.
+        """
         settings = read_settings(self.args, name)
         with self._owning():
             step = opt_step if is_variable(opt_step) else None
@@ -185,7 +295,19 @@ class Module(Layer):
     def _compute_gradients(
         self, loss: tf.Tensor, optimizer: tf.train.Optimizer, tvars: Iterable[tf.Variable] | None = None
     ) -> Pairs:
-        """Clipped (gradient, variable) pairs. A variable without a gradient is left out."""
+        """Differentiate `loss`, with any loss scaling, and clip the gradients to the global norm `clip_norm`.
+
+        Args:
+            loss: A scalar tensor.
+            optimizer: One from `_adam_optimizer`, or any `tf.train.Optimizer`.
+            tvars: The variables to train. By default, `trainable_variables`.
+
+        Returns:
+            A list of `(gradient, variable)` pairs, with dense gradients. A variable without a gradient is left out.
+
+        Raises:
+            InputError: There are no variables, or `loss` depends on none of them.
+        """
         variables = self.trainable_variables if tvars is None else [tvars] if tf.is_tensor(tvars) else list(tvars)
         with self._owning():
             pipeline = pipeline_of(optimizer, read_settings(self.args))
@@ -198,7 +320,19 @@ class Module(Layer):
     def _apply_gradients(
         self, optimizer: tf.train.Optimizer, grads_and_vars: Pairs, opt_step: tf.Variable | None = None
     ) -> tf.Operation:
-        """The update, with its moving statistics. It changes nothing if a gradient is NaN or infinite."""
+        """Build the update, with weight decay (`wd`), moving averages (`ema_decay`) and batch norm statistics.
+
+        Args:
+            optimizer: The one that `_compute_gradients` was given.
+            grads_and_vars: The `(gradient, variable)` pairs. Those whose gradient is None are left out.
+            opt_step: A variable that each update increments.
+
+        Returns:
+            The train op. It skips the whole update if a gradient is NaN or infinite.
+
+        Raises:
+            InputError: Every gradient is None, `wd_pattern` matches no variable, or K-FAC lacks a distribution.
+        """
         with self._owning():
             pipeline, pairs = pipeline_of(optimizer, read_settings(self.args)), with_gradients(grads_and_vars)
             if self.log_params:

@@ -26,7 +26,20 @@ def function(
     updates: Iterable[Any] | None = None,
     givens: Mapping[tf.Tensor, Any] | None = None,
 ) -> "Function":
-    """Like `Model.function`, but run on the default session, or on the `sess=` given in the call."""
+    """Like `Model.function`, but run on the default session, or on the `sess=` given in the call.
+
+    Args:
+        inputs: Placeholders or other tensors to feed, or objects with `make_feed_dict(value)`.
+        outputs: A tensor, variable or op, or any nest of them.
+        updates: Ops or tensors to run after the outputs, in list order, such as a train op.
+        givens: Values for placeholders that a call leaves out.
+
+    Returns:
+        A `Function`. Call it with a value for each input.
+
+    Raises:
+        InputError: An input, output or update is none of these.
+    """
     return Function(inputs, outputs, updates, givens)
 
 
@@ -40,11 +53,21 @@ class _Runners(NamedTuple):
 
 
 class Function:
-    """Computes `outputs`, a tensor or any nest of them, from `inputs`, and then runs `updates` in list order.
+    """A callable that computes `outputs` from `inputs`, and then runs `updates`. `Model.function` makes one.
 
     An output that doesn't depend on the updates sees the state before them. A tensor has one value in a call,
-    computed when it is first needed. `givens` are values for placeholders that the call leaves out.
-    An input is a tensor, or any object with `make_feed_dict(value)`.
+    computed when it is first needed.
+
+    Args:
+        inputs: Placeholders or other tensors to feed, or objects with `make_feed_dict(value)`.
+        outputs: A tensor, variable or op, or any nest of them.
+        updates: Ops or tensors to run after the outputs, in list order.
+        givens: Values for placeholders that a call leaves out.
+        session: The session to run on. Without one, it is the default session at each call.
+        must_resume_exactly: Warn of random ops whose state no checkpoint holds.
+
+    Raises:
+        InputError: An input, output or update is none of these.
     """
 
     def __init__(
@@ -124,18 +147,30 @@ class Function:
         Where XLA can't give what the calls give, they are made one by one, and a `RuntimeWarning` says why, once.
 
         Args:
-            *args: For each input, n values stacked as [n, ...], or the `Rows` of an array. The `givens` aren't stacked.
+            *args: For each input, n values stacked as `[n, ...]`, or the `Rows` of an array. The `givens` aren't
+                stacked.
             sess: The session, if not the model's or the default one.
             options: As for `Session.run`.
             run_metadata: As for `Session.run`.
             **named: Such stacks by placeholder name.
 
         Returns:
-            The structure of `outputs`, each stacked as [n, ...], or as n objects if its shape varied.
+            The structure of `outputs`, each stacked as `[n, ...]`, or as n objects if its shape varied.
 
         Raises:
             InputError: The stacks differ in length, or as for one call.
             tf.errors.OpError: An op refused a slice. The updates for the slices before it have been made.
+
+        Examples:
+            >>> import tensorflow.compat.v1 as tf
+            >>> from basic_model import Model
+            >>> class Accumulator(Model):
+            ...     def _build_graph(self):
+            ...         amount = tf.placeholder(tf.float32, [])
+            ...         self.add = self.function([amount], tf.Variable(0.0).assign_add(amount))
+            >>> with Accumulator("accumulator", {}, verbose=False) as model:
+            ...     model.add.repeat([1.0, 2.0, 3.0]).tolist()
+            [1.0, 3.0, 6.0]
         """
         runners, values = self._bind(args, named)
         if trace := ACTIVE.get():

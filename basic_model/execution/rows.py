@@ -11,8 +11,15 @@ class Rows:
     """Stands for `source[numbers]` as an input of `repeat`, without holding each row once for every epoch.
 
     Args:
-        source: An array of shape [rows, ...].
-        numbers: Row numbers of shape [updates, batch], as `minibatches` gives them.
+        source: An array of shape `[rows, ...]`.
+        numbers: An array of row indices of shape `[updates, batch]`, as `minibatches` gives them.
+
+    Examples:
+        >>> import numpy as np
+        >>> from basic_model.rl import Rows
+        >>> rows = Rows(np.array([10, 20, 30]), np.array([[2, 0], [1, 2]]))
+        >>> rows.shape, rows[0].tolist()
+        ((2, 2), [30, 10])
     """
 
     source: Any
@@ -20,6 +27,7 @@ class Rows:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """That of `source[numbers]`, which is `[updates, batch, ...]`."""
         return (*self.numbers.shape, *self.source.shape[1:])
 
     def __len__(self) -> int:

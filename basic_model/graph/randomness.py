@@ -24,13 +24,42 @@ _FRACTION_BITS = 23
 
 
 class RandomStream:
-    """Each method adds one draw site to the graph, which gives new values on every evaluation."""
+    """Random ops that are seeded, saved in checkpoints, and the same with and without XLA. `Module.random` is one.
+
+    Each call builds a tensor with its own Philox counter (Salmon et al. 2011), which has new values on every
+    evaluation. The counters start from the graph's seed, which a Model takes from `args['seed']`.
+
+    Args:
+        building: Makes the context in which the ops are built. By default, they go to the current graph and scope.
+
+    Examples:
+        >>> from basic_model import Model
+        >>> class Noise(Model):
+        ...     def _build_graph(self):
+        ...         self.draw = self.function([], self.random.normal([3]))
+        >>> def draws(seed):
+        ...     with Noise("noise", {"seed": seed}, verbose=False) as model:
+        ...         return [model.draw().tolist() for _ in range(2)]
+        >>> first, second = draws(0)
+        >>> first == second, draws(0) == [first, second]
+        (False, True)
+    """
 
     def __init__(self, building: Callable[[], AbstractContextManager[Any]] = nullcontext) -> None:
         self._building = building
 
     def uniform(self, shape: Any, minval: Any = 0, maxval: Any = 1, dtype: Any = tf.float32) -> tf.Tensor:
-        """Values in [minval, maxval), of a float or an integer type."""
+        """Sample from a uniform distribution.
+
+        Args:
+            shape: The result's shape: a sequence, a `TensorShape` or an integer tensor.
+            minval: The lower bound, which is included. Either bound may be a tensor that broadcasts to `shape`.
+            maxval: The upper bound, which is excluded.
+            dtype: A float or an integer type.
+
+        Returns:
+            A tensor of that shape and type.
+        """
         with self._building(), tf.name_scope("uniform"):
             if tf.as_dtype(dtype).is_integer:
                 low = tf.cast(minval, tf.int64)
@@ -38,17 +67,47 @@ class RandomStream:
             return _moved(tf.cast(self._fractions("uniform", shape), dtype), minval, maxval - minval)
 
     def normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
+        """Sample from a normal distribution.
+
+        Args:
+            shape: The result's shape: a sequence, a `TensorShape` or an integer tensor.
+            mean: A number, or a tensor that broadcasts to `shape`.
+            stddev: The standard deviation, likewise.
+            dtype: A float type.
+
+        Returns:
+            A tensor of that shape and type.
+        """
         with self._building(), tf.name_scope("normal"):
             return _moved(tf.cast(self._normals("normal", shape, 1.0), dtype), mean, stddev)
 
     def truncated_normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
-        """Normal values within two `stddev` of the mean."""
+        """Sample from a normal distribution that is truncated at two standard deviations from its mean.
+
+        Args:
+            shape: The result's shape: a sequence, a `TensorShape` or an integer tensor.
+            mean: A number, or a tensor that broadcasts to `shape`.
+            stddev: The standard deviation before truncation, likewise.
+            dtype: A float type.
+
+        Returns:
+            A tensor of that shape and type.
+        """
         with self._building(), tf.name_scope("truncated_normal"):
             normals = self._normals("truncated_normal", shape, math.erf(math.sqrt(2)))
             return _moved(tf.cast(normals, dtype), mean, stddev)
 
     def categorical(self, logits: Any, num_samples: int | None = None, dtype: Any = tf.int32) -> tf.Tensor:
-        """Class numbers for logits of shape [..., classes]: of shape [...], or [..., num_samples]."""
+        """Sample from categorical distributions, by the Gumbel-max trick.
+
+        Args:
+            logits: Unnormalised log-probabilities of shape `[..., classes]`.
+            num_samples: How many to draw from each distribution. By default one, with no axis for it.
+            dtype: `tf.int32` or `tf.int64`.
+
+        Returns:
+            Class indices of shape `[...]`, or `[..., num_samples]`.
+        """
         with self._building(), tf.name_scope("categorical"):
             logits = tf.cast(logits, tf.float32)
             if num_samples is not None:
@@ -58,7 +117,14 @@ class RandomStream:
             return tf.argmax(logits - minus_gumbel, -1, output_type=dtype)
 
     def permutation(self, size: Any) -> tf.Tensor:
-        """The numbers 0 to size - 1 in random order."""
+        """Sample a permutation, such as for shuffling a batch.
+
+        Args:
+            size: An integer, or a scalar int32 tensor.
+
+        Returns:
+            The numbers 0 to `size - 1` in random order, as an int32 tensor of shape `[size]`.
+        """
         with self._building(), tf.name_scope("permutation"):
             return tf.math.top_k(self._bits("permutation", [size], tf.int32), size).indices
 

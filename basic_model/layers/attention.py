@@ -14,7 +14,18 @@ class AttentionLayers(ConvLayers, DenseLayers):
     def attention(
         self, q: tf.Tensor, k: tf.Tensor, v: tf.Tensor, mask: Any = None, name: str | None = None
     ) -> tf.Tensor:
-        """softmax(q kᵀ) v, unscaled. `mask` broadcasts to [..., queries, keys]; a key at 0 gets no weight."""
+        """Dot-product attention, softmax(q kᵀ) v. It has no variables, and doesn't scale the logits.
+
+        Args:
+            q: Queries of shape `[..., queries, key_size]`.
+            k: Keys of shape `[..., keys, key_size]`.
+            v: Values of shape `[..., keys, val_size]`.
+            mask: Broadcasts to `[..., queries, keys]`. A key gets no weight where it is 0 or False.
+            name: The name scope, by default `attention`.
+
+        Returns:
+            A tensor of shape `[..., queries, val_size]`, with zeros for a query whose keys are all masked.
+        """
         with self._owning(), tf.name_scope(name, "attention"):
             logits = tf.matmul(q, k, transpose_b=True)
             if mask is None:
@@ -26,7 +37,25 @@ class AttentionLayers(ConvLayers, DenseLayers):
     def multihead_attention(
         self, x: tf.Tensor, key_size: int, val_size: int, num_heads: int, mask: Any = None, name: str | None = None
     ) -> tf.Tensor:
-        """[batch, time, n] to [batch, time, num_heads × val_size]. `mask` broadcasts to [batch, heads, time, time]."""
+        """Multi-head self-attention with scaled dot products (Vaswani et al. 2017).
+
+        The queries, keys and values come from one dense layer with layer normalisation. There is no output projection.
+
+        Args:
+            x: Sequences of shape `[batch, time, features]`.
+            key_size: The size of each head's queries and keys.
+            val_size: The size of each head's values.
+            num_heads: The number of heads.
+            mask: Broadcasts to `[batch, num_heads, time, time]`, with the keys last. A key gets no weight where it
+                is 0 or False.
+            name: The variable scope. By default `multihead_attention_<n>`, from `get_name`.
+
+        Returns:
+            The heads side by side, of shape `[batch, time, num_heads * val_size]`.
+
+        Raises:
+            InputError: The size of the last axis of `x` is unknown.
+        """
         with self._owning(), tf.variable_scope(self.get_name(name, "multihead_attention")):
             batch, time, _ = shape_list(x)
             sizes = [key_size, key_size, val_size]
@@ -45,7 +74,22 @@ class AttentionLayers(ConvLayers, DenseLayers):
         downsample: bool = False,
         name: str | None = None,
     ) -> tf.Tensor:
-        """`x` plus `gamma` × self-attention between its pixels (Zhang et al. 2018)."""
+        """Self-attention between the pixels of an image, as in SAGAN (Zhang et al. 2018).
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            key_size: The channels of the queries and keys. By default `channels // 8`, and at least 1.
+            val_size: The channels of the values. By default `channels // 2`, and at least 1.
+            sn: Whether the 1×1 convolutions have spectral normalisation.
+            downsample: Whether the keys and values are max-pooled to half the height and width.
+            name: The variable scope. By default `conv_attention_<n>`, from `get_name`.
+
+        Returns:
+            `x + gamma * attended`, of the shape of `x`. The learned `gamma` starts at zero.
+
+        Raises:
+            InputError: `x` isn't of rank 4, or has an unknown number of channels.
+        """
         conv, channels = self.snconv if sn else self.conv, input_width(x)
         key_size, val_size = key_size or max(channels // 8, 1), val_size or max(channels // 2, 1)
 

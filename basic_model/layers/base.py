@@ -53,25 +53,37 @@ class LayerBase:
 
     @derived
     def l2_regularizer(self) -> Regularizer | None:
-        """Gives `weight_decay` × a tensor's sum of squares. None without the setting."""
+        """The kernels' L2 regularizer, which gives `weight_decay` × a tensor's sum of squares. None without that."""
         return partial(_l2_penalty, self.__weight_decay) if self.__weight_decay else None
 
     @derived
     def l2_loss(self) -> tf.Tensor:
-        """The penalties of the kernels built so far, for you to add to a loss."""
+        """The L2 penalty of the kernels built so far, a scalar for you to add to a loss."""
         penalties = self._ownership.owned(PENALTIES)
         with self._owning():
             return tf.add_n(penalties, "l2_loss") if penalties else tf.constant(0.0, name="l2_loss")
 
     def get_name(self, name: str | None, default_name: str) -> str:
-        """`name`, or else the next of `<default_name>_0`, `<default_name>_1`, …"""
+        """Choose a layer's scope, counting the unnamed layers of each kind that this object has built.
+
+        Args:
+            name: The name that the caller gave, if any.
+            default_name: The kind of layer, such as `sndense`.
+
+        Returns:
+            `name`, or else the next of `<default_name>_0`, `<default_name>_1`, …
+        """
         if name is not None:
             return name
         self.__name_counts[default_name] += 1
         return f"{default_name}_{self.__name_counts[default_name] - 1}"
 
     def reset_counter(self, name: str) -> None:
-        """Start the default names of this kind of layer at 0 again, as before building it with reuse."""
+        """Start the default names of one kind of layer at 0 again, as before building it with reuse.
+
+        Args:
+            name: The kind of layer, which is the `default_name` of `get_name`.
+        """
         del self.__name_counts[name]
 
     def layer_norm_activation(
@@ -82,7 +94,18 @@ class LayerBase:
         activation: Activation | None = tf.nn.relu,
         name: str | None = None,
     ) -> tf.Tensor:
-        """Any function `layer`, then the norm, then the activation."""
+        """Any layer, then a normalisation, then an activation.
+
+        Args:
+            x: The input of `layer`.
+            layer: A function from a tensor to a tensor.
+            norm: A normalisation function, or None. If it takes `training`, it is given `self.training`.
+            activation: The activation function, or None.
+            name: The variable scope. By default it adds none.
+
+        Returns:
+            The tensor `activation(norm(layer(x)))`.
+        """
         with self._owning():
             return wrap_layer(name, lambda: norm_activation(layer(x), norm, activation, self.training))
 

@@ -29,7 +29,37 @@ class ConvLayers(LayerBase):
         name: str | None = None,
         centered: bool = False,
     ) -> tf.Tensor:
-        """`padding` is `same`, `valid`, or a mode of `tf_utils.padding`, which is off-centre unless `centered`."""
+        """A 2-D convolution, with no activation.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            filters: The number of output channels.
+            kernel_size: The kernel's height and width: one number, or a pair.
+            strides: One number, or a pair.
+            padding: `same` or `valid`, as in TensorFlow; or `constant`, `reflect` or `symmetric`, which add
+                `kernel_size - strides` pixels to each axis, as `tf_utils.padding` does.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: For `kernel`, of shape `[*kernel_size, channels, filters]`. Glorot uniform by default.
+            name: The variable scope. By default, the next free one of `conv2d`, `conv2d_1`, …
+            centered: Whether the last three paddings add half of their pixels on each side. Otherwise they are
+                off-centre, which old weights depend on.
+
+        Returns:
+            A tensor of shape `[batch, new_height, new_width, filters]`. With `same`, each size is divided by its
+                stride and rounded up.
+
+        Raises:
+            InputError: `x` isn't of rank 4 or has an unknown number of channels, the padding is unknown, or a kernel
+                size or stride isn't a positive integer.
+
+        Examples:
+            >>> import tensorflow.compat.v1 as tf
+            >>> from basic_model import Layer
+            >>> with tf.Graph().as_default():
+            ...     frames = tf.placeholder(tf.float32, [None, 84, 84, 4])
+            ...     Layer("net", {}).conv(frames, 32, 8, strides=4, padding="valid").shape.as_list()
+            [None, 20, 20, 32]
+        """
         with self._owning(), tf.variable_scope(name, "conv2d"):
             kernel = _kernel(x, filters, kernel_size, kernel_initializer, self.l2_regularizer)
             return _convolve(x, kernel, strides, padding, use_bias, centered)
@@ -46,7 +76,25 @@ class ConvLayers(LayerBase):
         name: str | None = None,
         centered: bool = False,
     ) -> tf.Tensor:
-        """`conv` with a spectrally normalised `weight`."""
+        """`conv` with spectral normalisation (Miyato et al. 2018) of its kernel, which is called `weight`.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            filters: The number of output channels.
+            kernel_size: The kernel's height and width: one number, or a pair.
+            strides: One number, or a pair.
+            padding: As for `conv`.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: Glorot uniform by default.
+            name: The variable scope. By default `snconv_<n>`, from `get_name`.
+            centered: As for `conv`.
+
+        Returns:
+            A tensor of shape `[batch, new_height, new_width, filters]`, as from `conv`.
+
+        Raises:
+            InputError: As for `conv`.
+        """
         with self._owning(), tf.variable_scope(self.get_name(name, "snconv")):
             weight = _kernel(x, filters, kernel_size, kernel_initializer, self.l2_regularizer, "weight")
             return _convolve(x, spectral_norm(weight), strides, padding, use_bias, centered)
@@ -62,7 +110,25 @@ class ConvLayers(LayerBase):
         kernel_initializer: Initializer | None = GLOROT,
         name: str | None = None,
     ) -> tf.Tensor:
-        """A transposed convolution. Every `padding` but `valid` means `same`."""
+        """A transposed 2-D convolution, with no activation.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            filters: The number of output channels.
+            kernel_size: The kernel's height and width: one number, or a pair.
+            strides: The upsampling factor: one number, or a pair.
+            padding: `same` or `valid`. The other paddings of `conv` mean `same`.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: For `kernel`, of shape `[*kernel_size, filters, channels]`. Glorot uniform by default.
+            name: The variable scope. By default, the next free one of `conv2d_transpose`, `conv2d_transpose_1`, …
+
+        Returns:
+            A tensor of shape `[batch, new_height, new_width, filters]`. Each size is multiplied by its stride, and
+                `valid` adds `max(kernel_size - strides, 0)`.
+
+        Raises:
+            InputError: As for `conv`.
+        """
         with self._owning(), tf.variable_scope(name, "conv2d_transpose"):
             kernel = _kernel(x, filters, kernel_size, kernel_initializer, self.l2_regularizer, transposed=True)
             return _convolve_transposed(x, kernel, strides, padding, use_bias)
@@ -78,7 +144,24 @@ class ConvLayers(LayerBase):
         kernel_initializer: Initializer | None = GLOROT,
         name: str | None = None,
     ) -> tf.Tensor:
-        """`convtrans` with a spectrally normalised `weight`."""
+        """`convtrans` with spectral normalisation (Miyato et al. 2018) of its kernel, which is called `weight`.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            filters: The number of output channels.
+            kernel_size: The kernel's height and width: one number, or a pair.
+            strides: The upsampling factor: one number, or a pair.
+            padding: As for `convtrans`.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: Glorot uniform by default.
+            name: The variable scope. By default `snconvtrans_<n>`, from `get_name`.
+
+        Returns:
+            A tensor of shape `[batch, new_height, new_width, filters]`, as from `convtrans`.
+
+        Raises:
+            InputError: As for `conv`.
+        """
         with self._owning(), tf.variable_scope(self.get_name(name, "snconvtrans")):
             weight = _kernel(x, filters, kernel_size, kernel_initializer, self.l2_regularizer, "weight", True)
             return _convolve_transposed(x, spectral_norm(weight), strides, padding, use_bias)
@@ -97,7 +180,27 @@ class ConvLayers(LayerBase):
         name: str | None = None,
         centered: bool = False,
     ) -> tf.Tensor:
-        """`conv`, then the norm, then the activation."""
+        """`conv`, then a normalisation, then an activation.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            filters: The number of output channels.
+            kernel_size: The kernel's height and width: one number, or a pair.
+            strides: One number, or a pair.
+            padding: As for `conv`.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: He initialisation by default.
+            norm: A normalisation function, or None. Batch normalisation by default.
+            activation: The activation function, or None.
+            name: The variable scope. By default it adds none.
+            centered: As for `conv`.
+
+        Returns:
+            A tensor of shape `[batch, new_height, new_width, filters]`, as from `conv`.
+
+        Raises:
+            InputError: As for `conv`.
+        """
         conv = partial(self.conv, centered=True) if centered else self.conv  # an old override lacks the argument
         arguments = filters, kernel_size, strides, padding, use_bias, kernel_initializer
         return self.layer_norm_activation(x, lambda y: conv(y, *arguments), norm, activation, name)
@@ -114,7 +217,25 @@ class ConvLayers(LayerBase):
         activation: Activation | None = tf.nn.relu,
         name: str | None = None,
     ) -> tf.Tensor:
-        """`convtrans`, then the norm, then the activation."""
+        """`convtrans` with a bias, then a normalisation, then an activation.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            filters: The number of output channels.
+            kernel_size: The kernel's height and width: one number, or a pair.
+            strides: The upsampling factor: one number, or a pair.
+            padding: As for `convtrans`.
+            kernel_initializer: He initialisation by default.
+            norm: A normalisation function, or None. Batch normalisation by default.
+            activation: The activation function, or None.
+            name: The variable scope. By default it adds none.
+
+        Returns:
+            A tensor of shape `[batch, new_height, new_width, filters]`, as from `convtrans`.
+
+        Raises:
+            InputError: As for `conv`.
+        """
         arguments = filters, kernel_size, strides, padding, True, kernel_initializer
         return self.layer_norm_activation(x, lambda y: self.convtrans(y, *arguments), norm, activation, name)
 
@@ -130,7 +251,26 @@ class ConvLayers(LayerBase):
         kernel_initializer: Initializer | None = GLOROT,
         name: str | None = None,
     ) -> tf.Tensor:
-        """Twice the height and width, then a convolution of stride 1, whatever `strides` is."""
+        """Nearest-neighbour upsampling to twice the height and width, then a convolution of stride 1.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            filters: The number of output channels.
+            kernel_size: The kernel's height and width: one number, or a pair.
+            strides: Ignored.
+            padding: As for `conv`.
+            sn: Whether the convolution has spectral normalisation.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: Glorot uniform by default.
+            name: The variable scope. By default `upsample_conv_<n>`, from `get_name`.
+
+        Returns:
+            A tensor of shape `[batch, 2 * height, 2 * width, filters]`. With `valid`, both sizes are
+                `kernel_size - 1` smaller.
+
+        Raises:
+            InputError: The number of channels is unknown, or the padding or kernel size is invalid.
+        """
         with self._owning(), tf.variable_scope(self.get_name(name, "upsample_conv")):
             conv = self.snconv if sn else self.conv
             return conv(images.upsample(x), filters, kernel_size, 1, padding, use_bias, kernel_initializer, "Conv")

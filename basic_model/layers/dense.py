@@ -21,7 +21,28 @@ class DenseLayers(LayerBase):
         kernel_initializer: Initializer | None = GLOROT,
         name: str | None = None,
     ) -> tf.Tensor:
-        """x `kernel` + `bias`: [..., n] to [..., units]."""
+        """A fully connected layer, `x @ kernel + bias`, with no activation.
+
+        Args:
+            x: Inputs of shape `[..., features]`.
+            units: The number of output features.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: For `kernel`, of shape `[features, units]`. Glorot uniform by default.
+            name: The variable scope. By default, the next free one of `dense`, `dense_1`, …
+
+        Returns:
+            A tensor of shape `[..., units]`.
+
+        Raises:
+            InputError: The size of the last axis of `x` is unknown.
+
+        Examples:
+            >>> import tensorflow.compat.v1 as tf
+            >>> from basic_model import Layer
+            >>> with tf.Graph().as_default():
+            ...     Layer("net", {}).dense(tf.placeholder(tf.float32, [None, 3]), 8).shape.as_list()
+            [None, 8]
+        """
         with self._owning(), tf.variable_scope(name, "dense"):
             return dense(x, units, use_bias, kernel_initializer, self.l2_regularizer)
 
@@ -33,7 +54,24 @@ class DenseLayers(LayerBase):
         kernel_initializer: Initializer | None = GLOROT,
         name: str | None = None,
     ) -> tf.Tensor:
-        """`dense` with a spectrally normalised `weight`."""
+        """`dense` with spectral normalisation (Miyato et al. 2018).
+
+        The kernel, called `weight`, is divided by its largest singular value. Each evaluation takes one step of the
+        power iteration that estimates it, and stores the result in `u`.
+
+        Args:
+            x: Inputs of shape `[..., features]`.
+            units: The number of output features.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: Glorot uniform by default.
+            name: The variable scope. By default `sndense_<n>`, from `get_name`.
+
+        Returns:
+            A tensor of shape `[..., units]`.
+
+        Raises:
+            InputError: The size of the last axis of `x` is unknown.
+        """
         with self._owning(), tf.variable_scope(self.get_name(name, "sndense")):
             return dense(x, units, use_bias, kernel_initializer, self.l2_regularizer, spectral=True)
 
@@ -47,14 +85,41 @@ class DenseLayers(LayerBase):
         activation: Activation | None = tf.nn.relu,
         name: str | None = None,
     ) -> tf.Tensor:
-        """`dense`, then the norm, then the activation."""
+        """`dense`, then a normalisation, then an activation.
+
+        Args:
+            x: Inputs of shape `[..., features]`.
+            units: The number of output features.
+            use_bias: Whether to add a learned `bias`, which starts at zero.
+            kernel_initializer: He initialisation by default.
+            norm: A normalisation function, or None. Layer normalisation by default.
+            activation: The activation function, or None.
+            name: The variable scope. By default it adds none.
+
+        Returns:
+            A tensor of shape `[..., units]`.
+
+        Raises:
+            InputError: The size of the last axis of `x` is unknown.
+        """
         layer = partial(self.dense, units=units, use_bias=use_bias, kernel_initializer=kernel_initializer)
         return self.layer_norm_activation(x, layer, norm, activation, name)
 
     def embedding(
         self, x: tf.Tensor, n_classes: int, embedding_size: int, sn: bool, name: str = "embedding"
     ) -> tf.Tensor:
-        """The rows `x` of `embedding_map`: [...] to [..., embedding_size]. `sn` normalises it spectrally."""
+        """Look up rows of a learned table, `embedding_map`.
+
+        Args:
+            x: Integer ids from 0 to `n_classes - 1`, of any shape `[...]`.
+            n_classes: The number of rows.
+            embedding_size: The length of a row.
+            sn: Whether the table has spectral normalisation.
+            name: The variable scope. A second table in the same scope needs another.
+
+        Returns:
+            A float32 tensor of shape `[..., embedding_size]`.
+        """
         with self._owning(), tf.variable_scope(name):
             return embedding(x, n_classes, embedding_size, sn)
 
@@ -84,7 +149,7 @@ def dense(
 def stacked_dense(
     x: tf.Tensor, units: int, initializer: Initializer, regularizer: Regularizer | None, name: str
 ) -> tf.Tensor:
-    """A dense layer for each entry of the first axis: [layers, batch, n] to [layers, batch, units]."""
+    """A dense layer for each entry of the first axis: `[layers, batch, n]` to `[layers, batch, units]`."""
     count = x.shape.as_list()[0]
 
     def each_as_if_alone(shape: list[int], dtype: tf.DType, partition_info: None = None) -> tf.Tensor:

@@ -25,7 +25,25 @@ class NoisyLayers(DenseLayers):
         sigma: float = 0.4,
         return_noise: bool = False,
     ) -> Any:
-        """A `dense` mean plus learned, factorised noise. With `return_noise`: (noise, mean)."""
+        """A NoisyNet layer with factorised noise (Fortunato et al. 2018), for exploration.
+
+        It is `dense`, plus a second layer whose `noisy_w` and `noisy_b` are multiplied by noise. That is drawn from a
+        truncated normal distribution on every evaluation, and the whole batch shares it.
+
+        Args:
+            x: Inputs of shape `[..., features]`.
+            units: The number of output features.
+            kernel_initializer: For both `kernel` and `noisy_w`. Glorot uniform by default.
+            name: The variable scope of `noisy_w` and `noisy_b`, by default `noisy_<n>`. The mean has `dense`'s own.
+            sigma: The standard deviation of the draws. `noisy_b` starts at `sigma / sqrt(units)`.
+            return_noise: Whether to return the two terms apart.
+
+        Returns:
+            A tensor of shape `[..., units]`, or with `return_noise` a pair `(noise, mean)` of them.
+
+        Raises:
+            InputError: The size of the last axis of `x` is unknown.
+        """
         return self.__noisy(x, units, kernel_initializer, name, sigma, return_noise, factorised=True)
 
     def noisy2(
@@ -37,7 +55,22 @@ class NoisyLayers(DenseLayers):
         sigma: float = 0.4,
         return_noise: bool = False,
     ) -> Any:
-        """`noisy` with independent noise for each weight."""
+        """`noisy` with independent noise for each weight (Fortunato et al. 2018).
+
+        Args:
+            x: Inputs of shape `[..., features]`.
+            units: The number of output features.
+            kernel_initializer: As for `noisy`.
+            name: As for `noisy`.
+            sigma: As for `noisy`.
+            return_noise: Whether to return the two terms apart.
+
+        Returns:
+            A tensor of shape `[..., units]`, or with `return_noise` a pair `(noise, mean)` of them.
+
+        Raises:
+            InputError: The size of the last axis of `x` is unknown.
+        """
         return self.__noisy(x, units, kernel_initializer, name, sigma, return_noise, factorised=False)
 
     def noisy_norm_activation(
@@ -50,7 +83,23 @@ class NoisyLayers(DenseLayers):
         name: str | None = None,
         sigma: float = 0.4,
     ) -> tf.Tensor:
-        """The noise of `noisy`, added to its mean after the norm and the activation."""
+        """`noisy`, with its noise added after the normalisation and the activation of its mean.
+
+        Args:
+            x: Inputs of shape `[..., features]`.
+            units: The number of output features.
+            kernel_initializer: He initialisation by default.
+            norm: A normalisation function, or None. Layer normalisation by default.
+            activation: The activation function, or None.
+            name: The variable scope. By default it adds none.
+            sigma: As for `noisy`.
+
+        Returns:
+            The tensor `activation(norm(mean)) + noise`, of shape `[..., units]`.
+
+        Raises:
+            InputError: The size of the last axis of `x` is unknown.
+        """
 
         def layer() -> tf.Tensor:
             noise, mean = self.noisy(x, units, kernel_initializer, name, sigma, return_noise=True)

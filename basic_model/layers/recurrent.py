@@ -1,7 +1,7 @@
-"""Recurrent layers, over inputs of shape [batch, time, n].
+"""Recurrent layers, over inputs of shape `[batch, time, features]`.
 
 Each returns `(y, (initial_state, final_state))`. The initial state is zero unless it is fed or given, and
-`masks`, of shape [batch, time], multiplies the state before each step.
+`masks`, of shape `[batch, time]`, multiplies the state before each step.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,7 +32,36 @@ class RecurrentLayers(LayerBase):
         masks: tf.Tensor | None = None,
         initial_state: State | None = None,
     ) -> Result:
-        """States are (h, c). `kernel`, `recurrent_kernel` and `bias` are laid out as in Keras."""
+        """An LSTM (Hochreiter and Schmidhuber 1997).
+
+        `kernel`, `recurrent_kernel` and `bias` are laid out as in Keras, and the whole bias starts at zero. A known
+        length of up to 256 steps is unrolled, which lets `repeat` compile the gradient.
+
+        Args:
+            x: Sequences of shape `[batch, time, features]`.
+            units: The size of the hidden state.
+            return_sequences: Whether to return the output of every step, or only of the last.
+            name: The variable scope. By default, the next free one of `lstm`, `lstm_1`, …
+            masks: Of shape `[batch, time]`. It multiplies the state before each step, so 0 resets the state, as at
+                the start of an episode.
+            initial_state: The pair `(h, c)`, each of shape `[batch, units]`. By default, zeros that you can feed.
+
+        Returns:
+            The tuple `(y, (initial_state, final_state))`, where each state is `(h, c)`. The shape of `y` is
+                `[batch, units]`, or with `return_sequences`, `[batch, time, units]`.
+
+        Raises:
+            InputError: The input isn't of rank 3, or its number of features is unknown.
+
+        Examples:
+            >>> import tensorflow.compat.v1 as tf
+            >>> from basic_model import Layer
+            >>> with tf.Graph().as_default():
+            ...     x = tf.placeholder(tf.float32, [None, 5, 3])
+            ...     y, (initial_state, (h, c)) = Layer("net", {}).lstm(x, 16, return_sequences=True)
+            >>> y.shape.as_list(), h.shape.as_list()
+            ([None, 5, 16], [None, 16])
+        """
         with self._owning(), tf.variable_scope(name, "lstm"):
             kernel, recurrent = self.__kernels(x, units, 4, ("kernel", "recurrent_kernel"), GLOROT)
 
@@ -54,7 +83,26 @@ class RecurrentLayers(LayerBase):
         masks: tf.Tensor | None = None,
         initial_state: tf.Tensor | None = None,
     ) -> Result:
-        """The state is one tensor. The variables are laid out as in Keras with `reset_after`, and as in cuDNN."""
+        """A gated recurrent unit (Cho et al. 2014).
+
+        The variables are laid out as in Keras with `reset_after`, and as in cuDNN.
+
+        Args:
+            x: Sequences of shape `[batch, time, features]`.
+            units: The size of the hidden state.
+            return_sequences: Whether to return the output of every step, or only of the last.
+            name: The variable scope. By default, the next free one of `gru`, `gru_1`, …
+            masks: Of shape `[batch, time]`. It multiplies the state before each step, so 0 resets the state, as at
+                the start of an episode.
+            initial_state: Of shape `[batch, units]`. By default, zeros that you can feed.
+
+        Returns:
+            The tuple `(y, (initial_state, final_state))`, where each state is one tensor. The shape of `y` is
+                `[batch, units]`, or with `return_sequences`, `[batch, time, units]`.
+
+        Raises:
+            InputError: The input isn't of rank 3, or its number of features is unknown.
+        """
         with self._owning(), tf.variable_scope(name, "gru"):
             kernel, recurrent = self.__kernels(x, units, 3, ("kernel", "recurrent_kernel"), GLOROT)
             input_bias, recurrent_bias = tf.unstack(_filled("bias", [2, 3 * units], x))
@@ -76,7 +124,23 @@ class RecurrentLayers(LayerBase):
         name: str | None = None,
         initial_state: State | None = None,
     ) -> Result:
-        """A layer-normalised LSTM (Ba et al. 2016) that returns every step. States are (h, c)."""
+        """An LSTM with layer normalisation (Ba et al. 2016) of its two projections and its cell state.
+
+        Args:
+            xs: Sequences of shape `[batch, time, features]`.
+            units: The size of the hidden state.
+            masks: Of shape `[batch, time]`. It multiplies the state before each step, so 0 resets the state, as at
+                the start of an episode.
+            name: The variable scope. By default, the next free one of `lstm_norm`, `lstm_norm_1`, …
+            initial_state: The pair `(h, c)`, each of shape `[batch, units]`. By default, zeros that you can feed.
+
+        Returns:
+            The tuple `(ys, (initial_state, final_state))`, where each state is `(h, c)`, and `ys` has the shape
+                `[batch, time, units]`.
+
+        Raises:
+            InputError: The input isn't of rank 3, or its number of features is unknown.
+        """
 
         def norm(prefix: str, size: int) -> Callable[[tf.Tensor], tf.Tensor]:
             gain, bias = _filled(f"{prefix}_g", [size], xs, 1.0), _filled(f"{prefix}_b", [size], xs)

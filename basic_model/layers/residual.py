@@ -20,7 +20,18 @@ class ResidualLayers(ConvLayers, DenseLayers):
         activation: Activation | None = tf.nn.relu,
         name: str | None = None,
     ) -> tf.Tensor:
-        """`x` plus two rounds of the norm, the activation and `layer`."""
+        """A pre-activation residual block (He et al. 2016): `x` plus two rounds of norm, activation and `layer`.
+
+        Args:
+            x: The input.
+            layer: A function that keeps a tensor's shape. It is called twice.
+            norm: A normalisation function, or None. Batch normalisation by default.
+            activation: The activation function, or None.
+            name: The variable scope. By default `residual_<n>`, from `get_name`.
+
+        Returns:
+            A tensor of the shape of `x`.
+        """
         with self._owning(), tf.variable_scope(self.get_name(name, "residual")):
             y = layer(norm_activation(x, norm, activation, self.training, "NormAct_1"))
             return x + layer(norm_activation(y, norm, activation, self.training, "NormAct_2"))
@@ -35,7 +46,22 @@ class ResidualLayers(ConvLayers, DenseLayers):
         activation: Activation | None = tf.nn.relu,
         name: str | None = None,
     ) -> tf.Tensor:
-        """A residual block that doubles the height and width."""
+        """A residual block of two 3×3 convolutions that doubles the height and width.
+
+        The shortcut is an `upsample_conv` with a 1×1 kernel.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            filters: The number of output channels.
+            padding: As for `conv`, but not `valid`, as the size must match the shortcut's.
+            sn: Whether the convolutions have spectral normalisation.
+            norm: A normalisation function, or None. Batch normalisation by default.
+            activation: The activation function, or None.
+            name: The variable scope. By default `residual_<n>`, from `get_name`.
+
+        Returns:
+            A tensor of shape `[batch, 2 * height, 2 * width, filters]`.
+        """
         with self._owning(), tf.variable_scope(self.get_name(name, "residual")):
             y = norm_activation(x, norm, activation, self.training, "NormAct_1")
             y = self.upsample_conv(y, filters, 3, padding=padding, sn=sn, name="UpsampleConv")
@@ -44,12 +70,32 @@ class ResidualLayers(ConvLayers, DenseLayers):
             return y + self.upsample_conv(x, filters, 1, padding="valid", sn=sn, name="UpsampleConv1x1")
 
     def impala_residual(self, x: tf.Tensor, norm: Norm | None = None, name: str | None = None) -> tf.Tensor:
-        """`residual` with 3×3 convolutions."""
+        """IMPALA's block (Espeholt et al. 2018), which is `residual` with ReLUs and 3×3 convolutions.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            norm: A normalisation function to apply before each ReLU, or None.
+            name: The variable scope. By default `impala_residual_<n>`, from `get_name`.
+
+        Returns:
+            A tensor of the shape of `x`.
+        """
         name = self.get_name(name, "impala_residual")
         return self.residual(x, lambda y: self.conv(y, input_width(x), 3), norm, name=name)
 
     def fixup_residual(self, x: tf.Tensor, norm: Norm | None = None, name: str | None = None) -> tf.Tensor:
-        """A residual block with the biases and scale of Fixup (Zhang et al. 2019)."""
+        """A residual block of two 3×3 convolutions, with the biases and scale of Fixup (Zhang et al. 2019).
+
+        Those are learned for each channel. The kernels start as `conv`'s do, without Fixup's rescaling.
+
+        Args:
+            x: Images of shape `[batch, height, width, channels]`.
+            norm: A normalisation function to apply before each ReLU, or None.
+            name: The variable scope. By default `fixup_residual_<n>`, from `get_name`.
+
+        Returns:
+            A tensor of the shape of `x`.
+        """
         channels = input_width(x)
 
         def per_channel(name: str, value: float = 0.0) -> tf.Variable:
@@ -71,7 +117,21 @@ class ResidualLayers(ConvLayers, DenseLayers):
         dense_norm: Norm | None = None,
         name: str | None = None,
     ) -> tf.Tensor:
-        """Images to 256 features."""
+        """IMPALA's deep convolutional network (Espeholt et al. 2018).
+
+        It has stages of 16, 32 and 32 channels, and then a dense layer. Each stage is a 3×3 convolution, max pooling
+        of stride 2, and two residual blocks.
+
+        Args:
+            x: Float images of shape `[batch, height, width, channels]`, of which only `batch` may be unknown.
+            fixup: Whether the blocks are `fixup_residual`, or `impala_residual`.
+            conv_norm: A normalisation function for the convolutional stages, or None.
+            dense_norm: One for the dense layer, or None.
+            name: The variable scope. By default it adds none.
+
+        Returns:
+            Features of shape `[batch, 256]`, after a ReLU.
+        """
         residual = self.fixup_residual if fixup else self.impala_residual
 
         def network() -> tf.Tensor:

@@ -67,13 +67,22 @@ def _float_type(value: Any) -> tf.DType | None:
 
 
 class WeightedMovingAverage:
-    """A weighted sum and the sum of its weights. Those from `zero` are variables that a Model saves.
+    """A moving average that is kept as a weighted sum and the sum of its weights, so its start doesn't bias it.
+
+    Make one with `zero`, whose two parts are variables that a Model saves. `update` and `sync` need variables.
 
     Args:
         raw_value: The weighted sum, of any shape.
         weight: The sum of the weights, a scalar. The order `(weight, array)` is taken too, where the shapes tell
             it. Two scalars by position are always `(raw_value, weight)`.
         array: Another name for `raw_value`. With it, a value by position is the weight.
+
+    Attributes:
+        raw_value: The weighted sum, as a tensor or variable.
+        weight: The sum of the weights, likewise.
+
+    Raises:
+        TypeError: The sum or the weight is missing.
     """
 
     def __init__(self, raw_value: Any = None, weight: Any = None, *, array: Any = None) -> None:
@@ -86,10 +95,21 @@ class WeightedMovingAverage:
 
     @property
     def array(self) -> Any:
+        """Another name for `raw_value`."""
         return self.raw_value
 
     @classmethod
     def zero(cls, shape: Sequence[int], dtype: tf.DType = tf.float32, name: str = "average") -> Self:
+        """Make an empty average, whose sum and weight are variables that start at zero.
+
+        Args:
+            shape: That of the values to average.
+            dtype: Their float type.
+            name: The variables are `<name>/sum` and `<name>/weight`, in the current variable scope.
+
+        Returns:
+            The average.
+        """
         kind = tf.as_dtype(dtype).as_numpy_dtype
         return cls(
             state_variable(f"{name}/sum", np.zeros(shape, kind)), state_variable(f"{name}/weight", np.zeros((), kind))
@@ -97,17 +117,35 @@ class WeightedMovingAverage:
 
     @property
     def value(self) -> tf.Tensor:
-        """The sum over the weight; zero before the first update."""
+        """The average, `raw_value / weight`; zero before the first update."""
         return tf.div_no_nan(self.raw_value, tf.cast(self.weight, self.raw_value.dtype.base_dtype))
 
     def update(self, value: Any, old_weight_multiplier: Any, new_weight: Any) -> tf.Operation:
+        """Add a value. With `decay` and `1 - decay` as the weights, this is a debiased exponential moving average.
+
+        Args:
+            value: The new value, of the shape of `raw_value`.
+            old_weight_multiplier: The scalar by which the sum and the weight so far are multiplied.
+            new_weight: The weight of `value`, a scalar.
+
+        Returns:
+            The op that updates both variables.
+        """
         value, old, new = (tf.cast(item, self.weight.dtype) for item in (value, old_weight_multiplier, new_weight))
         return tf.group(
             self.raw_value.assign(old * self.raw_value + new * value), self.weight.assign(old * self.weight + new)
         )
 
     def sync(self, *others: "WeightedMovingAverage | str | None", pmap_axis_name: str | None = None) -> tf.Operation:
-        """Set this average and those of the other replicas to their mean. An axis's name stands for no others."""
+        """Set the sum and the weight, here and in the other replicas, to their means.
+
+        Args:
+            *others: The averages of the other replicas. An axis's name, or None, stands for no others.
+            pmap_axis_name: Ignored.
+
+        Returns:
+            The op that assigns them, which does nothing if there are no others.
+        """
         averages = [self, *(item for item in others if not isinstance(item, str | None))]
         if len(averages) == 1:
             return tf.no_op()

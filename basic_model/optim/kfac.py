@@ -156,5 +156,7 @@ def _sampled_log_likelihood() -> tf.Tensor:
     """Divided by the root of the batch size, so that products of its gradients are means over the batch."""
     terms = [item.logp(tf.stop_gradient(item.sample())) for item in outer_graph().get_collection(_DISTRIBUTIONS)]
     if not terms:
-        raise InputError("kfac needs the model's outputs. Call self.register_distribution(d) before the optimizer.")
+        raise InputError(
+            "kfac needs the model's output distribution. Call self.register_distribution(d) before the optimizer."
+        )
     return tf.add_n([tf.reduce_sum(term) * tf.rsqrt(tf.cast(tf.size(term), term.dtype)) for term in terms])

@@ -31,7 +31,7 @@ class UpdateMonitor:
         self._read = Function([], self._varying, session=session)
 
     def readings(self) -> dict[str, float]:
-        """Each optimizer's rate, latest loss, gradient norm and loss scale, and the number of skipped updates."""
+        """Each optimizer's learning rate, latest loss, gradient norm and loss scale, and the skipped updates."""
         values = self._values | (self._read() if self._varying else {})
         skipped = int(self.skipped())
         return {**{label: float(value) for label, value in values.items()}, "skipped_updates": skipped}

@@ -19,7 +19,43 @@ from basic_model.support.errors import InputError
 
 
 class Optimizer:
-    """`lr` is a number or a tensor. `settings` are any others that `_optimization_op` takes from `args`."""
+    """An optimizer that is called on a loss, with gradient clipping, weight decay and loss scaling.
+
+    An update whose gradients aren't all finite is skipped.
+
+    Args:
+        name: The prefix of its metrics, and of its variable scope `<name>_optimizer`.
+        lr: The learning rate before any decay: a number or a scalar tensor.
+        eps: The epsilon in the denominator of Adam, its variants and RMSProp.
+        clip: The largest global norm of the gradients. None or 0 turns gradient clipping off.
+        wd: Decoupled weight decay. Each update first multiplies the weights by `1 - wd`, whatever `lr` is.
+        opt: `adam` (Kingma and Ba 2015), `nadam`, `adamax`, `rmsprop`, `sgd`, `momentum` or `kfac`.
+        wd_pattern: A regular expression. Only the variables in whose names it is found are decayed.
+        devices: Those among which `optimizer(loss_fn, batch, modules)` splits the batch. By default,
+            `replicas.local_devices()`.
+        **settings: Any others that `Module._optimization_op` takes from `args`, such as `lr_decay` or `ema_decay`.
+
+    Attributes:
+        name: As given.
+
+    Raises:
+        InputError: A setting is unknown or invalid, or is `precision` or `weight_norm`, which belong to the module.
+
+    Examples:
+        >>> import tensorflow.compat.v1 as tf
+        >>> from basic_model import Model
+        >>> from basic_model.optim import Optimizer
+        >>> class Parabola(Model):
+        ...     def _build_graph(self):
+        ...         loss = tf.square(tf.get_variable("w", initializer=3.0))
+        ...         train_op, metrics = Optimizer("main", 1.0, clip=1.0, opt="sgd")(loss, self)
+        ...         self.train = self.function([], metrics, [train_op])
+        >>> with Parabola("parabola", {}, verbose=False) as model:
+        ...     for _ in range(2):
+        ...         print({name: round(float(value), 3) for name, value in model.train().items()})
+        {'main_loss': 9.0, 'main_grad_norm': 6.0}
+        {'main_loss': 4.0, 'main_grad_norm': 4.0}
+    """
 
     def __init__(
         self,
@@ -47,15 +83,29 @@ class Optimizer:
 
     @property
     def variables(self) -> list[tf.Variable]:
-        """Its slots, step, averages and loss scale."""
+        """The state that its calls have made: slots, the step, moving averages, the loss scale and counts of skips."""
         return list(self._state.values())
 
     def __call__(
         self, loss: Any, *rest: Any, modules: Any = None, batch: Any = None
     ) -> tuple[tf.Operation, dict[str, tf.Tensor]]:
-        """`optimizer(loss, modules)` or `optimizer(loss_fn, batch, modules)`: the update, and metrics by name.
+        """Build a train op, as `optimizer(loss, modules)` or, data-parallel, `optimizer(loss_fn, batch, modules)`.
 
-        `modules` are Modules or variables. `loss_fn(share)` is built once for each of `devices`, by default all.
+        Args:
+            loss: A scalar tensor; or a function from a share of `batch` to its mean loss, which is built once for
+                each of `devices`, on the same variables.
+            *rest: `modules`, or `batch` and `modules`, by position.
+            modules: What to train: a Module, a variable, or a nest of them.
+            batch: For a function, a nest of tensors of shape `[batch, ...]`, which are split along that axis.
+                Scalars go whole to each device.
+
+        Returns:
+            The pair `(train_op, metrics)`. The metrics are scalars from before the update, under the keys
+                `<name>_loss`, `<name>_grad_norm` (before clipping) and, with loss scaling, `<name>_loss_scale`.
+
+        Raises:
+            InputError: The call has neither form, the loss depends on none of the variables, `wd_pattern` matches
+                none of them, or K-FAC lacks a distribution.
         """
         given = list(rest)
         if callable(loss) and batch is None and given:

@@ -22,7 +22,15 @@ def local_devices() -> list[str]:
 
 
 def replicate(value: Any, devices: Sequence[str] | None = None) -> list[Any]:
-    """A copy of the nest on each device."""
+    """Copy a value to each device.
+
+    Args:
+        value: A nest of tensors.
+        devices: Device names. By default, `local_devices()`.
+
+    Returns:
+        A list with one copy of the nest for each device.
+    """
     copies = []
     for device in devices or local_devices():
         with tf.device(device):
@@ -31,28 +39,76 @@ def replicate(value: Any, devices: Sequence[str] | None = None) -> list[Any]:
 
 
 def first(values: Sequence[Any]) -> Any:
+    """Take the first replica's value, such as after `mean`.
+
+    Args:
+        values: A list with one nest for each replica.
+
+    Returns:
+        The first nest.
+
+    Raises:
+        InputError: `values` is empty, or isn't a list or tuple.
+    """
     return _checked(values)[0]
 
 
 def sum(values: Sequence[Any]) -> list[Any]:
-    """The sum over the replicas, for each of them."""
+    """Sum over the replicas, as an all-reduce does.
+
+    Args:
+        values: A list with one nest of tensors for each replica, all of the same structure and shapes.
+
+    Returns:
+        A list of the same length, in which every entry is the nest of sums.
+
+    Raises:
+        InputError: `values` is empty, or isn't a list or tuple.
+    """
     if len(_checked(values)) == 1:
         return list(values)
     return [trees.map_leaves(lambda *parts: tf.add_n(parts), *values)] * len(values)
 
 
 def mean(values: Sequence[Any]) -> list[Any]:
-    """The mean over the replicas, for each of them."""
+    """Average over the replicas, as an all-reduce does.
+
+    Args:
+        values: A list with one nest of tensors for each replica, all of the same structure and shapes.
+
+    Returns:
+        A list of the same length, in which every entry is the nest of means.
+
+    Raises:
+        InputError: `values` is empty, or isn't a list or tuple.
+    """
     return sum(values) if len(values) == 1 else [trees.scalar_div(first(sum(values)), len(values))] * len(values)
 
 
 def random_streams(count: int | None = None) -> list[RandomStream]:
-    """One stream for each replica. No two draw the same numbers, and all are saved with the run."""
+    """Make an independent `RandomStream` for each replica. A Model's checkpoints hold the state of them all.
+
+    Args:
+        count: The number of replicas. By default, that of `local_devices()`.
+
+    Returns:
+        A list of the streams.
+    """
     return [RandomStream() for _ in range(count or len(local_devices()))]
 
 
 def drift(values: Sequence[Any]) -> tf.Tensor:
-    """(largest - smallest) / largest of the replicas' squared norms: 0 while they are in step."""
+    """Measure how far values that should be equal on all replicas have diverged.
+
+    Args:
+        values: A list with one nest of tensors for each replica.
+
+    Returns:
+        The scalar `(largest - smallest) / largest` of the nests' squared norms, which is 0 while they are in sync.
+
+    Raises:
+        InputError: `values` is empty, or isn't a list or tuple.
+    """
     norms = tf.stack([trees.inner_product(value, value) for value in _checked(values)])
     return tf.div_no_nan(tf.reduce_max(norms) - tf.reduce_min(norms), tf.reduce_max(norms))
 

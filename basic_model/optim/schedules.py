@@ -16,7 +16,7 @@ _PROGRESS = ("basic_model", "progress")
 
 
 def follow_progress(progress: Callable[[], tf.Variable]) -> None:
-    """In this graph, a fall without `decay_steps` follows `progress()`, which goes from 0 to 1."""
+    """In this graph, a linear or cosine decay without `decay_steps` follows `progress()`, which goes from 0 to 1."""
     tf.add_to_collection(_PROGRESS, progress)
 
 
@@ -36,7 +36,7 @@ def needs_step(settings: OptimizerSettings) -> bool:
 
 
 def scheduled_rate(initial: Any, settings: OptimizerSettings, step: Any) -> Any:
-    """The rate after `step` updates; `initial` itself if it is constant."""
+    """The learning rate after `step` updates; `initial` itself if it is constant."""
     rate = initial if _is_constant(settings) else _decayed(initial, settings, step)
     if settings.warmup_step and settings.lr_decay != "noam":
         rate *= tf.minimum((tf.cast(step, tf.float32) + 1) / settings.warmup_step, 1.0)

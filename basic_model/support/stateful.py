@@ -20,10 +20,25 @@ _KEYS = "_stored_keys"
 
 
 class Stateful:
-    """An object whose named fields are its state.
+    """An object whose named fields are its state. Those of a Model that is also Stateful go into its checkpoints.
 
     Fields may hold numbers, text, arrays, random generators and other Stateful objects, also inside lists,
     tuples, deques and dicts. Name them in the constructor, or annotate them under `@Stateful.infer_class_state`.
+
+    Args:
+        stateful_fields_names: The attributes that are state, besides the annotated ones.
+
+    Examples:
+        >>> from basic_model import Stateful
+        >>> @Stateful.infer_class_state
+        ... class Visits(Stateful):
+        ...     counts: dict
+        >>> visits = Visits()
+        >>> visits.counts = {"start": 1}
+        >>> state = visits.get_state()
+        >>> visits.counts["start"] += 1
+        >>> visits.set_state(state).counts
+        {'start': 1}
     """
 
     def __init__(self, stateful_fields_names: Iterable[str] = ()) -> None:
@@ -32,9 +47,16 @@ class Stateful:
     @staticmethod
     @also_taking(class_type="class_")
     def infer_class_state(class_: Class) -> Class:
-        """Class decorator: the annotated attributes, ClassVars aside, are state, as are those of its bases.
+        """Class decorator that makes the annotated attributes state, ClassVars aside. Each is None until it is set.
 
-        Each is None until it is set.
+        Args:
+            class_: A subclass of Stateful. It inherits the fields of its bases, but needs the decorator for its own.
+
+        Returns:
+            The same class.
+
+        Raises:
+            TypeError: It isn't a subclass of Stateful.
         """
         if not issubclass(class_, Stateful):
             raise TypeError(f"{class_.__name__} must be a subclass of Stateful to have its state inferred.")
@@ -45,18 +67,31 @@ class Stateful:
 
     @property
     def stateful_fields_names(self) -> tuple[str, ...]:
+        """The attributes that are state: those of the class and its bases, then those given to the constructor."""
         return tuple(dict.fromkeys([*_declared_keys(type(self)), *vars(self).get("_instance_state_fields", ())]))
 
     def get_state(self) -> dict[str, Any]:
-        """A snapshot that later changes don't reach. A field that was never set counts as None."""
+        """Take a snapshot that later changes don't reach.
+
+        Returns:
+            A copy of each field, by name. A Stateful child or a generator is there as its own state, and a field that
+                was never set as None.
+        """
         return {key: _snapshot(getattr(self, name, None)) for key, name in _attributes_by_key(self).items()}
 
     @also_taking(value="state")
     def set_state(self, state: Mapping[str, Any]) -> Self:
-        """Take a snapshot back, and return this object. Stateful children and generators are restored in place.
+        """Restore a snapshot. Stateful children and random generators are restored in place.
 
-        Raises an InputError, with nothing changed, if a key, an array's shape, a tuple's length or the layout of
-        a container of Stateful children differs. Lists, deques and dicts of plain data may have any size.
+        Args:
+            state: A result of `get_state`. Lists, deques and dicts of plain data may have any size.
+
+        Returns:
+            This object.
+
+        Raises:
+            InputError: A key, an array's shape, a tuple's length or the layout of a container of Stateful children
+                differs. Nothing has been changed.
         """
         if problems := state_misfits(self, state):
             raise InputError("The state doesn't fit, so nothing was changed:\n  " + "\n  ".join(problems))
@@ -65,12 +100,16 @@ class Stateful:
         return self
 
     def clear_state(self) -> None:
-        """Set every value to None. Children and their containers stay, so that `set_state` can fill them again."""
+        """Set every value to None. Children, generators and their containers stay, for `set_state` to fill again."""
         for name in self.stateful_fields_names:
             setattr(self, name, _cleared(getattr(self, name, None)))
 
     def pop_state(self) -> dict[str, Any]:
-        """`get_state`, then `clear_state`."""
+        """Take a snapshot with `get_state`, and then call `clear_state`.
+
+        Returns:
+            The snapshot.
+        """
         state = self.get_state()
         self.clear_state()
         return state

@@ -1,12 +1,14 @@
 """Calling an environment's own methods, and doing so again when it is brought back."""
 
 import copy
+import pickle
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import cloudpickle
 
 from basic_model.support.errors import InputError, TrainingError, suggest
 from basic_model.support.stateful import Stateful, plain_size, stored
@@ -38,6 +40,9 @@ class Call(NamedTuple):
         advice = advice if advice.endswith("?") else "Define it there, or in a wrapper."
         raise NoSuchMethodError(f"The environment {type(layers[-1]).__name__} has no {self.method!r}. {advice}")
 
+    def pickled(self) -> bytes:
+        return cloudpickle.dumps(self)
+
 
 PastCalls = Sequence[tuple[int, Call, int]]  # the steps since, the call, and how often it was made; the oldest first
 
@@ -50,10 +55,8 @@ class CallLog(Stateful):
         self.time = 0  # in steps of the environments
         self._entries: list[list[Any]] = []  # the time, the parts of the call, its count and its bytes
 
-    @contextmanager
-    def recording(self, call: Call) -> Iterator[None]:
-        """It is kept if the block ends well."""
-        yield
+    def record(self, call: Call) -> None:
+        """One that has just succeeded."""
         if not call.is_repeated:
             return
         if (size := plain_size([call.args, call.kwargs])) is None:
@@ -91,12 +94,19 @@ class Repeater:
                 warnings.warn(f"The call of {call.method} can't be repeated: {error!r:.200}. {advice}", stacklevel=1)
 
 
-def layers_of(env: Any) -> list[Any]:
-    """Its wrappers from the outermost, and then the environment itself."""
-    layers = [env]
-    while layers[-1] is not getattr(env, "unwrapped", env) and "env" in vars(layers[-1]):
-        layers.append(layers[-1].env)
-    return layers if layers[-1] is getattr(env, "unwrapped", env) else [*layers, env.unwrapped]
+def pickled_answer(make: Callable[[Call], Any], call: bytes) -> bytes:
+    """An error and a result. A failed call leaves the environment's process running, so that the run can go on."""
+    try:
+        return cloudpickle.dumps((None, make(pickle.loads(call))))
+    except Exception as error:
+        return pickle.dumps((as_sent(error), None))
+
+
+def unpickled_answer(answer: bytes) -> Any:
+    error, result = pickle.loads(answer)
+    if error:
+        raise error
+    return result
 
 
 def as_sent(error: Exception) -> Exception:

@@ -14,11 +14,12 @@ from basic_model.configuration.given import Given
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.envs import action_masks
-from basic_model.envs.calls import Call, layers_of
+from basic_model.envs.calls import Call
 from basic_model.envs.environments import Info, Statistics
 from basic_model.envs.game import Game
 from basic_model.envs.make_env import make_env
-from basic_model.envs.wrapper_statistics import WrapperStatistics, wrappers_of
+from basic_model.envs.wrapper_stack import is_gymnasiums, layers_of
+from basic_model.envs.wrapper_statistics import WrapperStatistics
 from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.extras import install_advice
 from basic_model.support.generators import RandomGenerator, generator_state, set_generator_state
@@ -43,7 +44,7 @@ class Simulator:
         self._claim(settings)
         self._has_stepped = False
         # A user's wrapper may count the layers below it, as in `self.env.env.env.state`.
-        self._may_drop_checks = all(type(item).__module__.startswith("gymnasium.") for item in wrappers_of(self._env))
+        self._may_drop_checks = all(map(is_gymnasiums, layers_of(self._env)[:-1]))
         self._statistics = WrapperStatistics(self._env)
         self._game = self._env if isinstance(self._env, Game) else None  # which sees to masks and nests itself
         self._adds_masks = settings.action_mask and not self._game
@@ -154,7 +155,7 @@ class Simulator:
 
     def _drop_spent_checks(self) -> None:
         """Two wrappers of `gymnasium.make` check the first steps, and then only hand each one on, in three calls."""
-        wrappers = list(wrappers_of(self._env))
+        wrappers = layers_of(self._env)[:-1]
         if any(type(item) is PassiveEnvChecker and not item.checked_data_reuse for item in wrappers):
             return
         self._may_drop_checks = False

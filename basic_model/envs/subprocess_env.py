@@ -12,11 +12,10 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import IO, Any
 
-import cloudpickle
 import numpy as np
 import psutil
 
-from basic_model.envs.calls import as_sent
+from basic_model.envs.calls import as_sent, pickled_answer
 from basic_model.envs.simulator import Simulator
 
 _SECONDS_TO_END_ALONE = 3
@@ -39,17 +38,9 @@ def _answer(simulator: Simulator, method: str, arguments: Any) -> Any:
         random.seed(arguments[0])
         np.random.seed(arguments[0])
     if method == "call":
-        return _answer_to_call(simulator, *arguments)
+        return pickled_answer(simulator.call, *arguments)
     result = getattr(simulator, method)(*arguments)
     return (*result[:-1], _plain(result[-1] or {})) if method in ("reset", "step") else result
-
-
-def _answer_to_call(simulator: Simulator, call: bytes) -> bytes:
-    """An error and a result. A failed call leaves the environment running, so that the run can be saved."""
-    try:
-        return cloudpickle.dumps((None, simulator.call(pickle.loads(call))))
-    except Exception as error:
-        return pickle.dumps((as_sent(error), None))
 
 
 def _plain(value: Any) -> Any:

@@ -9,13 +9,12 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, cast
 
-import cloudpickle
 import numpy as np
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.envs import subprocess_env
-from basic_model.envs.calls import Call
+from basic_model.envs.calls import Call, unpickled_answer
 from basic_model.envs.environments import Step
 from basic_model.envs.in_process import InProcessEnvironments
 from basic_model.envs.simulator import Outcome, Simulator
@@ -72,10 +71,7 @@ class RemoteSimulator:
         return self.receive()
 
     def call(self, call: Call) -> Any:
-        error, result = pickle.loads(self._call("call", cloudpickle.dumps(call)))
-        if error:
-            raise error
-        return result
+        return unpickled_answer(self._call("call", call.pickled()))
 
     def receive(self) -> Any:
         try:

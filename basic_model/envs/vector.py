@@ -4,18 +4,21 @@ import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs import action_masks
+from basic_model.envs.async_calls import AsyncCaller
 from basic_model.envs.batched_infos import BatchedInfos
-from basic_model.envs.calls import Call, PastCalls, Repeater, layers_of
+from basic_model.envs.calls import Call, PastCalls, Repeater
 from basic_model.envs.environments import MAX_REPLAYED_STEPS, NOT_REPEATED, Environments, Info, Statistics, Step
 from basic_model.envs.make_env import make_vector_env
 from basic_model.envs.simulator import checked_frame, not_exiting
+from basic_model.envs.wrapper_stack import is_gymnasiums, layers_of
 from basic_model.envs.wrapper_statistics import WrapperStatistics
 from basic_model.spaces import MaskedObservations, observation_format
 from basic_model.support.errors import InputError
@@ -112,12 +115,13 @@ class VectorEnvironments(Environments):
 
     def call(self, call: Call, only_first: bool = False) -> list[Any]:
         inner, layers = self._env.unwrapped, layers_of(self._env)
-        is_own = any(hasattr(layer, call.method) for layer in layers if not _is_gymnasiums(layer))
-        if isinstance(inner, SyncVectorEnv) and not is_own:
-            return [call.on(layers_of(single)) for single in inner.envs[: 1 if only_first else None]]
-        if isinstance(inner, AsyncVectorEnv) and not is_own and all(inner.call("has_wrapper_attr", call.method)):
-            return list(inner.call(call.method, *call.args, **call.kwargs))
-        return [call.on(layers)]
+        is_own = any(hasattr(layer, call.method) for layer in layers if not is_gymnasiums(layer))
+        if isinstance(inner, AsyncVectorEnv) and not is_own:
+            return self._async_caller.call(call, only_first)
+        with not_exiting():
+            if isinstance(inner, SyncVectorEnv) and not is_own:
+                return [call.on(layers_of(single)) for single in inner.envs[: 1 if only_first else None]]
+            return [call.on(layers)]
 
     def render(self) -> tuple[np.ndarray, float]:
         return checked_frame(lambda: (frames := self._env.render()) is not None and frames[0], self._env.metadata)
@@ -132,6 +136,10 @@ class VectorEnvironments(Environments):
         self._adopted = statistics, frozen
         for wrappers in self._statistics:
             wrappers.adopt(statistics, frozen)
+
+    @cached_property
+    def _async_caller(self) -> AsyncCaller:
+        return AsyncCaller(cast(AsyncVectorEnv, self._env.unwrapped))
 
     def _open(self, **more_kwargs: Any) -> None:
         with not_exiting():
@@ -215,10 +223,6 @@ class VectorEnvironments(Environments):
                 "DISABLED it must restart only those in options['reset_mask'].",
                 stacklevel=1,
             )
-
-
-def _is_gymnasiums(layer: object) -> bool:
-    return type(layer).__module__.startswith("gymnasium.")
 
 
 class _Unconsumed(dict[str, Any]):

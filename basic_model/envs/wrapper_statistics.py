@@ -3,7 +3,6 @@
 import copy
 import re
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +10,7 @@ import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, vector
 
 from basic_model.envs.environments import Statistics
+from basic_model.envs.wrapper_stack import is_gymnasiums, layers_of
 from basic_model.support.errors import InputError
 
 _DISCOUNTED = "discounted_reward"  # only the statistics of rewards have it
@@ -22,11 +22,11 @@ class WrapperStatistics:
     """Those of Gymnasium's two wrappers can be handed on. Those of a user's own can only be noticed."""
 
     def __init__(self, *envs: gym.Env | gym.vector.VectorEnv) -> None:
-        wrappers = [wrapper for env in envs for wrapper in wrappers_of(env)]
+        wrappers = [wrapper for env in envs for wrapper in layers_of(env)[:-1]]
         normalizing = NormalizeObservation | vector.NormalizeObservation
         self._of_observations: list[Any] = [item for item in wrappers if isinstance(item, normalizing)]
         self._of_rewards = [item for item in wrappers if isinstance(item, NormalizeReward)]
-        others = [item for item in wrappers if not type(item).__module__.startswith("gymnasium.")]
+        others = [item for item in wrappers if not is_gymnasiums(item)]
         self._watched = [
             (item, means) for item in others if item not in self._of_observations and (means := _means(item))
         ]
@@ -70,12 +70,6 @@ class WrapperStatistics:
 
 def those_of_observations(statistics: Statistics) -> Statistics:
     return [values for values in statistics if _DISCOUNTED not in values]
-
-
-def wrappers_of(env: Any) -> Iterator[Any]:
-    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield env
-        env = env.env
 
 
 def _means(wrapper: gym.Wrapper) -> list[bytes]:

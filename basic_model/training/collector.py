@@ -102,8 +102,9 @@ class LocalCollector(Collector):
         self._reset(None)
 
     def call(self, call: Call) -> list[Any]:
-        with self._calls.recording(call):
-            return self._environments.call(call)
+        answers = self._environments.call(call)
+        self._calls.record(call)
+        return answers
 
     def resume(self, step: int) -> None:
         if reason := self._environments.restore(self._calls.past()):

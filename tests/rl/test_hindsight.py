@@ -1,9 +1,12 @@
+from functools import partial
+
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
 
-from basic_model import InputError, resume, train
-from basic_model.envs.calls import layers_of
+from basic_model import InputError, TrainingError, resume, train
+from basic_model.envs.wrapper_stack import layers_of
 from basic_model.rl import Batch
 from basic_model.rl.replay.hindsight import HindsightReplay
 from basic_model.support.nests import packed
@@ -88,6 +91,26 @@ def test_a_run_resumes_exactly(agent, env, more, tmp_path):
     whole = train(settings, run_dir=tmp_path / "whole").run_dir
     cut = resume(train(settings, run_dir=tmp_path / "cut", hook=stop_at(128)).run_dir).run_dir
     np.testing.assert_equal(saved_variables(cut), saved_variables(whole))
+
+
+class SinglyReaching(Reaching):
+    def compute_reward(self, achieved, desired, info):
+        return -float(abs(achieved.item() - desired.item()) > 0.2)
+
+    def compute_terminated(self, achieved, desired, info):
+        raise NotImplementedError
+
+
+def test_an_async_vector_survives_what_its_goal_methods_raise(tmp_path):
+    def trained(vector, single):
+        env = {"name": lambda num_envs: vector([single] * num_envs), "vectorized": True}
+        return train(config("", "td3", env, SMALL, steps=64), run_dir=tmp_path / str(len(list(tmp_path.iterdir()))))
+
+    asynchronous = partial(gym.vector.AsyncVectorEnv, context="forkserver")
+    runs = [trained(vector, SinglyReaching).run_dir for vector in (gym.vector.SyncVectorEnv, asynchronous)]
+    np.testing.assert_equal(*map(saved_variables, runs))
+    with pytest.raises(TrainingError, match=r"(?s)KeyError: 'margin'.*gives it an empty info"):
+        trained(asynchronous, partial(Reaching, "by info"))
 
 
 def test_what_cannot_be_relabelled_is_told(tmp_path):

@@ -91,6 +91,18 @@ def test_a_failing_callback_loses_nothing(subprocesses, act, error, message, tmp
     assert evaluate(tmp_path, ["env.subprocesses=false"], episodes=1).step == 32
 
 
+def test_an_async_vector_goes_on_after_failed_calls(tmp_path):
+    def fail(run, _):
+        with pytest.raises(InputError, match=r"Windy has no 'set_wnd'\. Did you mean 'set_wind'"):
+            run.call_envs("set_wnd", 1)
+        with pytest.raises(TrainingError, match="ArithmeticError: the fan broke"):
+            run.call_envs("break_down")
+        assert run.call_envs("gust") == [run.step / 128] * 2
+
+    settings = config("Windy", env_settings=KINDS["async vector"][0], steps=64)
+    assert train(settings, run_dir=tmp_path, callbacks=[Doing(on_batch=fail)]).finished
+
+
 def test_habits_from_elsewhere_are_told(tmp_path):
     for callbacks, message in ([Gusts], r"Make one: Gusts\(\)"), ([print], "goes as hook="):
         with pytest.raises(InputError, match=message):
@@ -117,14 +129,14 @@ def test_a_long_log_keeps_the_latest_setters_and_counts_equal_calls():
     log = CallLog()
     for number in range(3 * MAX_CALLS):
         for call in Call("set", ("a", number), {}), Call("set", ("b", -number), {}), Call("advance", (), {}):
-            with log.recording(call):
-                log.time += 1
+            log.time += 1
+            log.record(call)
     past = CallLog().set_state(log.get_state()).past()
     assert len(past) <= MAX_CALLS
     assert sum(count for _, call, count in past if call.method == "advance") == 3 * MAX_CALLS
     assert dict(call.args for _, call, _ in past if call.args) == {"a": number, "b": -number}
-    with pytest.warns(UserWarning, match="won't repeat that call"), log.recording(Call("set", (print,), {})):
-        pass
+    with pytest.warns(UserWarning, match="won't repeat that call"):
+        log.record(Call("set", (print,), {}))
 
 
 def test_a_call_that_cannot_be_repeated_does_not_cost_the_run(tmp_path):

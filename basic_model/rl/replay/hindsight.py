@@ -18,6 +18,7 @@ from basic_model.support.nests import parts_of, unpacked
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 _CHECKED_STEPS = 256
+_EMPTY_INFO = "Hindsight gives it an empty info, so have it work from the two goals alone."
 
 
 class HindsightReplay(ReplayBuffer):
@@ -127,15 +128,15 @@ class _GoalFunction:
         try:
             singly = self._one_by_one(achieved, desired)
         except (KeyError, TypeError) as error:
-            raise InputError(
-                f"{method}({ACHIEVED}, {DESIRED}, info) raised {error!r}. Hindsight gives it an empty info, so have it "
-                "work from the two goals alone."
-            ) from error
+            raise InputError(f"{method}({ACHIEVED}, {DESIRED}, info) raised {error!r}. {_EMPTY_INFO}") from error
+        except TrainingError as error:  # from another process, which sends only the text of what it raised
+            error.add_note(f"That was in {method}. {_EMPTY_INFO}")
+            raise
         self.depends_on_goals = len(set(singly)) > 1  # three of those are reached
         try:
             together = self._together(achieved, desired)
             self._takes_batches = together.shape == singly.shape and np.allclose(together, singly)
-        except (ValueError, TypeError, IndexError, AttributeError, AssertionError, TrainingError):
+        except Exception:  # it has answered these very goals singly
             self._takes_batches = False
 
     def __call__(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:

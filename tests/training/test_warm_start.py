@@ -1,11 +1,14 @@
 import shutil
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import Callback, InputError, load_policy, resume, train
+from basic_model.rl import Agent, Policy
 from basic_model.storage.checkpoint import find_checkpoints
+from tests.goldens.programs import Actor, Critic
 from tests.helpers.outputs import column, saved_variables
 from tests.helpers.runs import ROOT, config, stop_at
 
@@ -77,6 +80,36 @@ def test_a_plain_saver_checkpoint_under_another_scope(tmp_path):
     hidden = np.maximum(OBSERVATIONS @ values["dense/kernel"] + values["dense/bias"], 0)
     np.testing.assert_allclose(estimates(run)["q"], hidden @ values["q/kernel"] + values["q/bias"], atol=1e-5)
     np.testing.assert_equal(saved_variables(run)["agent/target/q/kernel"], values["q/kernel"])
+
+
+class OldActorCritic(Agent):
+    """The modules of the golden program `ActorCritic`, with one optimizer of another name."""
+
+    def _build_graph(self):
+        observation = self.observation_input()
+        actor = Actor("actor", {}, self.graph, observation, scope_prefix=self.name)
+        critic = Critic("critic", {}, self.graph, observation, actor.action, scope_prefix=self.name)
+        self.policy = Policy(observation, actor.action, actor.action)
+        self._optimization_op(-tf.reduce_mean(critic.q))
+
+    def learn(self, batch):
+        pass
+
+
+class ThreeInTwoOut(gym.Env):
+    observation_space, action_space = gym.spaces.Box(-9, 9, (3,)), gym.spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(3, np.float32), {}
+
+
+def test_a_checkpoint_that_tensorflow_1_15_wrote(tmp_path):
+    golden = ROOT / "tests/goldens/actor_critic"
+    settings = config(env_settings={"name": ThreeInTwoOut}, agent_settings={"algorithm": OldActorCritic})
+    states = np.random.RandomState(100).randn(4, 3)  # as the golden program was fed
+    with load_policy(started(settings, golden, tmp_path)) as policy:
+        np.testing.assert_allclose(policy.act(states), np.load(golden / "expected.npz")["output action"], atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore")

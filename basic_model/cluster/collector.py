@@ -125,7 +125,7 @@ class RayCollector(Collector):
                 normalizer.merge(report.seen)
 
     def _ask_all(self, task: tuple[Any, ...], should_stop: Callable[[], bool] = lambda: False) -> list[Report]:
-        """Each worker's report of a method with its arguments, or of just being prepared. None if it stopped early."""
+        """Each worker's report of a method with its arguments, or of just being prepared. Empty if it stopped early."""
         states, step, failures, reports = self._states, self._step, [0] * len(self._states), {}
         pending: dict[Any, int] = {}
         spoilt, preparing = set[int](), set[int]()

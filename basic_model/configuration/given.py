@@ -13,6 +13,7 @@ from typing import Any, Self
 import cloudpickle
 
 from basic_model.support.errors import InputError
+from basic_model.support.own_code import is_ours
 
 NO_FILE = "<python>"  # the place of one that no other process could import
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -119,6 +120,6 @@ def _place_of(target: Any, name: str) -> str:
     file = Path(getattr(module, "__file__", None) or "").resolve()
     if module is None or getattr(module, name, None) is not target or not file.is_file():
         return NO_FILE
-    if module.__name__ != "__main__" and (is_installed(file) or module.__name__.startswith("basic_model.")):
+    if module.__name__ != "__main__" and (is_installed(file) or is_ours(target)):
         return module.__name__
     return str(file) if file.suffix == ".py" else NO_FILE

@@ -39,6 +39,11 @@ def referenced_files(sections: Mapping[str, Any]) -> dict[str, Path]:
     return {key: Path(place) for key, place in places.items() if place.endswith(".py")}
 
 
+def setting_of(key: str) -> str:
+    """The setting that holds a reference. The key of a wrapper or a callback also has its position."""
+    return key.rstrip(string.digits).removesuffix(".")
+
+
 def without_locations(sections: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `sections` that doesn't change when the user's code is moved."""
     stripped = copy.deepcopy(dict(sections))
@@ -71,7 +76,7 @@ def loaded_files() -> list[Path]:
 def objects_as_overrides(sections: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that hold a class or function which another process gets whole, and not as a name to import."""
     keys = [key for key, holder, name in _references(sections) if _travels_by_value(holder[name])]
-    paths = [key.rstrip(string.digits).removesuffix(".").split(".") for key in keys]
+    paths = [setting_of(key).split(".") for key in keys]
     return {".".join(path): functools.reduce(operator.getitem, path, sections) for path in paths}
 
 

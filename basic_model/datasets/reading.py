@@ -120,18 +120,15 @@ def _arrays(episode: Any, actor: Actor) -> tuple[np.ndarray, ...]:
     if actor.actions.outside(actions).size:
         raise InputError(f"Episode {episode.id} has an action outside {actor.actions.space!s:.200}.")
     if isinstance(format_, MaskedObservations):
-        observations = _with_masks(episode, observations, actions, actor, format_)
+        observations = _with_masks(episode, observations, actions, format_)
     return observations, actor.actions.clipped(actions), rewards, np.asarray(episode.terminations, bool).ravel()
 
 
-def _with_masks(
-    episode: Any, observations: np.ndarray, actions: np.ndarray, actor: Actor, format_: MaskedObservations
-) -> np.ndarray:
+def _with_masks(episode: Any, observations: np.ndarray, actions: np.ndarray, format_: MaskedObservations) -> np.ndarray:
     masks: Any = (episode.infos or {}).get(MASK, observations[MASK] if MASK in (observations.dtype.names or ()) else ())
     if len(masks) != len(observations):
         raise InputError(f"With env.action_mask, each of its observations needs an {MASK!r}, in there or in `infos`.")
     joined = format_.joined(observations, masks, np.arange(len(masks)) == len(actions))
-    choices = actions.reshape(len(actions), -1)[:, actor.actions.choice_columns].astype(int)
-    if not np.take_along_axis(joined[MASK][:-1], choices + np.cumsum([0, *actor.actions.counts[:-1]]), 1).all():
+    if not format_.allows(joined[:-1], actions).all():
         raise InputError(f"Episode {episode.id} has an action that its mask doesn't allow.")
     return joined

@@ -1,6 +1,5 @@
 """Episodes as a new local Minari dataset."""
 
-import dataclasses
 import shutil
 import warnings
 from collections import defaultdict
@@ -11,7 +10,7 @@ import numpy as np
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.environments import Step
-from basic_model.envs.make_env import names_graph_env, registered_spec
+from basic_model.envs.make_env import names_graph_env, registered_spec, spec_with
 from basic_model.spaces.masked import MASK, OWN
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
@@ -62,7 +61,7 @@ class Recording:
                 self._minari.create_dataset_from_buffers(
                     self._id,
                     buffers,
-                    env=_with_kwargs(spec, settings.kwargs) if spec and isinstance(spec.entry_point, str) else None,
+                    env=spec_with(spec, settings.kwargs) if spec and isinstance(spec.entry_point, str) else None,
                     algorithm_name=algorithm,
                     description=about,
                     observation_space=self._spaces[0],
@@ -97,9 +96,3 @@ def _check_keys(space: gym.Space) -> None:
         if isinstance(space, gym.spaces.Dict) and (not isinstance(key, str) or "/" in key):
             raise InputError(f"Minari can't store the key {key!r} of a Dict. Make it text without a slash.")
         _check_keys(part)
-
-
-def _with_kwargs(spec: gym.envs.registration.EnvSpec, kwargs: dict[str, Any]) -> gym.envs.registration.EnvSpec:
-    of_spec = {key: kwargs[key] for key in ("max_episode_steps", "disable_env_checker") if key in kwargs}
-    own = {key: value for key, value in kwargs.items() if key not in of_spec}
-    return dataclasses.replace(spec, kwargs=spec.kwargs | own, **of_spec)

@@ -34,7 +34,7 @@ def is_compiled(made: Any) -> bool:
     )
 
 
-def conflicts(settings: EnvSettings) -> list[tuple[str, str]]:
+def _conflicts(settings: EnvSettings) -> list[tuple[str, str]]:
     return [
         (f"env.{key}", f"{settings.name} is a compiled environment, so it can't have env.{key}. {advice}.")
         for key, advice in _INSTEAD.items()
@@ -46,7 +46,7 @@ def make_graph_env(settings: EnvSettings, creator: Callable[..., Any] | None, kw
     """`creator` is None for an id of Gymnax."""
     from basic_model.envs.graph_env import GraphEnv
 
-    Problems(conflicts(settings)).refuse_any()
+    Problems(_conflicts(settings)).refuse_any()
     own = {key: value for key, value in kwargs.items() if key != LIMIT}
     limit = kwargs.get(LIMIT)
     if limit is not None and (type(limit) is not int or limit < 1):

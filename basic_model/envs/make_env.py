@@ -82,6 +82,12 @@ def registered_spec(settings: EnvSettings) -> EnvSpec | None:
     return gym.registry.get(target) if isinstance(target, str) else None
 
 
+def spec_with(spec: EnvSpec, kwargs: dict[str, Any]) -> EnvSpec:
+    """One that makes by itself what `gymnasium.make(spec, **kwargs)` does."""
+    of_make = {key: kwargs[key] for key in _ARGUMENTS_OF_MAKE if key in kwargs}
+    return dataclasses.replace(spec, kwargs=spec.kwargs | _constructor_arguments(kwargs), **of_make)
+
+
 def check_references(settings: EnvSettings) -> None:
     """Find the environment and its wrappers, and check their arguments' names, without making any."""
     problems = Problems()
@@ -98,7 +104,7 @@ def _made(target: EnvSpec | str, kwargs: dict[str, Any]) -> Any:
     creator: Any = None if isinstance(target, str) else target.entry_point
     if isinstance(target, str) or (isinstance(creator, type) and issubclass(creator, gym.Env)):
         return gym.make(target, **kwargs)
-    made = creator(**{key: value for key, value in kwargs.items() if key not in _ARGUMENTS_OF_MAKE})
+    made = creator(**_constructor_arguments(kwargs))
     if is_game(made):
         return made
     if graph_sources.is_compiled(made):
@@ -109,6 +115,10 @@ def _made(target: EnvSpec | str, kwargs: dict[str, Any]) -> Any:
     env = gym.make(dataclasses.replace(target, entry_point=lambda **_: made), **kwargs)
     cast(EnvSpec, env.unwrapped.spec).entry_point = creator
     return env
+
+
+def _constructor_arguments(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in kwargs.items() if key not in _ARGUMENTS_OF_MAKE}
 
 
 def _wrapped(env: Any, settings: EnvSettings) -> Any:
@@ -130,7 +140,7 @@ def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
         return target, settings.kwargs
     with _naming_faults(settings.name, target):
         creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    own = {key: value for key, value in settings.kwargs.items() if is_vector or key not in _ARGUMENTS_OF_MAKE}
+    own = settings.kwargs if is_vector else _constructor_arguments(settings.kwargs)
     if is_vector and "num_envs" in own:
         raise SettingError("env.kwargs.num_envs", "env.kwargs can't have num_envs. Set env.n_envs.")
     parameters = inspect.signature(creator).parameters

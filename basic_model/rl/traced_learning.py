@@ -11,6 +11,7 @@ from basic_model.graph.randomness import RandomStream
 from basic_model.rl.in_graph import GraphBatch
 from basic_model.rl.replay.traced import TracedReplay
 from basic_model.rl.scaling import Scaling
+from basic_model.support.own_code import is_ours
 
 if TYPE_CHECKING:
     from basic_model.rl.agent import Agent
@@ -109,8 +110,7 @@ class TracedUpdates(TracedLearning):
 def is_as_shipped(agent: "Agent") -> bool:
     """Tracing runs Python once. That is right for our own methods of learning, but a user's may count or draw."""
     methods = [getattr(agent if name != "learn" else type(agent), name) for name in agent._traceable]
-    is_ours = all(getattr(method, "__module__", "").startswith("basic_model.") for method in methods)
-    return bool(methods) and is_ours and vars(agent)["learn"] == agent._hand_driver.learn
+    return bool(methods) and all(map(is_ours, methods)) and vars(agent)["learn"] == agent._hand_driver.learn
 
 
 @contextmanager

@@ -49,6 +49,11 @@ class MaskedObservations(Observations):
             flags[is_stuck] = True
         return packed({OWN: own, MASK: flags})
 
+    def allows(self, batch: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """For each row, whether its mask allows the policy's action."""
+        choices = actions.reshape(len(actions), -1)[:, self._actions.choice_columns].astype(int)
+        return np.asarray(np.take_along_axis(batch[MASK], choices + self._first_options, 1).all(1))
+
     def as_batch(self, observation: Any, mask: Any = None) -> tuple[np.ndarray, bool]:
         own, is_single = self.own.as_batch(observation)
         if mask is None and MASK not in (own.dtype.names or ()):

@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.graph.getters import split_as_wanted
 from basic_model.graph.variables import assign_values, read_values
+from basic_model.storage.checkpoint import as_list
 from basic_model.storage.contents import misfit
 from basic_model.storage.stacks import restacked
 from basic_model.support.errors import InputError
@@ -46,7 +47,7 @@ def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequenc
     problems = [f"{name} {found}" for name, item in needed.items() if (found := misfit(item, saved.get(name)))]
     problems += [f"{name} is only in the file" for name in saved if name not in ours and not _is_training_state(name)]
     if problems:
-        raise InputError(f"{path} doesn't fit {scope}, so nothing was loaded:\n  " + "\n  ".join(problems))
+        raise InputError(f"{path} doesn't fit {scope}, so nothing was loaded:{as_list(problems)}")
     assign_values(session, [(variable, saved[name]) for name, variable in needed.items()])
     return extras
 

@@ -26,7 +26,7 @@ def usable_cpus() -> int:
 
 
 @functools.cache
-def memory_limit() -> int:
+def _memory_limit() -> int:
     """In bytes: the least of the machine's memory, the container's and this process's limit, with the swap space."""
     limits = [psutil.virtual_memory().total]
     for file in _CONTAINER_LIMITS:
@@ -39,6 +39,6 @@ def memory_limit() -> int:
 
 def too_large(what: str, size: float) -> str | None:
     """A sentence that says so, if `size` bytes can't fit."""
-    if size <= memory_limit():
+    if size <= _memory_limit():
         return None
-    return f"{what} would take {size / 1e9:,.3g} GB, and there are {memory_limit() / 1e9:,.3g} GB of memory."
+    return f"{what} would take {size / 1e9:,.3g} GB, and there are {_memory_limit() / 1e9:,.3g} GB of memory."

@@ -15,6 +15,7 @@ from basic_model.configuration.settings import SettingError
 from basic_model.envs.calls import Call
 from basic_model.envs.make_env import checked_arguments
 from basic_model.support.errors import InputError, suggest
+from basic_model.support.own_code import is_ours
 from basic_model.support.stateful import Stateful, make_room, state_misfits, stored, warn_of_unsaved_fields
 from basic_model.training.callback import Callback
 
@@ -84,7 +85,7 @@ class CallbackList(Stateful):
         return row | logged | row
 
     def get_state(self) -> dict[str, Any]:
-        users = {name: item for name, item in self._callbacks.items() if not item.__module__.startswith("basic_model.")}
+        users = {name: item for name, item in self._callbacks.items() if not is_ours(item)}
         own = {name: item.get_state() if isinstance(item, Stateful) else None for name, item in users.items()}
         return {"states": self._of_absent | own, "logged": dict(self.run.logged)}
 

@@ -64,7 +64,7 @@ class CompiledCollector(LocalCollector):
                 warnings.warn(f"The policy acts step by step, which is slower: {error}.", RuntimeWarning, stacklevel=1)
             return rollout
         self.adopt(carried)
-        return rollout_of(steps)
+        return _rollout_of(steps)
 
     @property
     def is_between_rollouts(self) -> bool:
@@ -128,7 +128,7 @@ def batches_of(steps: Steps) -> tuple[GraphBatch, GraphBatch]:
     return (batch := GraphBatch(**steps.columns)), replace(batch, **steps.raw)
 
 
-def rollout_of(steps: Steps) -> Rollout:
+def _rollout_of(steps: Steps) -> Rollout:
     columns: dict[str, Any] = {name: packed_fields(column, 2) for name, column in steps.columns.items()}
     batch = Batch(**columns)
     ended = batch.ended

@@ -24,6 +24,7 @@ from basic_model.rl.agent_settings import AgentSettings
 from basic_model.rl.learner import Learner
 from basic_model.rl.off_policy import OffPolicySettings
 from basic_model.spaces.image import CONVOLUTIONAL, SMALLEST_NATURE_IMAGE
+from basic_model.support.own_code import is_ours
 from basic_model.training.config import RunConfig
 
 _USUAL_EPSILON_BELOW = 0.01
@@ -101,10 +102,10 @@ def _of_the_agent(config: RunConfig, learner: Learner) -> Reasons:
 def _unread(config: RunConfig, words: Counter[str]) -> Reasons:
     """Settings that only the agent's own code could read."""
     cls = type(config.agent)
-    own = [name for base in cls.__mro__ if not _is_ours(base) for name in inspect.get_annotations(base)]
-    ours = {name for base in cls.__mro__ if _is_ours(base) for name in inspect.get_annotations(base)}
+    own = [name for base in cls.__mro__ if not is_ours(base) for name in inspect.get_annotations(base)]
+    ours = {name for base in cls.__mro__ if is_ours(base) for name in inspect.get_annotations(base)}
     is_plain = not any(
-        _is_ours(base) and base is not Agent and issubclass(base, Agent) for base in config.agent_class.__mro__
+        is_ours(base) and base is not Agent and issubclass(base, Agent) for base in config.agent_class.__mro__
     )
     of_the_run = {
         "n_steps",
@@ -168,20 +169,13 @@ def _changed(config: RunConfig) -> set[str]:
 
 def _words_in_users_code(agent_class: type[Agent]) -> Counter[str]:
     """How often each word stands there, other than to declare a setting. Empty if there is no such code to read."""
-    classes = [base for base in agent_class.__mro__ if issubclass(base, Agent) and not _is_ours(base)]
+    classes = [base for base in agent_class.__mro__ if issubclass(base, Agent) and not is_ours(base)]
     words: Counter[str] = Counter()
     with suppress(OSError, TypeError):  # a class from a notebook has no file
         files = {Path(inspect.getfile(base)).resolve() for base in classes}
         files |= {path for path in user_code.loaded_files() for file in files if path.is_relative_to(file.parent)}
         words.update(re.findall(r"\w+", " ".join(file.read_text("utf-8", "replace") for file in files)))
         words.subtract(
-            name
-            for base in agent_class.Settings.__mro__
-            if not _is_ours(base)
-            for name in inspect.get_annotations(base)
+            name for base in agent_class.Settings.__mro__ if not is_ours(base) for name in inspect.get_annotations(base)
         )
     return words if any(count > 0 for count in words.values()) else Counter()
-
-
-def _is_ours(cls: type) -> bool:
-    return cls.__module__.startswith("basic_model.")

@@ -8,7 +8,6 @@ import operator
 import platform
 import re
 import shlex
-import string
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -104,7 +103,7 @@ def admit_code(folder: Path, config: Config, section: str) -> None:
     files = user_code.referenced_files(config.data)
     files = {key: path for key, path in files.items() if key.removeprefix("train.eval_").startswith(section)}
     for key, path in files.items():
-        setting = key.rstrip(string.digits).removesuffix(".")  # a wrapper's key ends in its position
+        setting = user_code.setting_of(key)
         example = "'[path/to/file.py:Name]'"
         if setting == key:
             reference = functools.reduce(operator.getitem, key.split("."), cast(Any, config.data))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import gymnasium as gym
 
@@ -54,11 +54,9 @@ def _needs(config: RunConfig, row: int) -> Iterator[tuple[str, float, list[str]]
     hidden, optimizer = getattr(agent, "hidden", ()), getattr(agent, "optimizer", None)
     widths = [width for width in hidden if isinstance(width, int)] if isinstance(hidden, tuple) else []
     bytes_a_weight = 16 if optimizer == "adam" else 8  # with its gradient, and Adam's two moments
-    weights = sum(one * other for one, other in itertools.pairwise([1, *widths, 1]))
-    yield "The dense layers", weights * bytes_a_weight, ["agent.hidden"]
+    yield "The dense layers", _weights(widths) * bytes_a_weight, ["agent.hidden"]
     if isinstance(own := getattr(agent, "critic_hidden", None), tuple) and all(isinstance(n, int) for n in own):
-        weights = sum(one * other for one, other in itertools.pairwise([1, *own, 1]))
-        yield "The critic's dense layers", weights * bytes_a_weight, ["agent.critic_hidden"]
+        yield "The critic's dense layers", _weights(own) * bytes_a_weight, ["agent.critic_hidden"]
     if optimizer == "kfac":
         yield "K-FAC's factors", 8 * sum(width**2 for width in widths), ["agent.hidden"]
     if isinstance(agent, PPOSettings):
@@ -71,6 +69,10 @@ def _needs(config: RunConfig, row: int) -> Iterator[tuple[str, float, list[str]]
         keys = ["agent.batch_size", "agent.updates_per_step"]
         yield "The transitions that are sampled at once", 2 * sampled * row, keys
         yield "A layer's outputs", 4 * agent.batch_size * max(widths, default=1), ["agent.batch_size", "agent.hidden"]
+
+
+def _weights(widths: Sequence[int]) -> int:
+    return sum(one * other for one, other in itertools.pairwise([1, *widths, 1]))
 
 
 def _bytes(observations: Observations) -> int:

@@ -1,7 +1,4 @@
 import json
-import subprocess
-import sys
-import time
 
 import numpy as np
 import psutil
@@ -12,28 +9,15 @@ from basic_model.cluster.grid import Trial, ranked
 from basic_model.sweeps.search import _space_and_fixed
 from basic_model.sweeps.study import Range, Record, Study
 from tests.helpers.envs import Counting
-from tests.helpers.runs import ROOT, command, config
+from tests.helpers.runs import command, config, running_command
 from utility.yaml_op import save_args
 
 
 def test_a_killed_search_goes_on_prunes_poor_trials_and_writes_the_best(tmp_path):
     save_args(config("Counting", env_settings={"kwargs": {"lengths": [4]}}, steps=256), filename=tmp_path / "a.yaml")
     folder = tmp_path / "search"
-    arguments = [
-        "sweep",
-        tmp_path / "a.yaml",
-        "env.kwargs.reward=0.01..100.0:log",
-        "--trials",
-        "9",
-        "--run-dir",
-        folder,
-    ]
-    with subprocess.Popen(
-        [sys.executable, "-m", "basic_model", *arguments], cwd=ROOT, stderr=subprocess.DEVNULL
-    ) as run:
-        while not (folder / "trial-2/config.yaml").exists():
-            assert run.poll() is None
-            time.sleep(0.02)
+    arguments = "sweep", tmp_path / "a.yaml", "env.kwargs.reward=0.01..100.0:log", "--trials", 9, "--run-dir", folder
+    with running_command(*arguments, until=(folder / "trial-2/config.yaml").exists) as run:
         for process in (processes := [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]):
             process.kill()
     psutil.wait_procs(processes[1:], 5)

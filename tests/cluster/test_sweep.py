@@ -1,7 +1,5 @@
 import signal
-import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -12,26 +10,14 @@ from basic_model import InputError, evaluate, sweep, train
 from basic_model.cluster.grid import Trial, ranked, read_grid, trials_of
 from basic_model.cluster.session import on_loopback
 from tests.helpers.outputs import curves
-from tests.helpers.runs import ROOT, command, config
+from tests.helpers.runs import command, config, running_command
 from utility.yaml_op import save_args
 
 
 def test_an_interrupted_sweep_goes_on_past_a_failure_and_ranks_over_seeds(tmp_path):
     save_args(config("Counting", env_settings={"kwargs": {"lengths": [4]}}), filename=tmp_path / "config.yaml")
-    arguments = [
-        "sweep",
-        tmp_path / "config.yaml",
-        "env.kwargs.reward=1,2,text",
-        "train.seed=0,1",
-        "--run-dir",
-        tmp_path,
-    ]
-    with subprocess.Popen(
-        [sys.executable, "-m", "basic_model", *arguments], cwd=ROOT, stderr=subprocess.DEVNULL
-    ) as first:
-        while not any(tmp_path.glob("*/config.yaml")):
-            assert first.poll() is None
-            time.sleep(0.05)
+    arguments = "sweep", tmp_path / "config.yaml", "env.kwargs.reward=1,2,text", "train.seed=0,1", "--run-dir", tmp_path
+    with running_command(*arguments, until=lambda: any(tmp_path.glob("*/config.yaml"))) as first:
         children = psutil.Process(first.pid).children(recursive=True)
         first.send_signal(signal.SIGINT)
     assert first.returncode == 128 + signal.SIGINT

@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -32,3 +34,14 @@ def command(*arguments, cwd=ROOT, **environment):
     inherited = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
     line = [sys.executable, "-m", "basic_model", *map(str, arguments)]
     return subprocess.run(line, cwd=cwd, env=inherited | environment, capture_output=True, text=True, timeout=300)
+
+
+@contextmanager
+def running_command(*arguments, until):
+    """The process of `basic-model`, once `until()` holds. The end of the block waits for it to end."""
+    line = [sys.executable, "-m", "basic_model", *map(str, arguments)]
+    with subprocess.Popen(line, cwd=ROOT, stderr=subprocess.DEVNULL) as process:
+        while not until():
+            assert process.poll() is None
+            time.sleep(0.02)
+        yield process

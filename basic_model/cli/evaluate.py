@@ -1,4 +1,4 @@
-"""Play episodes with a run's checkpoint."""
+"""Evaluate a run's checkpoint over some episodes."""
 
 import argparse
 import dataclasses
@@ -14,11 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="DIR", help="the run's folder, or a checkpoint such as DIR/ckpt-3")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="such as env.kwargs.g=9")
     parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many (default: 10)")
-    parser.add_argument("--best", action="store_true", help="the checkpoint that evaluated best, not the newest")
+    parser.add_argument("--best", action="store_true", help="use the best checkpoint, not the latest")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds the episodes (default: 0)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--video", metavar="FILE", help="record the first episode to a .gif or .mp4 file")
-    parser.add_argument("--stochastic", action="store_true", help="sample the actions; by default they are greedy")
+    parser.add_argument("--stochastic", action="store_true", help="sample the actions (default: deterministic)")
     parser.add_argument("--dataset", metavar="ID", help="record the episodes as a Minari dataset, such as my/expert-v0")
 
 

@@ -8,7 +8,7 @@ from basic_model.support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", help="a checkpoint's prefix, or a folder for its newest")
+    parser.add_argument("path", metavar="PATH", help="a checkpoint's prefix, or a folder for its latest")
     parser.add_argument("other", nargs="?", metavar="OTHER", help="one to compare it with")
 
 

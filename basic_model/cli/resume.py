@@ -1,4 +1,4 @@
-"""Go on from a run's newest whole checkpoint, as if it had never stopped."""
+"""Resume a run from its latest intact checkpoint, as if it had never stopped."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Train every combination of some settings on Ray Tune, or search among them, and rank them over seeds."""
+"""Run a hyperparameter sweep on Ray Tune, as a grid or an Optuna search, and rank the settings over seeds."""
 
 import argparse
 import sys
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="key.path=a,b",
         help="such as train.seed=0,1,2; with --trials also ranges, such as agent.learning_rate=1e-5..1e-2:log",
     )
-    parser.add_argument("--run-dir", metavar="DIR", help="where the trials go; a stopped sweep goes on there")
+    parser.add_argument("--run-dir", metavar="DIR", help="where the trials go; a stopped sweep resumes there")
     parser.add_argument("--trials", type=int, metavar="N", help="search with Optuna, and write DIR/best.yaml")
     add_address(parser)
 

@@ -81,7 +81,7 @@ def print_summary(result: RunResult) -> None:
         "Run": folder,
         "Curves": f"{_command('basic-model')} board {folder}",
         "Evaluate": f"{_command('basic-model')} eval {folder}",
-        "Go on": None if result.finished else f"{_command('basic-model')} resume {folder}",
+        "Resume": None if result.finished else f"{_command('basic-model')} resume {folder}",
     }
     for label, text in lines.items():
         if text is not None:

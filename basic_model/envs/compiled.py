@@ -71,7 +71,7 @@ class CompiledEnvironments(Environments):
 
     def render(self) -> tuple[np.ndarray, float]:
         raise InputError(
-            f"{self._name} is compiled, and can't be drawn. For a video, give its Gymnasium twin as env.name."
+            f"{self._name} is compiled, and can't be rendered. For a video, give its Gymnasium version as env.name."
         )
 
     def close(self) -> None:

@@ -125,8 +125,8 @@ class GraphDynamics:
         except (ValueError, TypeError):
             first, now = (tf.nest.map_structure(_described, item) for item in (self._first_state, state))
             raise InputError(
-                f"The state must keep its nest, types and shapes, but {self._name}.reset gives {first} and its step "
-                f"gives {now}."
+                f"The state must keep its structure, dtypes and shapes, but {self._name}.reset gives {first} and "
+                f"its step gives {now}."
             ) from None
 
     def _one_each(self, value: Any, dtype: tf.DType, what: str) -> tf.Tensor:

@@ -50,7 +50,7 @@ def make_graph_env(settings: EnvSettings, creator: Callable[..., Any] | None, kw
     own = {key: value for key, value in kwargs.items() if key != LIMIT}
     limit = kwargs.get(LIMIT)
     if limit is not None and (type(limit) is not int or limit < 1):
-        raise SettingError(f"env.kwargs.{LIMIT}", f"env.kwargs.{LIMIT} must be a whole number from 1, not {limit!r}.")
+        raise SettingError(f"env.kwargs.{LIMIT}", f"env.kwargs.{LIMIT} must be a positive integer, not {limit!r}.")
     if creator is None:
         import_extra("gymnax", "jax")
     made = creator if creator is None or is_gymnax_class(creator) else creator(**own)

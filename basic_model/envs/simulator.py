@@ -182,7 +182,7 @@ def checked_frame(render: Callable[[], Any], metadata: Mapping[str, Any]) -> tup
     try:
         frame = render()
     except (NotImplementedError, gym.error.DependencyNotInstalled) as error:
-        raise InputError(f"The environment can't be drawn: {error!r}. {install_advice('video')}") from None
+        raise InputError(f"The environment can't be rendered: {error!r}. {install_advice('video')}") from None
     if not isinstance(frame, np.ndarray):
         raise InputError("For a video, the environment's render must return an image in render_mode rgb_array.")
     return frame, metadata.get("render_fps") or 30

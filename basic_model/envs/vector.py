@@ -157,8 +157,8 @@ class VectorEnvironments(Environments):
     def _autoreset_mode(self) -> AutoresetMode:
         if (mode := self._env.metadata.get("autoreset_mode")) is None:
             warnings.warn(
-                "The vector environment has no metadata['autoreset_mode'], so it is taken to restart a copy in the "
-                "step after its end, as is Gymnasium's default. Set that to a gymnasium.vector.AutoresetMode.",
+                "The vector environment has no metadata['autoreset_mode'], so Gymnasium's default, NEXT_STEP, is "
+                "assumed. Set that to a gymnasium.vector.AutoresetMode.",
                 stacklevel=1,
             )
         return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
@@ -190,7 +190,9 @@ class VectorEnvironments(Environments):
         masked = self._format if isinstance(self._format, MaskedObservations) else None
         batch = (masked.own if masked else self._format).as_batch(observations)[0]
         if len(batch) != self.count:
-            raise InputError(f"The vector environment has {self.count} copies, but gave {len(batch)} observations.")
+            raise InputError(
+                f"The vector environment has {self.count} sub-environments, but gave {len(batch)} observations."
+            )
         if masked:
             nothing = [None] * self.count
             asked = self._ask_masks() if self._ask_masks else nothing
@@ -219,8 +221,8 @@ class VectorEnvironments(Environments):
         self._look(observations, BatchedInfos(infos, self.count, kept))
         if self.observation[going_on].tobytes() != before[going_on].tobytes():
             warnings.warn(
-                "The vector environment's reset has changed copies whose episodes go on. In the autoreset mode "
-                "DISABLED it must restart only those in options['reset_mask'].",
+                "The vector environment's reset has changed sub-environments whose episodes go on. In the autoreset "
+                "mode DISABLED it must reset only those in options['reset_mask'].",
                 stacklevel=1,
             )
 

@@ -79,7 +79,7 @@ class Actions(ABC):
         flags = mask.ravel() if isinstance(mask, np.ndarray) and mask.dtype.kind in "biuf" else _joined(mask)
         if flags.size != sum(self.counts):
             raise InputError(
-                f"An action mask for {self.space!s:.200} has a flag for each option of each choice, so "
+                f"An action mask for {self.space!s:.200} has an entry for each value of each discrete action, so "
                 f"{sum(self.counts)} in all. This one has {flags.size}: {mask!r:.80}."
             )
         if flags.dtype != bool and (flags != (flags == 1)).any():

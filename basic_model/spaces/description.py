@@ -45,7 +45,7 @@ def notice_change(what: str, trained: gym.Space, now: gym.Space) -> None:
     if has_other_form(then, current):
         raise InputError(f"{change} Use the environment as it was, or train a new run.")
     if _differ(then, current, ignored=()):
-        kept = "keeps the bounds that it was trained with" if current["is_exact"] else "may act otherwise"
+        kept = "keeps the bounds that it was trained with" if current["is_exact"] else "may act differently"
         warnings.warn(f"{change} The policy {kept}.", stacklevel=1)
 
 

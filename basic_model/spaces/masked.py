@@ -23,7 +23,9 @@ class MaskedObservations(Observations):
 
     def __init__(self, own: Observations, actions: Actions) -> None:
         if not actions.counts:
-            raise InputError(f"env.action_mask needs choices, and the actions are {actions.space!s:.200}. Remove it.")
+            raise InputError(
+                f"env.action_mask needs discrete actions, and the actions are {actions.space!s:.200}. Remove it."
+            )
         self.own, self._actions = own, actions
         self._mask = MultiBinaryObservations(gym.spaces.MultiBinary(sum(actions.counts)), Reading(), bool)
         self._first_options = np.cumsum([0, *actions.counts[:-1]])

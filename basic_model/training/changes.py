@@ -54,7 +54,7 @@ def notice_edits(trained: Mapping[str, Any], stored: RunConfig) -> None:
 
 
 def keeping_horizon(stored: RunConfig, wanted: RunConfig) -> RunConfig:
-    """More steps must not stretch the schedules, or the rate would jump."""
+    """More steps must not stretch the schedules, or the learning rate would jump."""
     if wanted.train.steps == stored.train.steps or wanted.written.is_overridden("train.schedule_steps"):
         return wanted
     return replace(wanted, train=replace(wanted.train, schedule_steps=stored.train.horizon))

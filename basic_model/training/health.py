@@ -51,7 +51,7 @@ class Health(Stateful):
             self._watch_images(batch.observation, is_last=step + batch.size >= _WATCHED_STEPS)
         if actor.actions.outside(batch.action).size:
             warnings.warn(
-                f"The policy gave an action outside {actor.actions.space}. Choices count from 0.", stacklevel=1
+                f"The policy gave an action outside {actor.actions.space}. Discrete actions count from 0.", stacklevel=1
             )
 
     def check_extremes(self, extremes: np.ndarray, step: int, steps: int) -> None:

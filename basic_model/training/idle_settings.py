@@ -52,7 +52,10 @@ def _of_the_run(config: RunConfig, learner: Learner) -> Reasons:
     if not has_pictures and getattr(config.agent, "network", None) in CONVOLUTIONAL:
         yield "agent.network", "no observation is an image that it could take"
     if config.env.normalize == "observations" and not (actor.normalizer and actor.normalizer.moments()):
-        yield "env.normalize", "images, choices and flags are never normalised, and there are no other observations"
+        yield (
+            "env.normalize",
+            "images and discrete or binary observations are never normalised, and there are no others",
+        )
     if config.train.eval_every == 0 and config.written.is_overridden("train.eval_episodes"):
         yield "train.eval_episodes", "train.eval_every is 0"
     if not config.train.init_from:
@@ -78,7 +81,7 @@ def _of_the_agent(config: RunConfig, learner: Learner) -> Reasons:
     if isinstance(agent, BCSettings):
         yield "agent.gamma", "behaviour cloning doesn't look at rewards"
         if agent.batch_size > agent.n_steps:
-            yield "agent.batch_size", f"only agent.n_steps rows, {agent.n_steps:,}, are taken at a time"
+            yield "agent.batch_size", f"only agent.n_steps transitions, {agent.n_steps:,}, are sampled at a time"
     if isinstance(agent, PPOSettings):
         if agent.n_epochs == 1:
             yield "agent.target_kl", "agent.n_epochs is 1"
@@ -87,14 +90,14 @@ def _of_the_agent(config: RunConfig, learner: Learner) -> Reasons:
         if not agent.memory:
             yield "agent.sequence_length", "agent.memory is 0"
         if learner.actor.actions.dtype.kind == "i":
-            yield "agent.log_std", "the actions are choices"
+            yield "agent.log_std", "the actions are discrete"
     if isinstance(agent, OffPolicySettings) and not agent.priority_exponent:
         yield "agent.priority_correction", "agent.priority_exponent is 0"
     if isinstance(agent, DQNSettings):
         for name in ("final_exploration", "exploration_fraction") if agent.noisy else ():
-            yield f"agent.{name}", "with agent.noisy the layers explore, and there are no random actions"
+            yield f"agent.{name}", "with agent.noisy, noisy layers replace epsilon-greedy exploration"
         if agent.target_every >= steps:
-            yield "agent.target_every", f"the run ends after {steps:,} steps, so the target network never moves"
+            yield "agent.target_every", f"the run ends after {steps:,} steps, before the target network is updated"
     if isinstance(agent, TD3Settings) and not agent.target_noise:
         yield "agent.target_noise_clip", "agent.target_noise is 0"
 

@@ -70,7 +70,7 @@ def _refuse_if_taken(folder: Path) -> None:
         raise InputError(f"{folder} is a file. Choose a folder for the run.")
     if (folder / RECORD).exists():
         command = f"basic-model resume {shlex.quote(str(folder))}"
-        raise InputError(f"{folder} already holds a run. Go on with `{command}`, or choose another folder.")
+        raise InputError(f"{folder} already holds a run. Resume it with `{command}`, or choose another folder.")
     if found := _our_files(folder):
         raise InputError(f"{folder} already holds {found[0].name}, which a run would change. Choose another folder.")
 

@@ -67,7 +67,7 @@ def _needs(config: RunConfig, row: int) -> Iterator[tuple[str, float, list[str]]
     if isinstance(agent, OffPolicySettings):
         sampled = max(steps * agent.updates_per_step, 1) * agent.batch_size
         keys = ["agent.batch_size", "agent.updates_per_step"]
-        yield "The transitions that are sampled at once", 2 * sampled * row, keys
+        yield "The minibatches that are sampled at once", 2 * sampled * row, keys
         yield "A layer's outputs", 4 * agent.batch_size * max(widths, default=1), ["agent.batch_size", "agent.hidden"]
 
 

@@ -84,7 +84,7 @@ def _warn_of_other_bounds(learner: Learner, source: _Source) -> None:
     for trained in (source.run.get("spaces") or ())[1:]:
         if trained["is_exact"] and not has_other_form(trained, described(space)) and space_from(trained) != space:
             change = f"The source's actions were {space_from(trained)!s:.200}, and are {space!s:.200} here."
-            warnings.warn(f"{change} The policy's are stretched to the new bounds.", stacklevel=1)
+            warnings.warn(f"{change} The policy's are rescaled to the new bounds.", stacklevel=1)
 
 
 def _read(path: Path) -> _Source:

@@ -31,11 +31,11 @@ def steps_to_solve(optimizer: str, rate: float) -> int:
 
 
 def tuned(optimizer: str) -> tuple[int, float]:
-    """The fewest steps over `RATES`, and the rate that took them."""
+    """The fewest steps over `RATES`, and the learning rate that took them."""
     return min((steps_to_solve(optimizer, rate), rate) for rate in RATES)
 
 
 if __name__ == "__main__":
-    print("| Optimizer | Steps | Best rate |\n|---|--:|--:|")
+    print("| Optimizer | Steps | Best learning rate |\n|---|--:|--:|")
     for name in "kfac", "adam":
         print("| `{}` | {} | {} |".format(name, *tuned(name)))

@@ -1,8 +1,8 @@
 """Trains Rejax on one of our resolved configs, its whole `train` under `jax.jit`. It runs in the peers' environment.
 
 With a number as `mode`, each call takes that many steps, and a mark is printed after it, as `turns.py` reads them.
-Else one call takes them all, and `score` then prints the mean return of its own evaluation. Its rate and clip range
-stay constant, as it has no schedules.
+Else one call takes them all, and `score` then prints the mean return of its own evaluation. Its learning rate and
+clip range stay constant, as it has no schedules.
 """
 
 import json

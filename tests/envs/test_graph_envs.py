@@ -52,7 +52,7 @@ def test_a_function_may_give_one_that_uses_eager_constants_and_plain_values(open
     [
         (lambda x: (x, x, 0, False), r"must return \(state, observation, reward"),
         (lambda x: (tf.cast(x, tf.int32), x, 0, False, False, {}), r"float32\(3,\) and its step gives int32\(3,\)"),
-        (lambda x: ([x, x], x, 0, False, False, {}), "must keep its nest"),
+        (lambda x: ([x, x], x, 0, False, False, {}), "must keep its structure"),
         (lambda x: (x, tf.zeros([3, 2]), 0, False, False, {}), r"observation of Mine.step must have shape \(3, 1\)"),
         (lambda x: (x, x, tf.zeros([3, 3]), False, False, {}), r"reward of Mine.step must have shape \(3,\)"),
         (lambda x: (x + tf.random.uniform([3]), x, 0, False, False, {}), "uses tf.random.*Draw from its argument"),

@@ -94,7 +94,7 @@ def test_act_takes_a_mask_and_names_a_wrong_one():
         (task("Cued", env=MASKED), r"gave no mask.*action_masks\(\)"),
         (task("Strict", env=MASKED | {"wrappers": ["tests.rl.test_masking:Stuck"]}), "allows nothing"),
         (task("Strict", agent_settings={"algorithm": "tests.rl.test_masking:Blind"}, env=MASKED), "uses none"),
-        (task("Nested", kwargs={"actions": "amounts"}, env=MASKED), "needs choices"),
+        (task("Nested", kwargs={"actions": "amounts"}, env=MASKED), "needs discrete actions"),
     ],
 )
 def test_a_mask_that_cannot_work_is_an_error(run, message, tmp_path):

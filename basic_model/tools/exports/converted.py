@@ -38,7 +38,7 @@ def write(learner: Learner, path: Path) -> None:
             raise InputError(f"This policy can't be converted to {name}. {advice}\n{error!s:.600}") from error
     if (unequal := _unequal_rows(found, expected)) > _MOST_UNEQUAL_ROWS:
         raise InputError(
-            f"In {name} the policy acts otherwise, on {unequal} of {_CHECKED_ROWS} observations, so nothing was "
+            f"In {name} the policy acts differently on {unequal} of {_CHECKED_ROWS} observations, so nothing was "
             f"written. {advice}"
         )
     with replacing(path) as draft:

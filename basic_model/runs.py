@@ -51,7 +51,19 @@ def train(
     Raises:
         InputError: The config has mistakes, which are listed, or the folder is taken.
         TrainingError: Numbers stopped being finite, or an environment failed. The checkpoints are kept.
+        SaveError: A checkpoint or a log couldn't be written, as on a full disk.
         Interrupted: Ctrl-C or SIGTERM stopped the run, which has been saved.
+
+    Examples:
+        >>> import basic_model
+        >>> config = {
+        ...     "env": {"name": "CartPole-v1"},
+        ...     "agent": {"algorithm": "ppo", "n_steps": 64, "n_epochs": 1},
+        ...     "train": {"steps": 128, "eval_every": 0},
+        ... }
+        >>> result = basic_model.train(config, ["agent.learning_rate=1e-3"], run_dir="runs/first")
+        >>> result.step, result.finished
+        (128, True)
     """
     user_code.refuse_while_importing()
     written = read_config(config, overrides)
@@ -75,7 +87,7 @@ def resume(
     address: str | None = None,
     callbacks: Iterable[Callback] = (),
 ) -> RunResult:
-    """Go on from a run's newest whole checkpoint, as if it had never stopped.
+    """Continue training from a run's newest whole checkpoint, as if it had never stopped.
 
     Args:
         run_dir: The run's folder.
@@ -89,7 +101,19 @@ def resume(
         As `train` does. A run that has finished is left as it is.
 
     Raises:
-        InputError: It isn't a run, no checkpoint is whole, or an override can't change. Others are as for `train`.
+        InputError: It isn't a run, no checkpoint is whole, or an override can't change.
+        TrainingError: As for `train`.
+        SaveError: As for `train`.
+        Interrupted: As for `train`.
+
+    Examples:
+        Train a finished run for longer:
+
+        >>> import basic_model
+        >>> config = {"env": {"name": "CartPole-v1"}, "agent": {"algorithm": "dqn", "learning_starts": 16}}
+        >>> run_dir = basic_model.train(config, ["train.steps=32", "train.eval_every=0"]).run_dir
+        >>> basic_model.resume(run_dir, ["train.steps=64"]).step
+        64
     """
     folder = user_path(run_dir)
     stored, wanted = _stored_configs(folder, overrides, ["env", "agent", "train.callbacks"])
@@ -116,12 +140,12 @@ def evaluate(
     deterministic: bool = True,
     dataset: str | None = None,
 ) -> Evaluation:
-    """Play episodes with a run's newest checkpoint. It changes nothing in the folder.
+    """Evaluate a run's policy: play episodes with its newest checkpoint. It changes nothing in the folder.
 
     Args:
         run_dir: The run's folder, or one checkpoint such as `runs/a/ckpt-3`.
         overrides: Keys of `env` that differ; and any code that has moved or has no file.
-        episodes: How many.
+        episodes: The number of episodes.
         best: Take the checkpoint that evaluated best. The episodes differ from those that chose it, whatever the seed.
         seed: Seeds the episodes, and any sampled actions.
         video: A .gif or .mp4 file, which gets the first episode.
@@ -132,7 +156,16 @@ def evaluate(
         Each episode's return, and their means.
 
     Raises:
-        InputError: It isn't a run, the environment's spaces have changed, or the dataset exists.
+        InputError: It isn't a run, or lacks that checkpoint; the environment's spaces have changed; `episodes` is
+            below 1 or `seed` below 0; or the dataset exists.
+
+    Examples:
+        >>> import basic_model
+        >>> config = {"env": {"name": "CartPole-v1"}, "agent": {"algorithm": "dqn", "learning_starts": 16}}
+        >>> run_dir = basic_model.train(config, ["train.steps=32", "train.eval_every=0"]).run_dir
+        >>> evaluation = basic_model.evaluate(run_dir, ["env.kwargs.max_episode_steps=5"], episodes=2)
+        >>> evaluation.returns, evaluation.mean_return
+        ([5.0, 5.0], 5.0)
     """
     if episodes < 1 or seed < 0:
         raise InputError(f"episodes must be at least 1 and seed at least 0, but they are {episodes} and {seed}.")
@@ -147,7 +180,7 @@ def evaluate(
 
 
 def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = False) -> "Agent":
-    """A run's agent as evaluation has it, for `act` and `estimates`. It needs no simulator.
+    """Load a run's agent as evaluation has it, for `act` and `estimates`. It needs no simulator.
 
     Args:
         run_dir: The run's folder, or one checkpoint.
@@ -158,7 +191,17 @@ def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = Fal
         The agent. Close it, or use `with`.
 
     Raises:
-        InputError: It isn't a run, or no checkpoint is whole.
+        InputError: It isn't a run, no checkpoint is whole, or `best` is asked of a run that was never evaluated.
+
+    Examples:
+        >>> import basic_model
+        >>> config = {"env": {"name": "CartPole-v1"}, "agent": {"algorithm": "dqn", "learning_starts": 16}}
+        >>> run_dir = basic_model.train(config, ["train.steps=32", "train.eval_every=0"]).run_dir
+        >>> observation = [0.0, 0.0, 0.1, 0.0]
+        >>> with basic_model.load_policy(run_dir) as agent:
+        ...     action, q = agent.act(observation), agent.estimates(observation)["q"]
+        >>> q.shape, bool(action == q.argmax())
+        ((2,), True)
     """
     return _loaded(run_dir, overrides, best, with_env=False)[0].agent
 

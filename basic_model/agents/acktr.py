@@ -20,19 +20,40 @@ from basic_model.rl import (
 
 @dataclass(kw_only=True)
 class ACKTRSettings(AgentSettings):
+    """The hyperparameters of `ACKTR`: the keys under `agent:` with `algorithm: acktr`."""
+
     optimizer: Literal["kfac"] = "kfac"
     learning_rate: float = 0.25
     n_steps: int = 20
     clip_norm: float | None = None
     damping: float = 0.01
     factor_decay: float = 0.99
-    gae_lambda: float = setting(1.0, "How far advantages look ahead.", at_least=0, at_most=1, adjustable=True)
-    value_weight: float = setting(0.25, "The weight of the value loss.", at_least=0, adjustable=True)
-    entropy_weight: float = setting(0.01, "The weight of the entropy bonus.", adjustable=True)
-    share_body: bool = setting(False, "One body for the actor and the critic, as is usual for images.")
+    gae_lambda: float = setting(
+        1.0,
+        "GAE lambda, which trades bias for variance in the advantages: 0 gives one-step TD errors, and 1 whole "
+        "returns.",
+        at_least=0,
+        at_most=1,
+        adjustable=True,
+    )
+    value_weight: float = setting(
+        0.25, "The value function coefficient: the weight of the value loss.", at_least=0, adjustable=True
+    )
+    entropy_weight: float = setting(
+        0.01, "The entropy coefficient: the weight of the entropy bonus in the loss.", adjustable=True
+    )
+    share_body: bool = setting(
+        False, "The actor and the critic share one features extractor and its hidden layers, as is usual with a CNN."
+    )
 
 
 class ACKTR(Agent[ACKTRSettings]):
+    """Actor-critic using a Kronecker-factored trust region (Wu et al. 2017): A2C with the K-FAC optimizer.
+
+    It is on-policy, and takes the same action spaces as `PPO`. It is constructed as an `Agent` is, with the keys of
+    `ACKTRSettings`.
+    """
+
     Settings = ACKTRSettings
 
     def _build_graph(self) -> None:
@@ -54,6 +75,14 @@ class ACKTR(Agent[ACKTRSettings]):
         self._update = self.function(inputs, metrics, [train_op], {self.training: True})
 
     def learn(self, batch: Batch) -> dict[str, np.ndarray]:
+        """Take one K-FAC step on the whole rollout.
+
+        Args:
+            batch: A rollout of the current policy, `[time, env, ...]`.
+
+        Returns:
+            The scalars `policy_loss`, `value_loss` and `entropy`.
+        """
         value, next_value = (
             self._value(batch.flat(x)).reshape(batch.reward.shape) for x in (batch.observation, batch.next_observation)
         )

@@ -10,14 +10,24 @@ from basic_model.rl import Agent, AgentSettings, Batch, Network, Policy, Rows, m
 
 @dataclass(kw_only=True)
 class BCSettings(AgentSettings):
+    """The hyperparameters of `BC`: the keys under `agent:` with `algorithm: bc`."""
+
     learning_rate: float = 1e-3
     n_steps: int = 1024
-    batch_size: int = setting(64, "Rows of the dataset in one update.", at_least=1, adjustable=True)
-    entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", adjustable=True)
-    log_std: float = setting(0.0, "The log of the first deviation of Box actions, whose bounds count as -1 and 1.")
+    batch_size: int = setting(64, "The minibatch size, in transitions of the dataset.", at_least=1, adjustable=True)
+    entropy_weight: float = setting(
+        0.0, "The entropy coefficient: the weight of the entropy bonus in the loss.", adjustable=True
+    )
+    log_std: float = setting(0.0, "The initial log standard deviation of Box actions, whose bounds count as -1 and 1.")
 
 
 class BC(Agent[BCSettings]):
+    """Behaviour cloning (Pomerleau 1989): imitation learning that maximises the likelihood of a dataset's actions.
+
+    It learns offline from `train.dataset`, and takes the same action spaces as `PPO`. It is constructed as an `Agent`
+    is, with the keys of `BCSettings`.
+    """
+
     Settings = BCSettings
     learns_from_dataset = True
 
@@ -36,6 +46,14 @@ class BC(Agent[BCSettings]):
         self._update = self.function([observation, action, weight], means, [train_op], {self.training: True})
 
     def learn(self, batch: Batch) -> dict[str, np.ndarray]:
+        """Train for one epoch on minibatches of demonstrations.
+
+        Args:
+            batch: `n_steps` shuffled rows of the dataset, `[rows, 1, ...]`.
+
+        Returns:
+            The mean `log_probability` of the demonstrated actions and the policy's `entropy`, each `[updates]`.
+        """
         rows, counts = minibatches(self.rng, batch.size, self.settings.batch_size, epochs=1)
         observation, action = Rows(batch.flat(batch.observation), rows), batch.flat(batch.action)[rows]
         return self._update.repeat(observation, action, counts / counts.sum(1, keepdims=True))

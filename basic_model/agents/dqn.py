@@ -15,22 +15,51 @@ from basic_model.support.stateful import stored
 
 @dataclass(kw_only=True)
 class DQNSettings(OffPolicySettings):
+    """The hyperparameters of `DQN`: the keys under `agent:` with `algorithm: dqn`."""
+
     learning_rate: float = 1e-4
     clip_norm: float | None = 10.0
     n_steps: int = 4
     hidden: tuple[int, ...] = (64, 64)
     batch_size: int = 32
     updates_per_step: float = 0.25
-    target_every: int = setting(10_000, "Steps between copies to the target network.", at_least=1, adjustable=True)
-    final_exploration: float = setting(0.05, "The last chance of a random action.", at_least=0, at_most=1)
-    exploration_fraction: float = setting(0.1, "The share of the run over which it falls from 1.", above=0, at_most=1)
-    double_q: bool = setting(False, "The online network chooses the next action (van Hasselt et al. 2016).")
-    dueling: bool = setting(False, "Q is a value plus advantages (Wang et al. 2016).")
-    noisy: bool = setting(False, "Noisy output layers explore, in place of random actions (Fortunato et al. 2018).")
+    target_every: int = setting(
+        10_000,
+        "The target network's update interval: timesteps between hard copies of the online network.",
+        at_least=1,
+        adjustable=True,
+    )
+    final_exploration: float = setting(
+        0.05,
+        "The final epsilon of epsilon-greedy exploration: the probability of a random action.",
+        at_least=0,
+        at_most=1,
+    )
+    exploration_fraction: float = setting(
+        0.1,
+        "The fraction of training over which the epsilon of epsilon-greedy exploration falls linearly from 1 to "
+        "`final_exploration`.",
+        above=0,
+        at_most=1,
+    )
+    double_q: bool = setting(
+        False, "Double DQN: the online network chooses the next action in the TD target (van Hasselt et al. 2016)."
+    )
+    dueling: bool = setting(False, "Dueling DQN: the Q-values are a state value plus advantages (Wang et al. 2016).")
+    noisy: bool = setting(
+        False, "Noisy networks: noisy output layers explore, in place of epsilon-greedy (Fortunato et al. 2018)."
+    )
 
 
 @stored(_target_period="_target_period")
 class DQN(OffPolicyAgent[DQNSettings]):
+    """Deep Q-network (Mnih et al. 2015), with epsilon-greedy exploration and a target network.
+
+    It is off-policy, and takes Discrete actions only. Settings add double Q-learning, a dueling head, noisy layers,
+    n-step returns, and prioritised or hindsight replay. It is constructed as an `Agent` is, with the keys of
+    `DQNSettings`.
+    """
+
     Settings = DQNSettings
     _traceable, _counters = ("learn", "update"), ("_target_period",)
 
@@ -64,6 +93,15 @@ class DQN(OffPolicyAgent[DQNSettings]):
         self._copy_to_target = self.function([], [], [target.follow(online)])
 
     def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
+        """Copy to the target network if that is due, and take a gradient step on each minibatch's Huber loss.
+
+        Args:
+            transitions: Minibatches from the replay buffer, `[updates, batch, ...]`.
+
+        Returns:
+            The absolute TD errors as `error`, `[updates, batch]`; and the mean Q-value of the sampled actions as `q`,
+                `[updates]`.
+        """
         period = self.steps_done // self.settings.target_every
         when(abs(period - self._target_period) > 0, self._copy_to_target)
         self._target_period = period

@@ -14,30 +14,66 @@ from basic_model.rl.in_graph import array_namespace
 
 @dataclass(kw_only=True)
 class PPOSettings(AgentSettings):
+    """The hyperparameters of `PPO`: the keys under `agent:` with `algorithm: ppo`."""
+
     n_steps: int = 2048
     epsilon: float = 1e-5
     clip_norm: float | None = 0.5
-    batch_size: int = setting(64, "Steps in one update.", at_least=2, adjustable=True)
-    n_epochs: int = setting(10, "Passes over each batch.", at_least=1, adjustable=True)
-    gae_lambda: float = setting(0.95, "How far advantages look ahead.", at_least=0, at_most=1, adjustable=True)
-    clip_range: float = setting(0.2, "How far a probability ratio may move from 1.", above=0, adjustable=True)
-    clip_decay: Literal["constant", "linear"] = setting("constant", "`linear` takes `clip_range` to 0 over the run.")
+    batch_size: int = setting(64, "The minibatch size, in timesteps.", at_least=2, adjustable=True)
+    n_epochs: int = setting(10, "The number of epochs over each rollout.", at_least=1, adjustable=True)
+    gae_lambda: float = setting(
+        0.95,
+        "GAE lambda, which trades bias for variance in the advantages: 0 gives one-step TD errors, and 1 whole "
+        "returns.",
+        at_least=0,
+        at_most=1,
+        adjustable=True,
+    )
+    clip_range: float = setting(
+        0.2,
+        "The clipping parameter of the surrogate objective: how far a probability ratio may move from 1.",
+        above=0,
+        adjustable=True,
+    )
+    clip_decay: Literal["constant", "linear"] = setting(
+        "constant", "The schedule of `clip_range`: `linear` anneals it to 0 over the run."
+    )
     target_kl: float | None = setting(
         None,
-        "Early stopping: no more passes once one's mean `approx_kl` is over 1.5 times this.",
+        "Early stopping by KL divergence: no more epochs on a rollout after one whose mean `approx_kl` is over "
+        "1.5 × `target_kl`. Unset: no limit.",
         at_least=0,
         adjustable=True,
         formerly=None,
     )
-    value_weight: float = setting(0.5, "The weight of the value loss.", at_least=0, adjustable=True)
-    entropy_weight: float = setting(0.0, "The weight of the entropy bonus.", adjustable=True)
-    log_std: float = setting(0.0, "The log of the first deviation of Box actions, whose bounds count as -1 and 1.")
-    share_body: bool = setting(False, "One body for the actor and the critic, as is usual for images.")
-    memory: int = setting(0, "The units of an LSTM after the body; 0: none.", at_least=0)
-    sequence_length: int = setting(16, "With `memory`: how many steps gradients reach back.", at_least=1, at_most=256)
+    value_weight: float = setting(
+        0.5, "The value function coefficient: the weight of the value loss.", at_least=0, adjustable=True
+    )
+    entropy_weight: float = setting(
+        0.0, "The entropy coefficient: the weight of the entropy bonus in the loss.", adjustable=True
+    )
+    log_std: float = setting(0.0, "The initial log standard deviation of Box actions, whose bounds count as -1 and 1.")
+    share_body: bool = setting(
+        False, "The actor and the critic share one features extractor and its hidden layers, as is usual with a CNN."
+    )
+    memory: int = setting(
+        0, "For a recurrent policy: the hidden size of an LSTM after the hidden layers; 0: no LSTM.", at_least=0
+    )
+    sequence_length: int = setting(
+        16,
+        "With `memory`: the steps of truncated backpropagation through time. It must divide `n_steps`.",
+        at_least=1,
+        at_most=256,
+    )
 
 
 class PPO(Agent[PPOSettings]):
+    """Proximal policy optimisation with the clipped surrogate objective (Schulman et al. 2017).
+
+    It is on-policy, and takes Discrete, Box, MultiDiscrete and MultiBinary actions, and any Dict or Tuple of them. With
+    `memory` its policy is recurrent. It is constructed as an `Agent` is, with the keys of `PPOSettings`.
+    """
+
     Settings = PPOSettings
     _traceable = ("learn", "_advantages", "_minibatches")
 
@@ -80,6 +116,15 @@ class PPO(Agent[PPOSettings]):
         self._update = self.function(inputs, means, [self._optimization_op(loss)[-1]], {self.training: True})
 
     def learn(self, batch: Batch) -> dict[str, np.ndarray]:
+        """Train for `n_epochs` on minibatches of a rollout, with GAE advantages that are normalised in each minibatch.
+
+        Args:
+            batch: A rollout of the current policy, `[time, env, ...]`.
+
+        Returns:
+            The metrics `policy_loss`, `value_loss`, `entropy`, `approx_kl` and `clip_fraction`, each `[updates]`. With
+                `target_kl` also `epochs`, the number that were run.
+        """
         xp = array_namespace(batch)  # NumPy, or the ops of a compiled run
         observation, action = batch.flat(batch.observation), batch.flat(batch.action)
         state = [] if batch.state is None else [batch.flat(batch.state)]
@@ -107,7 +152,7 @@ class PPO(Agent[PPOSettings]):
         super()._before_building()
         self.__target_kl = later_setting(self, "target_kl")
         if self.__target_kl:
-            vars(self)["_traceable"] = ()  # Python decides how many passes there are
+            vars(self)["_traceable"] = ()  # Python decides how many epochs there are
 
     def __update_until_target_kl(self, observation: np.ndarray, rows: np.ndarray, inputs: list[Any]) -> dict[str, Any]:
         epochs = []

@@ -13,12 +13,32 @@ from basic_model.rl.estimates import of_squashed
 
 @dataclass(kw_only=True)
 class SACSettings(OffPolicySettings):
-    tau: float = setting(0.005, "How far the target critics move in an update.", above=0, at_most=1, adjustable=True)
-    temperature: float = setting(1.0, "The first weight of the entropy.", above=0)
-    target_entropy: float | None = setting(None, "Unset: minus the number of action entries.", adjustable=True)
+    """The hyperparameters of `SAC`: the keys under `agent:` with `algorithm: sac`."""
+
+    tau: float = setting(
+        0.005,
+        "The Polyak averaging coefficient: the soft update of the target critics at each gradient step.",
+        above=0,
+        at_most=1,
+        adjustable=True,
+    )
+    temperature: float = setting(
+        1.0, "The initial entropy coefficient, alpha, which is then tuned automatically.", above=0
+    )
+    target_entropy: float | None = setting(
+        None,
+        "The policy entropy for which the entropy coefficient is tuned. Unset: minus the number of action dimensions.",
+        adjustable=True,
+    )
 
 
 class SAC(OffPolicyAgent[SACSettings]):
+    """Soft actor-critic with a learned entropy coefficient, the temperature (Haarnoja et al. 2018).
+
+    It is off-policy, with a squashed Gaussian policy and two critics. It takes a bounded Box of actions, or a Dict or
+    Tuple of such. It is constructed as an `Agent` is, with the keys of `SACSettings`.
+    """
+
     Settings = SACSettings
     _traceable = ("learn", "update")
 
@@ -53,6 +73,15 @@ class SAC(OffPolicyAgent[SACSettings]):
         self._update = self.function([batch], outputs, updates, {self.training: True})
 
     def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
+        """For each minibatch, update the critics, the actor, the temperature and the target critics.
+
+        Args:
+            transitions: Minibatches from the replay buffer, `[updates, batch, ...]`.
+
+        Returns:
+            The first critic's absolute TD errors as `error`, `[updates, batch]`; and `entropy` and `temperature`, each
+                `[updates]`.
+        """
         return self._update.repeat(transitions)
 
     def _before_building(self) -> None:

@@ -11,16 +11,47 @@ from basic_model.rl import Network, OffPolicyAgent, OffPolicySettings, Policy, T
 
 @dataclass(kw_only=True)
 class TD3Settings(OffPolicySettings):
+    """The hyperparameters of `TD3`: the keys under `agent:` with `algorithm: td3`."""
+
     learning_rate: float = 1e-3
     hidden: tuple[int, ...] = (400, 300)
-    tau: float = setting(0.005, "How far the targets move in an update.", above=0, at_most=1, adjustable=True)
-    policy_delay: int = setting(2, "Updates of the critics for each of the actor.", at_least=1, adjustable=True)
-    action_noise: float = setting(0.1, "The deviation of the noise that explores.", at_least=0, adjustable=True)
-    target_noise: float = setting(0.2, "The deviation of the noise on target actions.", at_least=0, adjustable=True)
-    target_noise_clip: float = setting(0.5, "The bound of that noise.", at_least=0, adjustable=True)
+    tau: float = setting(
+        0.005,
+        "The Polyak averaging coefficient: the soft update of the target networks at each update of the actor.",
+        above=0,
+        at_most=1,
+        adjustable=True,
+    )
+    policy_delay: int = setting(
+        2, "Delayed policy updates: the critics' gradient steps for each of the actor's.", at_least=1, adjustable=True
+    )
+    action_noise: float = setting(
+        0.1,
+        "The standard deviation of the Gaussian exploration noise on actions, whose bounds count as -1 and 1.",
+        at_least=0,
+        adjustable=True,
+    )
+    target_noise: float = setting(
+        0.2,
+        "Target policy smoothing: the standard deviation of the Gaussian noise on target actions.",
+        at_least=0,
+        adjustable=True,
+    )
+    target_noise_clip: float = setting(
+        0.5,
+        "Target policy smoothing: the largest absolute value of the noise on target actions.",
+        at_least=0,
+        adjustable=True,
+    )
 
 
 class TD3(OffPolicyAgent[TD3Settings]):
+    """Twin delayed DDPG (Fujimoto et al. 2018): two critics, delayed policy updates and target policy smoothing.
+
+    It is off-policy, and explores with Gaussian action noise. It takes a bounded Box of actions, or a Dict or Tuple of
+    such. It is constructed as an `Agent` is, with the keys of `TD3Settings`.
+    """
+
     Settings = TD3Settings
 
     def _build_graph(self) -> None:
@@ -51,6 +82,14 @@ class TD3(OffPolicyAgent[TD3Settings]):
         self._update_all = self.function([batch], error, [critic_op, actor_op, *follows], training)
 
     def update(self, transitions: Transitions) -> dict[str, np.ndarray]:
+        """Update the critics on each minibatch, and the actor and the target networks on one in `policy_delay`.
+
+        Args:
+            transitions: Minibatches from the replay buffer, `[updates, batch, ...]`.
+
+        Returns:
+            The first critic's absolute TD errors as `error`, `[updates, batch]`.
+        """
         errors = []
         for row in range(len(transitions.reward)):
             is_delayed = (self.updates_done + row + 1) % self.settings.policy_delay

@@ -24,21 +24,57 @@ from basic_model.rl import (
 
 @dataclass(kw_only=True)
 class TRPOSettings(AgentSettings):
-    learning_rate: float = 1e-3  # like all the optimizer's settings, for the critic alone
+    """The hyperparameters of `TRPO`: the keys under `agent:` with `algorithm: trpo`.
+
+    Those of the optimizer, such as the learning rate, are for the critic alone.
+    """
+
+    learning_rate: float = 1e-3
     ema_decay: None = None  # it would average no weight that acts
     n_steps: int = 2048
     clip_norm: float | None = None
-    gae_lambda: float = setting(0.95, "How far advantages look ahead.", at_least=0, at_most=1, adjustable=True)
-    max_kl: float = setting(0.01, "The size of the trust region.", above=0, adjustable=True)
-    cg_steps: int = setting(15, "Steps of conjugate gradients.", at_least=1, adjustable=True)
-    cg_damping: float = setting(0.1, "Added to the Fisher matrix's diagonal.", at_least=0, adjustable=True)
-    search_steps: int = setting(10, "Tries of the line search.", at_least=1, adjustable=True)
-    search_shrink: float = setting(0.8, "The factor between its tries.", above=0, below=1, adjustable=True)
-    batch_size: int = setting(128, "Steps in one update of the critic.", at_least=1, adjustable=True)
-    n_epochs: int = setting(10, "The critic's passes over each batch.", at_least=1, adjustable=True)
+    gae_lambda: float = setting(
+        0.95,
+        "GAE lambda, which trades bias for variance in the advantages: 0 gives one-step TD errors, and 1 whole "
+        "returns.",
+        at_least=0,
+        at_most=1,
+        adjustable=True,
+    )
+    max_kl: float = setting(
+        0.01,
+        "The trust region: the maximum mean KL divergence between the old and the new policy.",
+        above=0,
+        adjustable=True,
+    )
+    cg_steps: int = setting(15, "The maximum number of conjugate gradient iterations.", at_least=1, adjustable=True)
+    cg_damping: float = setting(
+        0.1,
+        "The damping of conjugate gradients, which is added to the Fisher matrix's diagonal.",
+        at_least=0,
+        adjustable=True,
+    )
+    search_steps: int = setting(
+        10, "The maximum number of iterations of the backtracking line search.", at_least=1, adjustable=True
+    )
+    search_shrink: float = setting(
+        0.8,
+        "The factor by which each iteration of the line search shrinks the step.",
+        above=0,
+        below=1,
+        adjustable=True,
+    )
+    batch_size: int = setting(128, "The critic's minibatch size, in timesteps.", at_least=1, adjustable=True)
+    n_epochs: int = setting(10, "The number of the critic's epochs over each rollout.", at_least=1, adjustable=True)
 
 
 class TRPO(Agent[TRPOSettings]):
+    """Trust region policy optimisation (Schulman et al. 2015).
+
+    It is on-policy, and takes the same action spaces as `PPO`. It is constructed as an `Agent` is, with the keys of
+    `TRPOSettings`.
+    """
+
     Settings = TRPOSettings
 
     def _build_graph(self) -> None:
@@ -70,6 +106,15 @@ class TRPO(Agent[TRPOSettings]):
         self._fit_critic = self.function([observation, target, weight], loss, [train_op], {self.training: True})
 
     def learn(self, batch: Batch) -> dict[str, float]:
+        """Take one natural gradient step with a line search, and then fit the critic for `n_epochs`.
+
+        Args:
+            batch: A rollout of the current policy, `[time, env, ...]`.
+
+        Returns:
+            The surrogate objective's `improvement`, the step's `kl` divergence and the line search's `step_fraction`,
+                which are all 0 if no step was accepted; and the critic's `value_loss`, `[updates]`.
+        """
         settings, observation = self.settings, batch.flat(batch.observation)
         value, next_value = (
             self._value(batch.flat(x)).reshape(batch.reward.shape) for x in (batch.observation, batch.next_observation)

@@ -24,9 +24,14 @@ SEED = "train.seed"
 
 @dataclass(frozen=True)
 class Trial:
-    """`score` is the mean greedy return of its last checkpoint; None if it failed or hasn't finished.
+    """One run of a sweep.
 
-    `stopped_at` is the step at which a search gave it up.
+    Attributes:
+        settings: Its overrides of the config, by keys such as `agent.gamma`.
+        run_dir: Its folder, which is that of an ordinary run.
+        score: The mean return of its last checkpoint's greedy policy; None if it failed or hasn't finished.
+        error: Why it failed, if it did.
+        stopped_at: The timestep at which a search pruned it, if it did.
     """
 
     settings: dict[str, Any]
@@ -38,22 +43,32 @@ class Trial:
 
 @dataclass(frozen=True)
 class Ranked:
-    """The trials that differ only in their seed."""
+    """The trials of a sweep that differ only in their seed.
+
+    Attributes:
+        settings: Their values of the settings that the sweep varies, but for the seed.
+        trials: One for each seed. Of a pruned group, only the first.
+    """
 
     settings: dict[str, Any]
     trials: list[Trial]
 
     @property
     def scores(self) -> list[float]:
+        """The scores of those trials that have one."""
         return [trial.score for trial in self.trials if trial.score is not None]
 
     @property
     def mean(self) -> float:
+        """The mean of `scores`; NaN if there are none."""
         return statistics.fmean(self.scores) if self.scores else math.nan
 
     @property
     def interquartile_mean(self) -> tuple[float, float, float] | None:
-        """From five scores on: the mean of their middle half, and the ends of its 95% bootstrap interval."""
+        """The mean of the middle half of `scores` (IQM), and the low and high ends of its 95% bootstrap interval.
+
+        It is None with fewer than five scores, or if one isn't finite.
+        """
         if len(self.scores) < ENOUGH_SEEDS or not math.isfinite(self.mean):
             return None
         middle, low, high = interquartile_mean(self.scores, "ray")

@@ -19,6 +19,14 @@ CHECKED_LIBRARIES = ("tensorflow", "keras", "gym", "numpy", "scipy", "skimage", 
 
 @dataclass(frozen=True, order=True)
 class Finding:
+    """One use of something that a program won't find under `run`.
+
+    Attributes:
+        file: The file that uses it.
+        line: The number of the line, from 1.
+        name: The dotted name, as far as its first missing part; or `name(keyword=)` for an unsupported argument.
+    """
+
     file: Path
     line: int
     name: str
@@ -36,7 +44,7 @@ def check(script: StrPath, *, module: bool = False) -> list[Finding]:
         Each such use of TensorFlow, Keras, Gym, NumPy, SciPy, scikit-image or scikit-learn, by file and line.
 
     Raises:
-        InputError: A file can't be read, or isn't Python 3.
+        InputError: A file can't be read or isn't Python 3, or the libraries can't be loaded.
     """
     found = [
         (file, use._replace(name=name))

@@ -28,6 +28,9 @@ def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False, plai
 
     Returns:
         Its exit status, or 128 plus the number of the signal that ended it.
+
+    Raises:
+        InputError: The script doesn't exist.
     """
     if not module and not Path(script).exists():
         raise InputError(f"There is no script {script}. Give its path, or run a module with -m.")

@@ -85,7 +85,7 @@ def dotted(sections: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def shipped_configs() -> dict[str, Path]:
-    """The file of each shipped config, by name."""
+    """The YAML file of each config that comes with the package, by the name that `train` and `extends` take."""
     return {path.stem: path for path in sorted(Path(str(resources.files("basic_model.configs"))).glob("*.yaml"))}
 
 

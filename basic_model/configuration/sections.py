@@ -10,41 +10,63 @@ Compatibility = Literal["v0.1"]
 
 
 @dataclass
-class WrapperSettings:
-    name: str = setting(doc="A class of `gymnasium.wrappers`, `package.module:Name` or `file.py:Name`.")
-    kwargs: dict[str, Any] = setting({}, "Its arguments after the environment.")
+class _NamedClass:
+    name: str = setting(doc="The class, as `package.module:Name` or `file.py:Name`.")
+    kwargs: dict[str, Any] = setting({}, "Keyword arguments of the class's constructor.")
 
 
-@dataclass
-class CallbackSettings:
-    name: str = setting(doc="A subclass of `Callback`, as `package.module:Name` or `file.py:Name`.")
-    kwargs: dict[str, Any] = setting({}, "Its arguments.")
+class WrapperSettings(_NamedClass):
+    """An entry of `env.wrappers`. A class of `gymnasium.wrappers` needs only its name."""
+
+
+class CallbackSettings(_NamedClass):
+    """An entry of `train.callbacks`, which names a subclass of `Callback`."""
 
 
 @dataclass
 class EnvSettings:
+    """The keys under `env:`, which say what environment to make and how to preprocess it."""
+
     name: str = setting(
-        doc="A Gymnasium id, or `package.module:Name` or `file.py:Name` for an id, class or function in there. It may "
-        "give a PettingZoo `ParallelEnv` or a `GraphEnv`. `gymnax/<id>` is one of Gymnax's."
+        doc="The environment: a Gymnasium id, `gymnax/<id>`, or `package.module:Name` or `file.py:Name` for an id, "
+        "class or function in there. A class or function may also give a PettingZoo `ParallelEnv` or a "
+        "`GraphEnv`."
     )
-    n_envs: int = setting(1, "How many copies step together.", at_least=1, at_most=4096)
+    n_envs: int = setting(1, "The number of parallel environments.", at_least=1, at_most=4096)
     normalize: bool | Literal["observations", "rewards"] = setting(
-        False, "Scale observations, rewards or (true) both by running statistics."
+        False, "Normalise observations, rewards or (true) both by running statistics, as `VecNormalize` does."
     )
-    kwargs: dict[str, Any] = setting({}, "Arguments of `gymnasium.make`, or of the class.")
-    wrappers: list[WrapperSettings] = setting([], "Applied in order. Each is a name, or `{name: …, kwargs: …}`.")
-    subprocesses: bool = setting(False, "Step each copy in a process of its own; for slow ones.", adjustable=True)
-    log_info: list[str] = setting([], "Keys of `info` to log at the end of each episode.", adjustable=True)
+    kwargs: dict[str, Any] = setting({}, "Keyword arguments of `gymnasium.make`, or of the environment's class.")
+    wrappers: list[WrapperSettings] = setting(
+        [], "Environment wrappers, innermost first. Each is a name, or `{name: …, kwargs: …}`."
+    )
+    subprocesses: bool = setting(
+        False, "Step each environment in a process of its own, as `SubprocVecEnv` does; for slow ones.", adjustable=True
+    )
+    log_info: list[str] = setting(
+        [], "Keys of `info` to log at the end of each episode, such as `is_success`.", adjustable=True
+    )
     channels: Channels | None = setting(
-        None, "The axis of an image that holds its channels or frames. Unset: its shape must tell.", formerly=None
+        None,
+        "Whether images are channels-first or channels-last; stacked frames count as channels. Unset: the shape "
+        "must tell.",
+        formerly=None,
     )
     action_mask: bool = setting(
         False,
-        "Take only the legal actions: those of `action_masks()`, or of `action_mask` in `info` or the observation.",
+        "Invalid action masking. The legal actions come from `action_masks()`, or from `action_mask` in `info` or "
+        "the observation.",
         formerly=False,
     )
-    vectorized: bool = setting(False, "`name` gives one `VectorEnv` of `n_envs` copies.", formerly=False)
-    atari: bool = setting(False, "The published preprocessing of an Atari game.", formerly=False)
+    vectorized: bool = setting(
+        False, "`env.name` gives one Gymnasium `VectorEnv` that holds all `n_envs` environments.", formerly=False
+    )
+    atari: bool = setting(
+        False,
+        "The standard Atari preprocessing: no-op starts, frame skip, grey 84×84 frames and frame stacking. For "
+        "learning only, rewards are clipped and a lost life ends the episode.",
+        formerly=False,
+    )
 
     def __post_init__(self) -> None:
         if self.vectorized and self.subprocesses:
@@ -60,48 +82,85 @@ class EnvSettings:
 
 @dataclass
 class TrainSettings:
-    steps: int = setting(100_000, "Environment steps in all, rounded up to whole batches.", at_least=1, adjustable=True)
-    seed: int = setting(0, "Seeds the weights, the agent and the environments.", at_least=0, below=2**32)
-    schedule_steps: int | None = setting(
-        None, "The step at which schedules reach their last value. Unset: `steps`.", at_least=1, adjustable=True
+    """The keys under `train:`, which say how long to train, and when to log, evaluate and save."""
+
+    steps: int = setting(
+        100_000,
+        "Total timesteps, of all environments together, rounded up to whole rollouts.",
+        at_least=1,
+        adjustable=True,
     )
-    log_every: int = setting(1000, "Steps between rows of the logs.", at_least=1, adjustable=True)
-    save_every: int = setting(20_000, "Steps between checkpoints; 0: none between.", at_least=0, adjustable=True)
-    keep: int = setting(3, "How many of the newest checkpoints stay, besides the best.", at_least=1, adjustable=True)
-    eval_every: int = setting(20_000, "Steps between evaluations; 0: never.", at_least=0, adjustable=True)
-    eval_episodes: int = setting(10, "Greedy episodes in each evaluation.", at_least=1, adjustable=True)
-    eval_env: dict[str, Any] = setting({}, "Keys of `env` that differ in evaluation.", adjustable=True, formerly={})
+    seed: int = setting(0, "The random seed of the weights, the agent and the environments.", at_least=0, below=2**32)
+    schedule_steps: int | None = setting(
+        None,
+        "The timestep at which the schedules of the learning rate, the clip range and exploration end. Unset: "
+        "`train.steps`.",
+        at_least=1,
+        adjustable=True,
+    )
+    log_every: int = setting(
+        1000, "The logging interval, in timesteps, for `log.txt` and TensorBoard.", at_least=1, adjustable=True
+    )
+    save_every: int = setting(
+        20_000, "The checkpoint interval, in timesteps; 0: no periodic checkpoints.", at_least=0, adjustable=True
+    )
+    keep: int = setting(
+        3, "How many of the newest checkpoints are kept, besides the best one.", at_least=1, adjustable=True
+    )
+    eval_every: int = setting(
+        20_000, "The evaluation interval, in timesteps; 0: no evaluation.", at_least=0, adjustable=True
+    )
+    eval_episodes: int = setting(
+        10, "The number of episodes in each evaluation, played with deterministic actions.", at_least=1, adjustable=True
+    )
+    eval_env: dict[str, Any] = setting(
+        {}, "Keys of `env` that differ in the evaluation environment.", adjustable=True, formerly={}
+    )
     init_from: str | None = setting(
         None,
-        "Fine-tune: start from the weights and normalisers of this run, checkpoint or weights file.",
+        "Fine-tuning: a run, checkpoint or weights file whose pretrained weights and normalisation statistics "
+        "start this run.",
         formerly=None,
     )
-    init_partial: bool = setting(False, "Take from `init_from` what fits, and warn of the rest.", formerly=False)
+    init_partial: bool = setting(
+        False, "Load from `init_from` the weights that fit, and only warn of the rest.", formerly=False
+    )
     dataset: str | None = setting(
-        None, "The id of a local Minari dataset, which `bc` clones or a replay buffer starts with.", formerly=None
+        None,
+        "The id of a local Minari dataset of demonstrations, for behaviour cloning (`bc`) or to prefill a replay "
+        "buffer.",
+        formerly=None,
     )
     callbacks: list[CallbackSettings] = setting(
-        [], "Subclasses of `Callback`. Each is a name, or `{name: …, kwargs: …}`.", adjustable=True, formerly=[]
+        [],
+        "Subclasses of `Callback` to call in training. Each is a name, or `{name: …, kwargs: …}`.",
+        adjustable=True,
+        formerly=[],
     )
     threads: int = setting(
         0,
-        "Threads within one op; 0: all cores. Small nets gain from 1 or 2.",
+        "CPU threads within one TensorFlow op; 0: all cores. Small networks are faster with 1 or 2.",
         at_least=0,
         at_most=1024,
         adjustable=True,
     )
     onednn: bool = setting(
         True,
-        "Convolutions on an x86 CPU use oneDNN, which is faster and rounds otherwise.",
+        "Run convolutions on an x86 CPU with oneDNN, which is faster and rounds differently.",
         adjustable=True,
         formerly=False,
     )
     workers: int = setting(
-        0, "Ray actors that each step `env.n_envs` copies; 0: this process does.", at_least=0, at_most=4096
+        0,
+        "The number of rollout workers: Ray actors that each step `env.n_envs` environments. 0: the training "
+        "process collects the rollouts.",
+        at_least=0,
+        at_most=4096,
     )
     compatibility: Compatibility | None = setting(
         None,
-        "Read observations, explore and normalise replay as that release did. The runs that it stored have this.",
+        "`v0.1` reads observations, explores and normalises the replay buffer as release 0.1 did. Runs stored by "
+        "that release have it set.",
         formerly="v0.1",
     )
 

@@ -61,12 +61,30 @@ def setting(
 ) -> Any:
     """Declare a field of a `Settings` dataclass. A subclass that only gives a new default inherits the rest.
 
+    A config's value is converted to the field's annotated type. The bounds hold for a number, or each number of a list.
+
     Args:
         default: Its value where a config leaves it out. Without one it is required.
         doc: What it means.
-        at_least, above, at_most, below: Bounds on the number, or on each number of a list.
+        at_least: An inclusive lower bound.
+        above: An exclusive lower bound.
+        at_most: An inclusive upper bound.
+        below: An exclusive upper bound.
         adjustable: Whether it may be changed when a run is resumed.
         formerly: For a setting that is added later: the value that keeps the behaviour of runs stored without it.
+
+    Returns:
+        A `dataclasses.field`. A list or dict default is copied for each instance.
+
+    Examples:
+        >>> from dataclasses import dataclass
+        >>> from basic_model.rl import AgentSettings, setting
+        >>> @dataclass(kw_only=True)
+        ... class MySettings(AgentSettings):
+        ...     gamma: float = 0.9
+        ...     bonus: float = setting(0.1, "The weight of the exploration bonus.", at_least=0, adjustable=True)
+        >>> MySettings().gamma, MySettings().bonus
+        (0.9, 0.1)
     """
     bounds = {"at_least": at_least, "above": above, "at_most": at_most, "below": below}
     metadata = {"doc": doc, "adjustable": adjustable, **bounds}

@@ -23,50 +23,111 @@ _NEEDED_BY_SCHEDULE = {"piecewise": ["lr_points"], "halve": ["halve_step"], "noa
 
 @dataclass(kw_only=True)
 class OptimizerSettings:
+    """The optimizer, its learning rate schedule, gradient clipping, weight decay and mixed precision."""
+
     optimizer: Literal["adam", "nadam", "adamax", "rmsprop", "sgd", "momentum", "kfac"] = setting(
-        "adam", "The update rule. `kfac` needs `register_distribution` first."
+        "adam", "The optimizer. `kfac` (K-FAC) needs a call of `register_distribution` first."
     )
-    learning_rate: float | None = setting(None, "The rate, before any decay.", at_least=0, adjustable=True)
+    learning_rate: float | None = setting(
+        None, "The learning rate, before any schedule or warm-up scales it.", at_least=0, adjustable=True
+    )
     lr_decay: Literal["exponential", "linear", "cosine", "piecewise", "halve", "noam"] = setting(
-        "exponential", "The schedule. `exponential` is a staircase; `linear` and `cosine` fall to `min_lr` and stay."
+        "exponential",
+        "The learning rate schedule. `exponential` is a staircase, and constant by default; `linear` and `cosine` "
+        "anneal to `min_lr` and stay there.",
     )
-    decay_rate: float = setting(1.0, "The factor of each stair; 1 keeps the rate constant.", above=0)
+    decay_rate: float = setting(
+        1.0,
+        "For `lr_decay: exponential`: multiplies the learning rate every `decay_steps` updates; 1 keeps it constant.",
+        above=0,
+    )
     decay_steps: int | None = setting(
-        None, "Updates a stair, or the length of a fall. Unset: 1e6, but an agent's fall spans its run.", above=0
+        None,
+        "Updates in each stair of an `exponential` learning rate schedule, or in the whole of a `linear` or "
+        "`cosine` one. Unset: 1e6, but an agent's `linear` or `cosine` spans its run.",
+        above=0,
     )
-    min_lr: float = setting(0.0, "Where `linear`, `cosine` and `halve` end.", at_least=0, adjustable=True)
-    lr_points: list[tuple[int, float]] | None = setting(None, "For `piecewise`: [update, rate] pairs, joined by lines.")
-    halve_step: int | None = setting(None, "For `halve`: updates between halvings.", above=0)
-    hidden_size: int | None = setting(None, "For `noam`: the width by whose root the rate is divided.", above=0)
-    warmup_step: int | None = setting(None, "Updates over which the rate ramps up linearly.", at_least=0)
-    beta1: float = setting(0.9, "The decay of Adam's mean gradient.", at_least=0, below=1, adjustable=True)
-    beta2: float = setting(0.999, "The decay of Adam's mean squared gradient.", at_least=0, below=1, adjustable=True)
-    epsilon: float = setting(1e-8, "Keeps Adam's and RMSProp's denominators from 0.", at_least=0, adjustable=True)
+    min_lr: float = setting(
+        0.0, "The final learning rate of the `linear`, `cosine` and `halve` schedules.", at_least=0, adjustable=True
+    )
+    lr_points: list[tuple[int, float]] | None = setting(
+        None, "For `lr_decay: piecewise`: pairs of `[update, learning rate]`, interpolated linearly."
+    )
+    halve_step: int | None = setting(
+        None, "For `lr_decay: halve`: updates between halvings of the learning rate.", above=0
+    )
+    hidden_size: int | None = setting(
+        None, "For `lr_decay: noam`: the model width, by whose square root the learning rate is divided.", above=0
+    )
+    warmup_step: int | None = setting(
+        None, "Learning rate warm-up: the number of updates over which it rises linearly.", at_least=0
+    )
+    beta1: float = setting(
+        0.9, "Adam's decay rate for the first moment, the mean gradient.", at_least=0, below=1, adjustable=True
+    )
+    beta2: float = setting(
+        0.999,
+        "Adam's decay rate for the second moment, the mean squared gradient.",
+        at_least=0,
+        below=1,
+        adjustable=True,
+    )
+    epsilon: float = setting(
+        1e-8, "The epsilon of Adam and RMSProp, which keeps their denominators from 0.", at_least=0, adjustable=True
+    )
     momentum: float | None = setting(
-        None, "Unset: 0.9 for `momentum`, 0 for `rmsprop` and `kfac`.", at_least=0, below=1
+        None,
+        "The momentum coefficient. Unset: 0.9 for `optimizer: momentum`, and 0 for `rmsprop` and `kfac`.",
+        at_least=0,
+        below=1,
     )
-    rms_decay: float = setting(0.9, "The decay of RMSProp's mean squared gradient.", at_least=0, below=1)
+    rms_decay: float = setting(0.9, "RMSProp's decay rate for the mean squared gradient.", at_least=0, below=1)
     clip_norm: float | None = setting(
-        5.0, "The largest global norm of the gradients; null: no clipping.", above=0, adjustable=True
+        5.0, "Gradient clipping: the maximum global norm of the gradients; null: no clipping.", above=0, adjustable=True
     )
     wd: float | None = setting(
-        None, "Each update first multiplies the weights by 1 - this.", at_least=0, below=1, adjustable=True
+        None,
+        "Decoupled weight decay: each update first multiplies the weights by 1 - `wd`, whatever the learning rate.",
+        at_least=0,
+        below=1,
+        adjustable=True,
     )
-    wd_pattern: str = setting(".*", "A regular expression; `wd` is for variables in whose names it is found.")
+    wd_pattern: str = setting(
+        ".*", "A regular expression. Weight decay (`wd`) applies to the variables in whose names it is found."
+    )
     precision: Literal["float32", "float16", "bfloat16"] | None = setting(
-        None, "The type in which layers multiply; weights stay float32. Unset: the enclosing module's, or float32."
+        None,
+        "Mixed precision: the type in which layers multiply, while weights stay float32. Unset: the enclosing "
+        "module's, or float32.",
     )
     loss_scale: float | Literal["dynamic"] | None = setting(
-        None, "Multiplies the loss, so that small gradients survive. Unset: `dynamic` for float16, else 1."
+        None,
+        "Loss scaling for mixed precision, so that small gradients don't underflow. Unset: `dynamic` for float16, "
+        "else 1.",
     )
-    weight_norm: bool = setting(False, "Store each `kernel` as lengths and directions.")
+    weight_norm: bool = setting(False, "Weight normalisation: store each `kernel` as lengths and directions.")
     ema_decay: float | None = setting(
-        None, "Keeps a moving average of the trained weights, which evaluation uses.", at_least=0, below=1
+        None,
+        "The decay rate of an exponential moving average (EMA) of the trained weights, which evaluation uses. "
+        "Unset: no average.",
+        at_least=0,
+        below=1,
     )
-    damping: float = setting(1e-3, "K-FAC: added to the Fisher matrix's diagonal.", above=0, adjustable=True)
-    kl_clip: float | None = setting(1e-3, "K-FAC: the largest stepᵀ F step; null: no limit.", above=0, adjustable=True)
-    factor_decay: float = setting(0.95, "K-FAC: the decay of its factors' averages.", at_least=0, below=1)
-    invert_every: int = setting(10, "K-FAC: updates between inversions.", at_least=1, adjustable=True)
+    damping: float = setting(
+        1e-3, "K-FAC's damping, which is added to the Fisher matrix's diagonal.", above=0, adjustable=True
+    )
+    kl_clip: float | None = setting(
+        1e-3,
+        "K-FAC's trust region: the largest stepᵀ F step, for the Fisher matrix F; null: no limit.",
+        above=0,
+        adjustable=True,
+    )
+    factor_decay: float = setting(
+        0.95, "K-FAC's decay rate for the moving averages of the Kronecker factors.", at_least=0, below=1
+    )
+    invert_every: int = setting(
+        10, "Updates between K-FAC's inversions of the Kronecker factors.", at_least=1, adjustable=True
+    )
 
     def __post_init__(self) -> None:
         for name in _NEEDED_BY_SCHEDULE.get(self.lr_decay, ()):
@@ -74,7 +135,9 @@ class OptimizerSettings:
                 raise SettingError(name, f"lr_decay: {self.lr_decay} needs {name}. Add it.")
         steps, rates = zip(*self.lr_points or [(0, 0)], strict=True)
         if list(steps) != sorted(set(steps)) or min(rates) < 0:
-            raise SettingError("lr_points", f"lr_points needs rising updates and rates from 0, not {self.lr_points}.")
+            raise SettingError(
+                "lr_points", f"lr_points needs rising updates and learning rates from 0, not {self.lr_points}."
+            )
         if isinstance(self.loss_scale, float) and self.loss_scale <= 0:
             raise SettingError("loss_scale", f"loss_scale must be above 0, or dynamic, not {self.loss_scale}.")
         try:
@@ -115,7 +178,7 @@ def read_setting(args: Mapping[str, Any], name: str, key: str | None = None) -> 
 
 
 def read_settings(args: Mapping[str, Any], optimizer_name: str | None = None) -> OptimizerSettings:
-    """The optimizer's settings among free-form `args`. A named optimizer's own rate is `<name>_lr`."""
+    """The optimizer's settings among free-form `args`. A named optimizer's own learning rate is `<name>_lr`."""
     keys = {name: name for name in setting_names(OptimizerSettings)}
     for choice, dependants in _READ_ONLY_WITH.items():
         chosen = read_setting(args, choice)

@@ -16,14 +16,21 @@ from basic_model.support.errors import InputError
 
 @dataclass
 class Policy:
-    """The tensors that act, each with the batch as its first axis.
+    """The tensors that act, each with the batch as its first axis. An agent sets one as `self.policy`.
 
-    Choices count from 0. Box actions are flat, with -1 and 1 for the bounds; the environment gets them
-    scaled and clipped. The parts of a Dict or Tuple stand side by side, as floats unless all are choices. `extras`
-    are recorded in the batch. A recurrent `state` is zero at the start of an episode.
+    Discrete choices count from 0. Box actions are flat, with -1 and 1 for the bounds; the environment gets them
+    rescaled and clipped. The parts of a Dict or Tuple stand side by side, as floats unless all are choices.
 
-    `estimates` are for `Agent.estimates`, by its names or any others: tensors, or functions that build one from a
-    tensor of actions. Those of a distribution from `action_distribution` needn't be given.
+    Attributes:
+        observation: The input, from `Agent.observation_input`.
+        action: The action that explores, with which rollouts are collected. It is `[batch]` for a Discrete space, and
+            `[batch, entries]` for others.
+        greedy_action: The deterministic action, of the same shape, for evaluation and export.
+        extras: Tensors to record at each step of a rollout, by their names in `Batch.extras`.
+        state: A placeholder for the recurrent state, `[batch, ...]`. It is zero at the start of an episode.
+        next_state: The recurrent state after this step. Give both or neither.
+        estimates: What `Agent.estimates` returns, by its names or any others: tensors, or functions that build one from
+            a tensor of actions. Those of a distribution from `Agent.action_distribution` needn't be given.
     """
 
     observation: Tensors

@@ -11,7 +11,14 @@ from basic_model.rl.network import Network
 
 
 class ActorCritic:
-    """The actor and the critic each have a body, unless it is `shared`. With `memory`, an LSTM follows each body."""
+    """The policy and value networks of an on-policy agent. Make it in `_build_graph`; all its calls share weights.
+
+    Args:
+        agent: The agent whose `body` and `action_distribution` build the layers.
+        shared: Whether the actor and the critic share one body (features extractor), or have one each.
+        memory: The units of an LSTM after each body; 0 for none.
+        log_std: The initial log standard deviation of Box actions.
+    """
 
     def __init__(self, agent: Agent, shared: bool = False, memory: int = 0, log_std: float = 0.0) -> None:
         self._agent, self._memory = agent, memory
@@ -21,15 +28,22 @@ class ActorCritic:
         self._critic = Network("critic", self._value)
 
     def state_input(self) -> tf.Tensor | None:
-        """A placeholder for the memory of a batch; None without one."""
+        """A placeholder for the LSTM state, `[batch, 2 × memory × bodies]`; None without `memory`."""
         size = 2 * self._memory * len(self._bodies)
         return tf.placeholder(tf.float32, [None, size], "state") if size else None
 
     def __call__(self, observation: Any, state: Any = None, masks: Any = None) -> tuple[Distribution, tf.Tensor, Any]:
-        """The distribution, the value and the next state.
+        """Apply the networks to one step of each environment or, with `masks`, to whole sequences.
 
-        With `masks` of shape [sequences, length], which are 0 where an episode starts, the observations are those
-        sequences one after another, and `state` is that before each sequence.
+        Args:
+            observation: What `Agent.observation_input` gave. With `masks`, its rows are the sequences one after
+                another, so that `batch` is `sequences × length`.
+            state: What `state_input` gave: the LSTM state before each step, or before each sequence.
+            masks: Floats of shape `[sequences, length]`, which are 0 where an episode starts and 1 elsewhere.
+
+        Returns:
+            The action distribution, the value of shape `[batch]`, and the next state. That has the shape of `state`,
+                and is None without one.
         """
         states = [None] * len(self._bodies) if state is None else tf.split(state, len(self._bodies), 1)
         features, states = zip(

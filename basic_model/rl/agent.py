@@ -1,4 +1,4 @@
-"""`Agent`: a Model that acts in an environment and learns from batches of experience."""
+"""`Agent`: a Model that acts in an environment and learns from rollouts."""
 
 import dataclasses
 import functools
@@ -51,22 +51,65 @@ _NORMALIZER = "_observation_normalizer"  # our keys start with an underscore, to
 
 @stored(rng="rng", **{_NORMALIZER: "_observation_normalizer"})
 class Agent(Model, Stateful, Generic[SettingsType]):
-    """A subclass gives `Settings`, sets `self.policy` in `_build_graph`, and defines `learn`.
+    """The base of every algorithm: a `Model` that acts in an environment and learns from rollouts.
 
-    To have more than variables saved with the run, decorate the subclass with `Stateful.infer_class_state` and
-    annotate the fields. `rng` is saved already. `Agent[MySettings]` tells a type checker what `self.settings` is.
+    A subclass gives `Settings`, sets `self.policy` in `_build_graph`, and defines `learn`. To have more than variables
+    saved with the run, decorate it with `Stateful.infer_class_state` and annotate the fields. `Agent[MySettings]` tells
+    a type checker what `self.settings` is.
 
     Args:
         name: Its variable scope.
-        args: The keys of `Settings`, and those of `Model`.
-        observation_space, action_space: The environment's.
-        normalize_observations: Whether `act` scales observations by running statistics, which a run gathers.
-        action_mask, channels, compatibility: As `env.action_mask`, `env.channels` and `train.compatibility`.
-        model_options: As for `Model`.
+        args: The keys of `Settings`; and any of `seed`, `threads`, `keep`, `model_name`, `model_root_dir`,
+            `log_root_dir` and `env_stats`, which a run sets itself.
+        observation_space: The observation space of one environment.
+        action_space: The action space of one environment.
+        normalize_observations: Whether `act` normalises observations by running statistics, which a run gathers.
+        action_mask: Whether observations come with a mask of the legal actions, as under `env.action_mask`.
+        channels: Whether an image's channels are its `first` or `last` axis. By default its shape must tell.
+        compatibility: The release whose behaviour to keep, as for `train.compatibility`.
+        **model_options: Keyword arguments of `Model`, such as `save=True`.
+
+    Attributes:
+        Settings: The dataclass of its hyperparameters, which are the keys under `agent:` in a config.
+        learns_from_dataset: If true, `learn` gets shuffled rows of `train.dataset`, as `[rows, 1, ...]`.
+        settings: The instance of `Settings`, with the values of `args` checked and converted.
+        policy: The tensors that act.
+        progress: The fraction of training that is done, from 0 to 1, which schedules follow.
+        steps_done: The timesteps of all environments before the current rollout.
+        rng: A NumPy generator that is seeded, and saved with the run.
+        hidden_initializer: The kernel initializer that the setting `initializer` names, for layers of your own.
+
+    Raises:
+        InputError: A setting is unknown or has a bad value, a space isn't supported, or `_build_graph` hasn't set a
+            `Policy` that fits the action space.
+
+    Examples:
+        A policy gradient agent. Name its class as `agent.algorithm` to train it.
+
+        >>> import gymnasium as gym
+        >>> import tensorflow.compat.v1 as tf
+        >>> from basic_model.rl import Agent, Policy, generalized_advantages
+        >>> class Reinforce(Agent):
+        ...     def _build_graph(self):
+        ...         observation, action = self.observation_input(), self.action_input()
+        ...         distribution = self.action_distribution(self.body(observation))
+        ...         self.policy = Policy(observation, distribution.sample(), distribution.mode())
+        ...         returns = tf.placeholder(tf.float32, [None])
+        ...         loss = tf.reduce_mean(distribution.neglogp(action)[:, 0] * returns)
+        ...         self.update = self.function([observation, action, returns], loss, [self._optimization_op(loss)[-1]])
+        ...
+        ...     def learn(self, batch):
+        ...         no_value = 0 * batch.reward
+        ...         returns = generalized_advantages(batch, no_value, no_value, self.settings.gamma, 1.0)
+        ...         return {"loss": self.update(*map(batch.flat, [batch.observation, batch.action, returns]))}
+        >>> spaces = gym.spaces.Box(-1, 1, [4]), gym.spaces.Discrete(2)
+        >>> with Reinforce("agent", {"gamma": 0.9}, *spaces) as agent:
+        ...     agent.settings.gamma, agent.act([[0.0] * 4] * 3).shape
+        (0.9, (3,))
     """
 
     Settings: ClassVar[Any] = AgentSettings
-    learns_from_dataset: ClassVar[bool] = False  # if so, its batches are shuffled rows of `train.dataset`
+    learns_from_dataset: ClassVar[bool] = False
     rng: np.random.Generator
 
     _must_resume_exactly = True
@@ -127,29 +170,40 @@ class Agent(Model, Stateful, Generic[SettingsType]):
 
     @derived
     def steps_tensor(self) -> tf.Variable:
-        """`steps_done`, the environment steps before this batch, as an int64 scalar."""
+        """`steps_done`, the timesteps before the current rollout, as an int64 scalar."""
         return self._run_clock.steps()
 
     def learn(self, batch: Batch) -> Metrics | None:
-        """Learn from the next rollout, whose arrays are [time, env, ...]. The mean of each returned metric is logged.
+        """Learn from one rollout. Every subclass defines this.
 
-        Outside a run, the calls are counted in `steps_done`. Set `progress` yourself if a schedule follows it.
+        Outside a run, the rollouts are counted in `steps_done`. Set `progress` yourself if a schedule follows it.
+
+        Args:
+            batch: `n_steps` of every environment, as arrays of shape `[time, env, ...]`.
+
+        Returns:
+            Numbers or arrays by name, or None. A run logs the mean of each as `train/<name>`.
         """
         raise NotImplementedError(f"{type(self).__name__} must define learn(self, batch).")
 
     def act(self, observation: Any, deterministic: bool = True, mask: Any = None) -> Any:
-        """The environment's action for one of its observations, or a batch of them for a batch.
+        """Predict the action for an observation, or a batch of actions for a batch.
 
         A recurrent policy carries its state from call to call, until `start_episode`.
 
         Args:
-            observation: A member of the space, or a batch. For a Dict or Tuple that is a list of members, or one
-                dict or tuple of batches, which is also how a batch of such actions comes back.
-            deterministic: The greedy action, or else one that explores.
+            observation: A member of the observation space, or a batch. For a Dict or Tuple a batch is a list of
+                members, or one dict or tuple of batches.
+            deterministic: Take the greedy action. Otherwise it explores, as in training.
             mask: Under `env.action_mask`, the legal actions, unless the observation holds them. A batch has one each.
 
+        Returns:
+            A member of the action space, ready for `env.step`; or a batch of them, `[batch, ...]`. A batch of Dict or
+                Tuple actions is one dict or tuple of batches.
+
         Raises:
-            InputError: The observation or the mask has another shape, or the mask allows nothing.
+            InputError: The observation or the mask has another shape, the mask allows nothing, or the policy takes no
+                mask.
         """
         actor, (batch, state, is_single) = self._policy_actor, self.__perceived(observation, mask, "act")
         action, _, self.__episode_state = actor.decide(batch, state, deterministic)
@@ -157,19 +211,26 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         return unpacked(actor.actions.space, actions[0] if is_single else actions)
 
     def estimates(self, observation: Any, action: Any = None, mask: Any = None) -> dict[str, Any]:
-        """What the critic and the policy make of an observation, in the environment's own rewards and actions.
+        """Values, Q-values and action probabilities for an observation, in the environment's own rewards and actions.
 
         A recurrent policy uses the state that `act` would, and leaves it as it is.
 
+        | Key | Holds |
+        |---|---|
+        | `value` | The value of the state |
+        | `q` | The Q-value of `action`. Without one, DQN's is `[options]`, and SAC's and TD3's is the greedy action's |
+        | `probabilities` | `[options]`, of all discrete choices side by side |
+        | `mean`, `std` | The mean and the standard deviation of a Box action |
+        | `log_probability` | Of `action`, if that is given |
+
         Args:
-            observation: A member of the space or a batch, as for `act`.
+            observation: A member of the observation space or a batch, as for `act`.
             action: A member of the action space, or one for each observation of the batch.
             mask: As for `act`.
 
         Returns:
-            Those of these that the agent has, each with a first axis for a batch. `value`: the state's. `q`: that of
-            `action`; without one, DQN's is [options] and that of SAC and TD3 is the greedy action's. `probabilities`:
-            [options], of all choices side by side. `mean` and `std`: of a Box action. `log_probability`: of `action`.
+            Those of the keys that the agent has, and any others of `Policy.estimates`. For a batch, each has a first
+                axis more.
 
         Raises:
             InputError: As for `act`; or the action isn't in its space, or there isn't one for each observation.
@@ -192,22 +253,59 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         self.__episode_state = None
 
     def observation_input(self, name: str = "observation") -> Any:
-        """A placeholder for a batch of observations. A Dict or Tuple has one for each part, and counts as one input."""
+        """Make a placeholder for a batch of observations.
+
+        Args:
+            name: Its name in the graph.
+
+        Returns:
+            A placeholder of shape `[batch, ...]`. A Dict or Tuple space gives a dict or tuple of them, which `function`
+                takes as one input.
+        """
         return self._observation_format.placeholder(name)
 
     def action_input(self, name: str = "action") -> tf.Tensor:
-        """A placeholder for a batch of the policy's actions."""
+        """Make a placeholder for a batch of actions, in the form that `Policy` describes.
+
+        Args:
+            name: Its name in the graph.
+
+        Returns:
+            An int32 placeholder of shape `[batch]` for a Discrete space. For others it is `[batch, entries]`, and
+                float32 unless all entries are discrete choices.
+        """
         return self._action_format.placeholder(name)
 
     def body(self, observation: Tensors, action: tf.Tensor | None = None) -> tf.Tensor:
-        """Features of shape [batch, n], as the settings say. A critic's `action` joins in before the dense layers."""
+        """Build the features extractor: any CNN, and then the `hidden` layers; or the function that `network` names.
+
+        Each call makes new layers. To share them, call it inside a `Network`.
+
+        Args:
+            observation: What `observation_input` gave.
+            action: For a Q-function, float actions of shape `[batch, entries]`. They join in before the hidden layers,
+                which then have the widths of `critic_hidden` if that is set.
+
+        Returns:
+            Features of shape `[batch, features]`.
+
+        Raises:
+            InputError: `network` is unknown, doesn't suit the size of the images, or returns no tensor.
+        """
         is_critic = self.__is_building_critic or action is not None
         with self._noticing_new_layers("body"):
             setting = functools.partial(self._layer_setting, is_critic=is_critic)
             return bodies.body(self, self._observation_format, setting, observation, action)
 
     def critic_body(self, observation: Tensors) -> tf.Tensor:
-        """`body` for a critic of states, with the widths of `critic_hidden` if that is set."""
+        """Build `body` for a value function, with the widths of `critic_hidden` if that is set.
+
+        Args:
+            observation: What `observation_input` gave.
+
+        Returns:
+            Features of shape `[batch, features]`.
+        """
         self.__is_building_critic = True
         try:
             return self.body(observation)
@@ -215,10 +313,18 @@ class Agent(Model, Stateful, Generic[SettingsType]):
             self.__is_building_critic = False
 
     def action_distribution(self, features: tf.Tensor, log_std: float = 0.0) -> Distribution:
-        """The policy's head, for `features` of shape [batch, n].
+        """Build the policy's head: a dense layer, and the distribution over the action space that it parameterises.
 
-        It is a Categorical or MultiCategorical over the legal choices, a DiagGaussian whose `log_std` is learned over
-        a Box, and for a Dict or Tuple a product of those, with its `parts`.
+        Args:
+            features: Of shape `[batch, features]`, as `body` gives them.
+            log_std: The initial log standard deviation of Box actions. It is learned, and the same in all states.
+
+        Returns:
+            A `Categorical` or `MultiCategorical` over the legal choices, or a `DiagGaussian` over a Box. For a Dict or
+                Tuple it is a product of those, which has them as `parts`.
+
+        Raises:
+            InputError: Under `env.action_mask`, the features aren't computed from exactly one `observation_input`.
         """
         mask = self._mask_format.mask_behind(features) if self._mask_format else None
         with self._noticing_new_layers("action_distribution"):
@@ -226,13 +332,25 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         return self.__heads[-1]
 
     def mask_illegal(self, scores: tf.Tensor) -> tf.Tensor:
-        """Logits or Q-values of shape [batch, options], with the lowest float for each illegal action.
+        """Apply the action mask of the observation that `scores` are computed from.
 
-        The mask is that of the observation that they are computed from. Without `env.action_mask` nothing changes.
+        Args:
+            scores: Logits or Q-values, of shape `[batch, options]`.
+
+        Returns:
+            The scores, with the lowest float for each illegal action. Without `env.action_mask` nothing changes.
+
+        Raises:
+            InputError: Under `env.action_mask`, the scores aren't computed from exactly one `observation_input`.
         """
         return without_illegal(scores, self._mask_format.mask_behind(scores)) if self._mask_format else scores
 
     def build_graph(self) -> None:
+        """Run `_build_graph`, and check the `policy` that it sets. The constructor calls this.
+
+        Raises:
+            InputError: The policy is missing or doesn't fit the action space, or the agent ignores its action mask.
+        """
         super().build_graph()
         function = type(self).function.__get__(self)  # the class's, as the subclass may use the attribute
         formats = self._observation_format, self._action_format
@@ -245,7 +363,18 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         self.__is_compatible = compatibility.is_compatible()
 
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
-        """As `Model.save`. Inside a run it asks the loop to save when the batch is done, and returns None."""
+        """Write a checkpoint, as `Model.save` does. Inside a run, ask the run to save once this rollout is done.
+
+        Args:
+            print_terminal_info: Whether to print where it was saved. A run ignores it.
+            score: The checkpoint of the highest score is kept as the best. A run ignores it.
+
+        Returns:
+            The checkpoint's prefix. None inside a run, or if the agent was built without `save=True`.
+
+        Raises:
+            SaveError: The checkpoint couldn't be written.
+        """
         if self._request_save:
             return self._request_save()
         return super().save(print_terminal_info, score)
@@ -253,10 +382,21 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     @property
     def stateful_fields_names(self) -> tuple[str, ...]:
         # A subclass may annotate these two for its type checker.
+        """The attributes that are saved with the run, besides the variables."""
         return tuple(name for name in super().stateful_fields_names if name not in ("settings", "policy"))
 
     def set_state(self, state: Mapping[str, Any]) -> Self:
-        """As `Stateful.set_state`. Weights that were trained on normalised observations bring their normaliser."""
+        """Take back a state, as `Stateful.set_state` does. Any observation normaliser in it comes along.
+
+        Args:
+            state: What `get_state` gave.
+
+        Returns:
+            This agent.
+
+        Raises:
+            InputError: The state has other keys or shapes.
+        """
         if self._observation_normalizer is None and state.get(_NORMALIZER) is not None:
             self._observation_normalizer = self._policy_actor.normalizer = self.__new_normalizer()
         super().set_state(state)

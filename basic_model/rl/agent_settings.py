@@ -16,21 +16,34 @@ BUILT_IN_NETWORKS = ("mlp", "nature", "impala")
 
 @dataclass(kw_only=True)
 class AgentSettings(OptimizerSettings):
-    """What most agents have. Where an agent's own `Settings` lack one of these, this default holds."""
+    """The hyperparameters that most agents have. Where an agent's own `Settings` lack one, this default holds."""
 
     learning_rate: float = 3e-4
-    n_steps: int = setting(128, "Steps of each environment in one batch.", at_least=1)
-    gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1, adjustable=True)
-    hidden: tuple[int, ...] = setting((64, 64), "The widths of the body's dense layers.", at_least=1)
-    critic_hidden: tuple[int, ...] | None = setting(
-        None, "The same for the critic. Unset: `hidden`.", at_least=1, formerly=None
+    n_steps: int = setting(
+        128,
+        "The rollout length: the steps of each environment between calls of `learn`. For an off-policy agent, "
+        "this is the training frequency.",
+        at_least=1,
     )
-    activation: ActivationName = setting("tanh", "What follows each of them.")
-    initializer: Literal["orthogonal", "uniform"] = setting("orthogonal", "How their kernels start.")
+    gamma: float = setting(0.99, "The discount factor.", at_least=0, at_most=1, adjustable=True)
+    hidden: tuple[int, ...] = setting(
+        (64, 64), "The network architecture: the widths of the MLP's hidden layers, which follow any CNN.", at_least=1
+    )
+    critic_hidden: tuple[int, ...] | None = setting(
+        None,
+        "The widths of the hidden layers of the critic (the value or Q-function). Unset: `hidden`.",
+        at_least=1,
+        formerly=None,
+    )
+    activation: ActivationName = setting("tanh", "The activation function of the hidden layers.")
+    initializer: Literal["orthogonal", "uniform"] = setting(
+        "orthogonal", "The weight initialisation of the hidden layers."
+    )
     network: str | None = setting(
         None,
-        "For images, `nature`, `impala` or `mlp` before those layers; unset: `nature` from 36×36 up. "
-        "Or `file.py:function`, where `function(agent, x)` builds the whole body.",
+        "The features extractor for images: the `nature` or `impala` CNN, or `mlp` to flatten them; unset: "
+        "`nature` from 36×36 up. Or a custom network, `file.py:function`, where `function(agent, x)` replaces the "
+        "hidden layers too.",
     )
 
 

@@ -17,7 +17,7 @@ class _Timed(Protocol):
 
 
 class HandDriver:
-    """A batch is added to `steps_done` only at the next call, and only if the caller hasn't set that meanwhile."""
+    """A rollout is added to `steps_done` only at the next call, and only if the caller hasn't set that meanwhile."""
 
     def __init__(self, agent: _Timed, clock: Clock, actor: Actor) -> None:
         self.is_needed = True
@@ -61,6 +61,6 @@ class HandDriver:
         if self._actor.normalizer:
             warnings.warn(
                 "Only a run gathers the statistics of normalize_observations, so `act` scales observations in another "
-                "way than the batches that learn is given. Leave that option out, and normalise them yourself.",
+                "way than the rollouts that learn is given. Leave that option out, and normalise them yourself.",
                 stacklevel=3,
             )

@@ -1,4 +1,4 @@
-"""What `learn` does to the arrays of a batch, as ops of a compiled run. `on_host.py` has the same names in NumPy."""
+"""What `learn` does to the arrays of a rollout, as ops of a compiled run. `on_host.py` has the same names in NumPy."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class GraphBatch(Batch):
 
 
 def array_namespace(batch: Batch) -> Any:
-    """The module whose functions take this batch's arrays, so that an algorithm is written once for both."""
+    """The module whose functions take this rollout's arrays, so that an algorithm is written once for both."""
     return sys.modules[__name__] if isinstance(batch, GraphBatch) else on_host
 
 

@@ -52,7 +52,7 @@ class Learner(Protocol):
         """Take some of `weights`. A target network that gets none starts as a copy."""
 
     def set_progress(self, progress: float, steps_done: int) -> None:
-        """Before each batch is collected."""
+        """Before each rollout is collected."""
 
     def learn(self, batch: Batch) -> Metrics | None: ...
 

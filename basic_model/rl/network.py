@@ -19,11 +19,28 @@ COPIES = ("basic_model", "network_copies")  # the key under which a Module owns 
 
 
 class Network:
-    """Layers that are used more than once. Call it as you would `build`, which runs in the variable scope `name`.
+    """Layers that are used more than once with shared weights, and that can have a target network.
 
     Each call gets the first one's variables. Those of `tf.get_variable` go by their names, and any others, such as a
-    Keras layer's, by the order in which they are made. If they don't match, it raises an InputError. A call that
-    differs in an int or a text argument makes those others anew, with a warning.
+    Keras layer's, by the order in which they are made. A call that differs in an int or a text argument makes those
+    others anew, with a warning.
+
+    Args:
+        name: Its variable scope, within the one that is current when it is made.
+        build: A function that makes the layers, applies them to its arguments, and returns the result.
+        trainable: If false, its variables are neither trained nor regularised.
+
+    Examples:
+        >>> import tensorflow.compat.v1 as tf
+        >>> from basic_model.rl import Network
+        >>> with tf.Graph().as_default():
+        ...     online = Network("online", lambda x: x @ tf.get_variable("kernel", [4, 2]))
+        ...     target = online.copy("target")
+        ...     observation, next_observation = (tf.placeholder(tf.float32, [None, 4]) for _ in range(2))
+        ...     q, next_q, target_q = online(observation), online(next_observation), target(next_observation)
+        ...     polyak_update = target.follow(online, rate=0.005)
+        ...     [(variable.op.name, variable.trainable) for variable in tf.global_variables()]
+        [('online/kernel', True), ('target/kernel', False)]
     """
 
     def __init__(self, name: str, build: Callable[..., Any], trainable: bool = True) -> None:
@@ -32,6 +49,18 @@ class Network:
         self._sharing = VariableSharing(name, trainable)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Apply the layers. The first call makes their variables.
+
+        Args:
+            *args: Passed to `build`.
+            **kwargs: Passed to `build`.
+
+        Returns:
+            What `build` returns.
+
+        Raises:
+            InputError: The variables of this call don't match those of the first.
+        """
         getter = chained(None if self._trainable else _frozen, self._sharing.getter)
         with (
             self._owner.recording(),
@@ -45,18 +74,37 @@ class Network:
 
     @property
     def trainable_variables(self) -> list[tf.Variable]:
+        """The trainable variables that its calls have made so far."""
         return self._owner.owned(TRAINABLE)
 
     def copy(self, name: str) -> "Network":
-        """A target network: the same layers, on variables that aren't trained. In an Agent they start as ours."""
+        """Make a target network: the same layers, on variables of its own that aren't trained.
+
+        In an `Agent` they start with this network's weights.
+
+        Args:
+            name: The variable scope of the copy.
+
+        Returns:
+            The target network. It has no variables until it is called.
+        """
         twin = Network(name, self._build, trainable=False)
         own(COPIES, [(twin, self)])
         return twin
 
     def follow(self, source: "Network", rate: float = 1.0) -> tf.Operation:
-        """An op that moves each variable this share of the way to the source's: a copy, or Polyak averaging.
+        """Build the update of a target network: a hard copy, or Polyak averaging. Call both networks first.
 
-        Call both networks first.
+        Args:
+            source: The online network.
+            rate: The Polyak coefficient, tau. Each variable becomes `(1 - rate) × own + rate × source`, so 1 copies.
+                Variables that aren't floats are always copied.
+
+        Returns:
+            The op that updates all its variables, trainable or not.
+
+        Raises:
+            InputError: A network hasn't been called yet, or their variables differ in number or shape.
         """
         if idle := [network._name for network in (self, source) if not network._is_built]:
             raise InputError(f"follow needs the variables of {idle[0]!r}, which has none yet. Call it before follow.")

@@ -66,7 +66,7 @@ class ObservationNormalizer(Stateful):
 
 @stored(statistics="statistics", discounted="_discounted")
 class RewardNormalizer(Stateful):
-    """Divides rewards by the running deviation of the discounted return."""
+    """Divides rewards by the running standard deviation of the discounted return."""
 
     def __init__(self, n_envs: int, gamma: float) -> None:
         self.statistics = RunningMeanStd()
@@ -91,7 +91,7 @@ class RewardNormalizer(Stateful):
         self._discounted = carried[1]
 
     def updated_in_graph(self, carried: Any, reward: tf.Tensor, ended: tf.Tensor) -> tuple[Any, tf.Tensor]:
-        """And the deviation to divide by."""
+        """And the standard deviation to divide by."""
 
         def add(so_far: Any, now: Any) -> tuple[tf.Tensor, tf.Tensor]:
             returns = now[0] + self._gamma * so_far[1]

@@ -1,4 +1,4 @@
-"""What `learn` does to the arrays of a batch, in NumPy. `in_graph.py` has the same names for a compiled run."""
+"""What `learn` does to the arrays of a rollout, in NumPy. `in_graph.py` has the same names for a compiled run."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""`Scaling`: how a batch was normalised, so that replay can keep what the environment gave and normalise it afresh."""
+"""`Scaling`: how a rollout was normalised, so that a replay buffer can keep the raw values and normalise afresh."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from basic_model.spaces import fields
 
 CLIP = 10.0
 
-Moments = dict[str, tuple[np.ndarray, np.ndarray]]  # the mean and the deviation of each leaf that is scaled
+Moments = dict[str, tuple[np.ndarray, np.ndarray]]  # the mean and the standard deviation of each leaf that is scaled
 
 
 def scaled_observations(raw: np.ndarray, moments: Moments, dtype: np.dtype) -> np.ndarray:
@@ -40,7 +40,7 @@ def scaled_rewards_in_graph(raw: tf.Tensor, std: Any) -> tf.Tensor:
 
 @dataclass(frozen=True)
 class Scaling:
-    """`originals` holds, by the name of a batch's array, a copy of it as it was made and what it was made from."""
+    """`originals` holds, by the name of a rollout's array, a copy of it as it was made and what it was made from."""
 
     moments: Moments
     reward_std: float | None
@@ -53,7 +53,7 @@ class Scaling:
         return raw if self.reward_std is None else scaled_rewards(raw, self.reward_std)
 
     def undone(self, name: str, values: np.ndarray) -> np.ndarray:
-        """A batch's array in the environment's units. What an agent has changed, as by a bonus, is scaled back."""
+        """A rollout's array in the environment's units. What an agent has changed, as by a bonus, is scaled back."""
         of_reward = {} if self.reward_std is None else {"": (0.0, self.reward_std)}
         moments = of_reward if name == "reward" else self.moments
         made, raw = self.originals.get(name, (None, None))

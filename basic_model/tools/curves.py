@@ -25,10 +25,23 @@ _OF_NO_EFFECT = ("seed", "log_every", "save_every", "keep", "eval_every", "eval_
 
 
 def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps", y: str = "episode/return") -> Path:
-    """Draw the column `y` of the runs, or of all runs under these folders, to a .png or .svg file.
+    """Plot learning curves, with a panel for each environment.
 
     Seeds of one config give one line, their mean, in a band from the lowest to the highest. From five seeds on it is
-    their interquartile mean, in its 95% bootstrap interval. Each environment gets a panel.
+    their interquartile mean, in its 95% bootstrap interval. A run without values of `y` is left out, with a warning.
+
+    Args:
+        *run_dirs: Runs, or folders with runs anywhere under them.
+        out: The .png or .svg file to write. One that exists is replaced.
+        x: The horizontal axis: `steps` for timesteps, or `time` for seconds of training.
+        y: A column of the runs' `log.txt`, such as `eval/return`.
+
+    Returns:
+        The path of `out`.
+
+    Raises:
+        InputError: A folder holds no run, no run has values of `y`, `x` or the type of `out` is unknown, or the extra
+            `plot` isn't installed.
     """
     path = user_path(out)
     if path.suffix.lower() not in (".png", ".svg") or x not in _AXES or not run_dirs:

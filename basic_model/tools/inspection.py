@@ -13,7 +13,14 @@ from basic_model.support.quiet_import import import_tensorflow
 
 @dataclass(frozen=True)
 class CheckpointContents:
-    """`step` is the run's, or else that of a variable `global_step` or `opt_step`, or else None."""
+    """What `inspect_checkpoint` found.
+
+    Attributes:
+        prefix: The checkpoint's path, without a suffix such as `.index`.
+        step: The run's timestep; or else the value of a variable `global_step` or `opt_step`; or else None.
+        bytes_on_disk: The size of all its files.
+        variables: Each variable's value, by name.
+    """
 
     prefix: Path
     step: int | None
@@ -21,11 +28,26 @@ class CheckpointContents:
     variables: dict[str, np.ndarray]
 
     def non_finite(self, name: str) -> int:
+        """Count a variable's NaNs and infinities.
+
+        Args:
+            name: A key of `variables`.
+
+        Returns:
+            Their number, which is 0 for integers, booleans and text.
+        """
         value = self.variables[name]
         return 0 if value.dtype.kind in "OSUbiu" else int(value.size - np.isfinite(value).sum())
 
     def differences(self, other: "CheckpointContents") -> dict[str, str]:
-        """What differs, in words, by variable."""
+        """Compare its variables with another checkpoint's. Two NaNs count as equal.
+
+        Args:
+            other: The checkpoint that the descriptions call the second.
+
+        Returns:
+            A description for each variable that is in only one, or differs in type, shape or values, by name.
+        """
         found = {}
         for name in sorted({*self.variables, *other.variables}):
             one, two = self.variables.get(name), other.variables.get(name)
@@ -42,7 +64,17 @@ class CheckpointContents:
 
 
 def inspect_checkpoint(path: StrPath) -> CheckpointContents:
-    """The newest checkpoint in a folder, or the one with this prefix."""
+    """Read a checkpoint's variables without building its model. It may be one of TensorFlow 1.x.
+
+    Args:
+        path: A checkpoint's prefix, such as `runs/a/ckpt-3`; or a folder, for its newest checkpoint.
+
+    Returns:
+        Its variables, its step and its size.
+
+    Raises:
+        InputError: There is no checkpoint there, or it is damaged.
+    """
     location = user_path(path)
     if not location.parent.is_dir():
         raise InputError(f"There is no checkpoint at {location}: no such folder.")

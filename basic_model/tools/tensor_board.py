@@ -20,7 +20,19 @@ USUAL_PORT = 6006
 
 @contextmanager
 def board(*run_dirs: StrPath, port: int | None = None) -> Iterator[str]:
-    """Serve the runs, or folders of runs, for the length of the block. Yields the address."""
+    """Serve TensorBoard for the length of a `with` block, to this computer only.
+
+    Args:
+        *run_dirs: Runs, or folders of runs.
+        port: The port on 127.0.0.1. By default 6006, or any free one if that is taken.
+
+    Yields:
+        The URL, once the server is listening.
+
+    Raises:
+        InputError: A folder holds no TensorBoard events, or the given port is taken or not allowed.
+        RuntimeError: TensorBoard didn't start. The message has its output.
+    """
     folders = [user_path(item) for item in run_dirs]
     for folder in folders:
         if not folder.is_dir() or not any(folder.rglob("*tfevents*")):

@@ -19,21 +19,25 @@ class Run(Protocol):
 
     @property
     def step(self) -> int:
-        """The environment steps so far."""
+        """The timesteps so far, of all environments together."""
 
     @property
     def run_dir(self) -> Path:
         """The run's folder."""
 
     def log(self, name: str, value: float) -> None:
-        """Put a number into the column `name` of the next row of `log.txt` and TensorBoard. The latest one counts.
+        """Log a number in the next row of `log.txt`, and to TensorBoard.
+
+        Args:
+            name: Its column. One that the run logs itself is left out, with a warning.
+            value: One number. Of several calls before a row is written, the latest counts.
 
         Raises:
-            InputError: The value isn't one number, or the name is `step`.
+            InputError: The value isn't one number, or the name is empty or `step`.
         """
 
     def stop(self) -> None:
-        """Have the run save and stop before its next batch. It can be resumed."""
+        """Stop early: the run saves, and stops before its next rollout. It can be resumed."""
 
     def call_envs(self, method: str, *args: Any, repeat_on_resume: bool = True, **kwargs: Any) -> list[Any]:
         """Call a method of every training environment, through wrappers, subprocesses and workers.
@@ -56,19 +60,50 @@ class Run(Protocol):
 
 
 class Callback:
-    """Subclass it, define any of these methods, and give it as `train(…, callbacks=[…])` or in `train.callbacks`.
+    """Your own code inside a run, for logging, early stopping or a curriculum.
 
-    One that is also `Stateful` is saved with the run. If a method raises, the run is saved first.
+    Subclass it, define any of its methods, and give it as `train(…, callbacks=[…])` or in `train.callbacks`. One that
+    is also `Stateful` is saved with the run. If `on_batch` or `on_evaluation` raises, the run is saved first.
+
+    Examples:
+        >>> import basic_model
+        >>> class StopEarly(basic_model.Callback):
+        ...     def on_batch(self, run, batch):
+        ...         run.log("mean_reward", batch.reward.mean())
+        ...         if run.step >= 32:
+        ...             run.stop()
+        >>> config = {"env": {"name": "CartPole-v1"}, "agent": {"algorithm": "dqn"}, "train": {"eval_every": 0}}
+        >>> result = basic_model.train(config, callbacks=[StopEarly()])
+        >>> result.step, result.finished
+        (32, False)
     """
 
     def on_start(self, run: Run) -> None:
-        """Before the first step, and again whenever the run is resumed, once this callback has its state back."""
+        """Called before the first step, and again whenever the run is resumed, once this callback has its state back.
+
+        Args:
+            run: The run. In a new one, `call_envs` reaches the first episodes.
+        """
 
     def on_batch(self, run: Run, batch: "Batch") -> None:
-        """After the agent has learned from `batch`, whose arrays are [time, env, ...] and as the policy saw them."""
+        """Called after the agent has learned from each rollout. A compiled run then returns to Python for each.
+
+        Args:
+            run: The run, whose `step` counts this rollout.
+            batch: The rollout as the policy saw it, in arrays of shape `[time, env, ...]`.
+        """
 
     def on_evaluation(self, run: Run, evaluation: Evaluation) -> None:
-        """After each of the run's evaluations, and before its row of the logs is written."""
+        """Called after each of the run's evaluations, before its row of the logs is written.
+
+        Args:
+            run: The run.
+            evaluation: The returns of the evaluation's episodes.
+        """
 
     def on_end(self, run: Run) -> None:
-        """After the last save, whether the run has finished or was stopped."""
+        """Called after the last save, whether the run has finished or was stopped.
+
+        Args:
+            run: The run. What is logged now gets a last row of its own.
+        """

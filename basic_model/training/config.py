@@ -60,7 +60,7 @@ class RunConfig:
 
     @property
     def copies(self) -> int:
-        """The columns of a batch."""
+        """The columns of a rollout."""
         if self.agent_class.learns_from_dataset:
             return 1
         return self.env.n_envs * self.players * max(self.train.workers, 1)
@@ -90,10 +90,17 @@ def load_config(config: ConfigSource, overrides: Overrides = ()) -> dict[str, An
         overrides: Such as `['agent.gamma=0.9']` or `{'agent.gamma': 0.9}`.
 
     Returns:
-        The sections `env`, `agent` and `train`, merged with what the config extends and with the overrides.
+        The sections `env`, `agent` and `train`, merged with what the config extends and with the overrides. Defaults
+            aren't filled in.
 
     Raises:
         InputError: It lists the mistakes. The agent's own settings are checked only when it is trained.
+
+    Examples:
+        >>> import basic_model
+        >>> config = basic_model.load_config("ppo_cartpole", ["agent.gamma=0.9"])
+        >>> config["env"], config["agent"]["gamma"]
+        ({'name': 'CartPole-v1', 'n_envs': 8}, 0.9)
     """
     check = _Check(written := read_config(config, overrides), is_stored=False)
     with check.problems.gathering():

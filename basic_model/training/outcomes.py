@@ -9,7 +9,17 @@ Hook = Callable[[Mapping[str, float]], bool | None]  # is given each logged row,
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """`mean_return` is that of the latest training episodes. A return is None until there has been one."""
+    """What `train` and `resume` return. A return is an episode's total reward, undiscounted and not normalised.
+
+    Attributes:
+        run_dir: The run's folder.
+        step: The timesteps so far, of all environments together.
+        finished: Whether it has reached `train.steps`, rather than being stopped.
+        seconds: The wall-clock time of training, including that before any resume.
+        mean_return: The mean return of the training episodes in the latest logged row that has any; None until then.
+        eval_return: The mean return of the latest evaluation; None if there hasn't been one.
+        best_eval_return: The highest mean return of an evaluation; None if there hasn't been one.
+    """
 
     run_dir: Path
     step: int
@@ -22,9 +32,18 @@ class RunResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """`step` is the checkpoint's. `info` holds the means of the keys in `env.log_info`.
+    """What `evaluate` returns, and `Callback.on_evaluation` is given.
 
-    `mean_score` is what a RecordEpisodeStatistics wrapper counted, before any wrapper around it changed the rewards.
+    Attributes:
+        mean_return: The mean of `returns`.
+        std_return: The standard deviation of `returns`.
+        episodes: The number of episodes.
+        step: The timesteps for which the policy had been trained.
+        mean_length: The mean episode length, in steps.
+        returns: Each episode's total reward, undiscounted.
+        info: For each key in `env.log_info`, its mean at the ends of the episodes.
+        mean_score: The mean return that a `RecordEpisodeStatistics` wrapper counted, before any wrapper around it
+            changed the rewards; None without one.
     """
 
     mean_return: float
@@ -38,7 +57,16 @@ class Evaluation:
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped a run, which has been saved."""
+    """Ctrl-C or SIGTERM stopped a run, which has been saved.
+
+    Args:
+        result: Where the run is, and how far it got.
+        signal_number: The signal that stopped it.
+
+    Attributes:
+        result: What `train` or `resume` would have returned.
+        signal_number: That of SIGINT or SIGTERM.
+    """
 
     def __init__(self, result: RunResult, signal_number: int) -> None:
         super().__init__(f"The run in {result.run_dir} was saved at step {result.step}.")

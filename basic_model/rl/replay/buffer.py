@@ -1,4 +1,4 @@
-"""`ReplayBuffer`: the latest transitions, drawn evenly or by priority."""
+"""`ReplayBuffer`: the latest transitions, sampled uniformly or by priority."""
 
 import warnings
 from collections.abc import Mapping
@@ -16,19 +16,32 @@ from basic_model.spaces import MaskedObservations, Reading, actions_of, fields, 
 from basic_model.support.errors import InputError
 from basic_model.support.stateful import Stateful
 
-_SMALLEST_ERROR = 1e-6  # so that every transition can be drawn again
+_SMALLEST_ERROR = 1e-6  # so that every transition can be sampled again
 
 
 @dataclass
 class Transitions:
-    """Arrays of shape [updates, batch, ...]. A value's target is `reward` + `discount` × that of `next_observation`."""
+    """Minibatches from a replay buffer, as arrays of shape `[updates, batch, ...]`. An index or slice picks updates.
+
+    The TD target is `reward + discount × value(next_observation)`.
+
+    Attributes:
+        observation: `[updates, batch, ...]`; a structured array for a Dict or Tuple space.
+        action: `[updates, batch]` for a Discrete space, and `[updates, batch, entries]` for others.
+        reward: The discounted sum of the rewards of up to n steps, `[updates, batch]`.
+        discount: Gamma to the power of those steps, or 0 after a termination; `[updates, batch]`.
+        next_observation: The observation after the last of those steps.
+        weight: The importance-sampling weights, `[updates, batch]`. They are 1 without prioritised replay, and 0 for a
+            transition that is left out because its reward isn't finite.
+        slots: Where each transition lies in the buffer, `[updates, batch]`, for `ReplayBuffer.update_priorities`.
+    """
 
     observation: np.ndarray
     action: np.ndarray
     reward: np.ndarray
     discount: np.ndarray
     next_observation: np.ndarray
-    weight: np.ndarray  # makes up for drawing by priority
+    weight: np.ndarray
     slots: np.ndarray
 
     def __getitem__(self, updates: int | slice) -> "Transitions":
@@ -36,16 +49,40 @@ class Transitions:
 
 
 class ReplayBuffer(Stateful):
-    """Holds up to `capacity` transitions. With a `priority_exponent` above 0, they are drawn by their errors.
+    """A replay buffer with n-step returns, and uniform or prioritised sampling (Schaul et al. 2016).
 
-    Under `env.normalize` it keeps the environment's own values, and a sample is normalised by the latest statistics.
-    Its state shares memory with it, so that saving makes no second copy. Use a state before adding more.
+    `len` gives the number of transitions that it holds. A frame that stacked images share is stored once. Under
+    `env.normalize` it keeps the environment's own values, and normalises a sample by the latest statistics.
+
+    Args:
+        observation_space: The observation space of one environment.
+        action_space: The action space of one environment.
+        capacity: The most transitions that it holds, after which the oldest are overwritten. It is rounded down to a
+            whole number of steps of all environments, and at least two.
+        priority_exponent: Alpha of prioritised experience replay: transitions are sampled in proportion to their
+            absolute TD error to this power. At 0 they are sampled uniformly.
+
+    Raises:
+        InputError: A space isn't supported, or the arrays don't fit in memory.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> import numpy as np
+        >>> from basic_model.rl import Batch, ReplayBuffer
+        >>> buffer = ReplayBuffer(gym.spaces.Box(-1, 1, [4]), gym.spaces.Discrete(2), capacity=100)
+        >>> observation, ended = np.zeros((5, 2, 4), np.float32), np.zeros((5, 2), bool)  # 5 steps of 2 environments
+        >>> buffer.add(Batch(observation, np.zeros((5, 2), int), np.ones((5, 2)), observation, ended, ended))
+        >>> len(buffer)
+        10
+        >>> transitions = buffer.sample(np.random.default_rng(0), shape=(1, 3), gamma=0.5)
+        >>> transitions.observation.shape, transitions.discount.tolist()
+        ((1, 3, 4), [[0.5, 0.5, 0.5]])
     """
 
     _arrays: dict[str, np.ndarray]
     _tree: SumTree | None
     _top_priority: float
-    _scaling: Scaling | None  # the latest batch's, if what it holds is in the environment's units
+    _scaling: Scaling | None  # the latest rollout's, if what it holds is in the environment's units
 
     def __init__(
         self, observation_space: gym.Space, action_space: gym.Space, capacity: int, priority_exponent: float = 0.0
@@ -60,12 +97,20 @@ class ReplayBuffer(Stateful):
         return self._written - self._oldest
 
     def add(self, batch: Batch) -> None:
+        """Store a rollout. Under prioritised replay, its transitions get the highest priority so far.
+
+        Args:
+            batch: The next steps of every environment, as arrays of shape `[time, env, ...]`.
+
+        Raises:
+            InputError: It has another number of environments than the first had, or the arrays don't fit in memory.
+        """
         n_envs = batch.reward.shape[1]
         if not self._written:
             self._follow_layout(fields(batch.observation))
             self._allocate(n_envs)
         if n_envs != self._n_envs:
-            raise InputError(f"The replay buffer holds {self._n_envs} environments, but the batch has {n_envs}.")
+            raise InputError(f"The replay buffer holds {self._n_envs} environments, but the rollout has {n_envs}.")
         if batch.scaling and (self._scaling or not self._written):
             self._scaling = Scaling(batch.scaling.moments, batch.scaling.reward_std)
         if self._scaling:
@@ -77,12 +122,24 @@ class ReplayBuffer(Stateful):
     def sample(
         self, rng: np.random.Generator, shape: tuple[int, int], gamma: float, n_step: int = 1, correction: float = 1.0
     ) -> Transitions:
-        """`shape` is (updates, batch size). Rewards are summed over `n_step` steps, or to the episode's end.
+        """Sample minibatches, with replacement.
 
-        `correction` is the exponent of the weights; at 1 they make up for the priorities fully.
+        Args:
+            rng: The generator that draws them.
+            shape: The number of minibatches, and the size of each: `(updates, batch)`.
+            gamma: The discount factor.
+            n_step: The n of n-step returns. A sum stops early at the end of an episode, or at the newest transition.
+            correction: Beta, the exponent of the importance-sampling weights. At 1 they make up for the priorities
+                fully. The largest weight of each minibatch is 1.
+
+        Returns:
+            Arrays of shape `[updates, batch, ...]`.
+
+        Raises:
+            InputError: The buffer is empty.
         """
         if not len(self):
-            raise InputError("The replay buffer is empty. Add a batch before sampling.")
+            raise InputError("The replay buffer is empty. Add a rollout before sampling.")
         if self._tree is None:
             slots = rng.integers(self._oldest, self._written, shape) % self._capacity
             weight = np.ones(shape, np.float32)
@@ -111,11 +168,19 @@ class ReplayBuffer(Stateful):
         return Transitions(before, action, reward, discount, after, weight, slots)
 
     def update_priorities(self, slots: np.ndarray, errors: np.ndarray) -> None:
-        """Without a `priority_exponent` it does nothing. An error that isn't finite leaves the priority as it was."""
+        """Set the priorities of sampled transitions. Without a `priority_exponent` it does nothing.
+
+        Args:
+            slots: The `slots` of the sample.
+            errors: A TD error for each slot, of either sign. One that isn't finite leaves the priority as it was.
+
+        Raises:
+            InputError: There isn't one error for each slot.
+        """
         if self._tree is not None:
             if np.size(errors) != slots.size:
                 raise InputError(
-                    f"Priorities need an error for each transition, of shape {slots.shape}, not {np.shape(errors)}. "
+                    f"Priorities need a TD error for each transition, of shape {slots.shape}, not {np.shape(errors)}. "
                     "Don't take their mean."
                 )
             errors = np.reshape(errors, slots.shape)
@@ -125,6 +190,7 @@ class ReplayBuffer(Stateful):
             self._top_priority = float(priority.max(initial=self._top_priority))
 
     def get_state(self) -> dict[str, Any]:
+        """Its contents. They share memory with it, so that saving makes no second copy: use them before adding more."""
         size = min(self._written, self._capacity)
         arrays = {name: array[:size] for name, array in self._arrays.items()}
         contents = {
@@ -136,7 +202,15 @@ class ReplayBuffer(Stateful):
         return {"contents": contents}
 
     def set_state(self, state: Mapping[str, Any]) -> Self:
-        """A state without its large arrays, as evaluation loads it, leaves the buffer empty."""
+        """Replace its contents.
+
+        Args:
+            state: What `get_state` gave, for the same spaces and capacity. A state without its large arrays, as
+                evaluation loads it, leaves the buffer empty.
+
+        Returns:
+            This buffer.
+        """
         (n_envs, *counts), arrays, columns = (state["contents"][key] for key in ("counts", "arrays", "columns"))
         self._follow_layout(columns)
         self._allocate(n_envs)
@@ -228,7 +302,8 @@ class ReplayBuffer(Stateful):
                 self._tree.set(slots, 0.0)
             if len(self) < 0.9 * self._capacity:
                 warnings.warn(
-                    "The images share few frames, so replay holds less than its size. Raise that.", stacklevel=3
+                    "The images share few frames, so the replay buffer can't fill up. Raise agent.buffer_size.",
+                    stacklevel=3,
                 )
 
     def _prepare_reading(self, rng: np.random.Generator, slots: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Drawing in proportion to priorities, in logarithmic time and for many draws at once."""
+"""Sampling in proportion to priorities, in logarithmic time and for many samples at once."""
 
 import numpy as np
 

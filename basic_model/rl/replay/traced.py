@@ -1,4 +1,4 @@
-"""Adding to a `ReplayBuffer` and drawing from it inside the loop of a compiled run."""
+"""Adding to a `ReplayBuffer` and sampling from it inside the loop of a compiled run."""
 
 from typing import Any, cast
 
@@ -28,7 +28,7 @@ class TracedReplay:
         self.bytes_a_transition = 2 * np.zeros(buffer._observations.shape, buffer._observations.dtype).nbytes + 16
 
     def is_ready(self, current: Any) -> bool:
-        """It must have a first batch, which gives it its layout. Priorities and shared frames stay with NumPy."""
+        """It must have a first rollout, which gives it its layout. Priorities and shared frames stay with NumPy."""
         buffer = self._buffer
         is_plain = all(type(column) is PlainColumn for column in buffer._columns.values())
         return current is buffer and type(buffer) is ReplayBuffer and len(buffer) > 0 and is_plain and not buffer._tree

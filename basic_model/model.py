@@ -164,7 +164,8 @@ class Model(Module):
     @derived
     def model_name(self) -> str:
         """The name of the checkpoint and log folders: `args['model_name']`, or else `name`."""
-        return str(self.args.get("model_name", self.name))
+        given = self.args.get("model_name")
+        return self.name if given is None else str(given)
 
     @derived
     def skipped_updates(self) -> int:

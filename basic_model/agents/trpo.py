@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -105,7 +106,7 @@ class TRPO(Agent[TRPOSettings]):
         self._value = self.function([observation], value)
         self._fit_critic = self.function([observation, target, weight], loss, [train_op], {self.training: True})
 
-    def learn(self, batch: Batch) -> dict[str, float]:
+    def learn(self, batch: Batch) -> dict[str, Any]:
         """Take one natural gradient step with a line search, and then fit the critic for `n_epochs`.
 
         Args:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from basic_model.configuration.settings import setting
 from basic_model.optim.settings import OptimizerSettings
+from basic_model.support.own_code import is_ours
 
 ActivationName = Literal["tanh", "relu", "elu", "swish"]
 
@@ -57,7 +58,7 @@ def later_setting(agent: Any, name: str) -> Any:
 
 
 def _users_classes(instance: object) -> list[type]:
-    return [base for base in type(instance).__mro__ if not base.__module__.startswith("basic_model.")]
+    return [base for base in type(instance).__mro__ if not is_ours(base)]
 
 
 def _words_in(code: CodeType) -> Iterator[object]:

@@ -35,7 +35,7 @@ def microseconds(buffer: ReplayBuffer) -> float:
 
 if __name__ == "__main__":
     print(f"| µs a step | {' | '.join(f'{size:,} stored' for size in SIZES)} |\n|---|--:|--:|")
-    for name, exponent in ("Uniform", 0.0), ("Prioritized", 0.6):
+    for name, exponent in ("Uniform", 0.0), ("Prioritised", 0.6):
         buffers = [filled(size, exponent) for size in SIZES]
         rounds = [[microseconds(buffer) for buffer in buffers] for _ in range(9)]
         print(f"| {name} | {' | '.join(f'{statistics.median(times):.0f}' for times in zip(*rounds, strict=True))} |")

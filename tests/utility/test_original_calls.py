@@ -1,5 +1,7 @@
 """The helpers, called as programs of TensorFlow 1.x's time call them."""
 
+import warnings
+
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
@@ -9,6 +11,7 @@ from basic_model.optim import Optimizer, WeightedMovingAverage
 from tests.helpers.outputs import curves
 from utility import decorators, display, linalg, rl_losses, tf_utils, timer, utils
 from utility.logger import Logger
+from utility.run_avg import RunningMeanStd
 from utility.stateful import Stateful
 
 
@@ -170,6 +173,62 @@ def test_ppos_losses_follow_the_paper(run):
     found = run(rl_losses.clipped_value_loss(tf.constant([1.0, 0.25]), [2.0, 0.0], [0.0, 0.0], 0.5))
     np.testing.assert_allclose(found, [(1.5**2 + 0.25**2) / 2, 0.5])
     assert run(tf_utils.square_sum([3.0, 4.0])) == 25
+
+
+def test_ppos_losses_warn_of_a_column_beside_a_row(run):
+    column, row = tf.placeholder(tf.float32, [None, 1]), tf.placeholder(tf.float32, [None])
+    with pytest.warns(UserWarning, match=r"logpi of shape \[None, 1\] broadcasts against advantages"):
+        rl_losses.ppo_loss(column, column, row, 0.2, row)
+    with pytest.warns(UserWarning, match="traj_ret of shape .* against value"):
+        rl_losses.clipped_value_loss(row, [[1.0], [2.0]], row, 0.2)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        rl_losses.ppo_loss(column, column, column, 0.2, row)
+        rl_losses.ppo_loss(row, row, 1.0, 0.2, row)
+
+
+def test_spectral_norm_divides_by_the_largest_singular_value(run):
+    weight = np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)
+    largest = np.linalg.norm(weight.reshape(-1, 4), 2)
+    np.testing.assert_allclose(run(tf_utils.spectral_norm(weight, iteration=100)), weight / largest, rtol=1e-4)
+
+
+def test_instance_norm_and_then_an_activation(run):
+    x = np.random.default_rng(0).normal(size=(2, 3, 3, 2)).astype(np.float32)
+    expected = (x - x.mean((1, 2), keepdims=True)) / np.sqrt(x.var((1, 2), keepdims=True) + 1e-5)
+    y = tf_utils.norm_activation(tf.constant(x), tf_utils.instance_norm, tf.nn.relu, name="block")
+    np.testing.assert_allclose(run(y), np.maximum(expected, 0), atol=1e-5)
+    assert {item.op.name: tf_utils.var_shape(item) for item in tf.trainable_variables()} == {
+        "block/InstanceNorm/gamma": [2],
+        "block/InstanceNorm/beta": [2],
+    }
+
+
+def test_a_half_precision_kaiming_kernel_is_stored_as_float32():
+    with tf.Graph().as_default(), tf_utils.single_threaded_session() as session:
+        with tf.variable_scope("half", custom_getter=tf_utils.float32_variable_storage_getter):
+            kernel = tf.get_variable("kernel", [200, 50], tf.float16, tf_utils.kaiming_initializer(seed=0))
+        tf_utils.initialize()
+        assert (kernel.dtype, tf.trainable_variables()[0].dtype.base_dtype) == (tf.float16, tf.float32)
+        assert session.run(kernel).astype(float).var() == pytest.approx(2 / 200, rel=0.05)
+
+
+def test_running_statistics_take_a_batch_by_its_moments():
+    first, second = np.array([1.0, 2.0, 6.0]), np.array([10.0, 20.0])
+    statistics = RunningMeanStd(epsilon=0)
+    statistics.update(first)
+    statistics.update_from_moments(second.mean(), second.var(), len(second))
+    np.testing.assert_allclose(
+        [statistics.mean, statistics.var], [np.mean([*first, *second]), np.var([*first, *second])]
+    )
+
+
+def test_a_model_name_of_none_is_unset():
+    class Empty(Model):
+        def _build_graph(self):
+            pass
+
+    with Empty("own", {"model_name": None}) as model:
+        assert model.model_name == "own"
 
 
 def test_small_helpers(tmp_path, capsys):

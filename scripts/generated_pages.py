@@ -1,4 +1,4 @@
-"""Writes docs/settings.md from the settings' declarations: `.venv/bin/python -m scripts.settings_page`."""
+"""Writes the manual's tables of settings from their declarations: `.venv/bin/python -m scripts.generated_pages`."""
 
 import dataclasses
 import json
@@ -8,18 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from basic_model.agents import AGENTS
-from basic_model.configuration import user_code
+from basic_model.configuration import foreign_names, user_code
 from basic_model.configuration.sections import EnvSettings, TrainSettings
 from basic_model.configuration.settings import declaration, describe_kind, setting_names
 from basic_model.optim.settings import OptimizerSettings
 from basic_model.rl import AgentSettings, OffPolicySettings
 
-PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
-INTRODUCTION = """# Settings
-
-`scripts/settings_page.py` writes this page from the declarations. A setting marked ↻ may be changed when a run is
-resumed. [Configs](configs.md) says how they are written.
-"""
+DOCS = Path(__file__).parents[1] / "docs"
+MARK = "<!-- scripts/generated_pages.py writes the rest. -->\n"
 
 
 def default_of(cls: Any, name: str) -> str:
@@ -55,20 +51,35 @@ def section(title: str, cls: type) -> str:
     return f"## {title}\n\n{own}\n" + (f"\nOther defaults: {', '.join(changed)}.\n" if changed else "")
 
 
-def page() -> str:
+def settings() -> str:
     classes: dict[str, type] = {
         "`env`": EnvSettings,
         "`train`": TrainSettings,
-        "The optimizer: under `agent`, or in a Module's `args`": OptimizerSettings,
-        "`agent`: every agent": AgentSettings,
-        "`agent`: DQN, SAC and TD3": OffPolicySettings,
-        **{
-            f"`agent`: `algorithm: {name}`": user_code.load(reference, name).Settings
-            for name, reference in AGENTS.items()
-        },
+        "The optimizer": OptimizerSettings,
+        "Every agent": AgentSettings,
+        "Off-policy agents: DQN, SAC and TD3": OffPolicySettings,
+        **{name.upper(): user_code.load(reference, name).Settings for name, reference in AGENTS.items()},
     }
-    return "\n".join([INTRODUCTION, *(section(title, cls) for title, cls in classes.items())])
+    return "\n".join(section(title, cls) for title, cls in classes.items())
+
+
+def foreign_settings() -> str:
+    rows, unmatched = ["| Stable-Baselines3 or its Zoo | Here | Note |", "|---|---|---|"], []
+    for name, (ours, remark) in foreign_names.STABLE_BASELINES3.items():
+        theirs = f"`{name}`" + " (Stable-Baselines 2)" * (name in foreign_names.OF_STABLE_BASELINES_2)
+        if ours or remark:
+            rows.append(f"| {theirs} | {' or '.join(f'`{key}`' for key in ours.split()) or 'None'} | {remark} |")
+        else:
+            unmatched.append(theirs)
+    return "\n".join(rows) + f"\n\nThese have no counterpart either: {', '.join(unmatched)}.\n"
+
+
+def pages() -> dict[Path, str]:
+    """Each page as it should be: its own text up to the mark, and then the tables."""
+    tables = {DOCS / "settings.md": settings(), DOCS / "from-stable-baselines3.md": foreign_settings()}
+    return {page: f"{page.read_text('utf-8').partition(MARK)[0]}{MARK}\n{text}" for page, text in tables.items()}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
+    for path, content in pages().items():
+        path.write_text(content, "utf-8")

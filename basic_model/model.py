@@ -394,7 +394,6 @@ class Model(Module):
             self.__release()
 
     def _setup_saver(self) -> tf.train.Saver:
-        # A Saver writes no file at all for no variables.
         """Make `saver`. Override it to choose what a checkpoint holds.
 
         It is called again before a save or a restore if variables have been added.
@@ -402,6 +401,7 @@ class Model(Module):
         Returns:
             A Saver of `global_variables`.
         """
+        # A Saver writes no file at all for no variables.
         return GraphSaver(self.global_variables or [tf.Variable(0, name="no_variables", collections=[STATE])])
 
     def _setup_logger(self, log_dir: str, model_name: str) -> Logger:

@@ -1,4 +1,7 @@
-"""DDPG (Lillicrap et al. 2015), which learns from replay. Train it with `basic-model train examples/ddpg.yaml`."""
+"""DDPG (Lillicrap et al. 2015), which learns from a replay buffer.
+
+Train it with `basic-model train examples/ddpg.yaml`.
+"""
 
 from dataclasses import dataclass
 
@@ -10,8 +13,8 @@ from basic_model.rl import Network, OffPolicyAgent, OffPolicySettings, Policy, T
 
 @dataclass(kw_only=True)
 class DDPGSettings(OffPolicySettings):
-    tau: float = setting(0.005, "How far the targets move in an update.", above=0, at_most=1)
-    noise: float = setting(0.1, "The deviation of the noise that explores.", at_least=0)
+    tau: float = setting(0.005, "The Polyak coefficient of the target networks.", above=0, at_most=1)
+    noise: float = setting(0.1, "The standard deviation of the exploration noise.", at_least=0)
 
 
 class DDPG(OffPolicyAgent):

@@ -4,6 +4,7 @@ A Python or YAML block whose first line is `# name` is that file, and a page's o
 The shell blocks of tutorials and how-to pages run too. A block marked `py` or `console` is only shown.
 """
 
+import html
 import os
 import re
 import subprocess
@@ -94,6 +95,13 @@ def test_the_reference_has_every_public_function_and_class(site):
 )
 def test_the_fields_words_can_be_searched_for(site, words):
     assert words in (site / "search.json").read_text("utf-8")
+
+
+@pytest.mark.xdist_group("site")
+def test_the_examples_page_has_every_example(site):
+    shown = html.unescape(re.sub("<[^>]*>", "", (site / "examples.html").read_text("utf-8")))
+    for file in (ROOT / "examples").glob("*.py"):
+        assert file.read_text("utf-8").strip() in shown, file.name
 
 
 def test_every_page_is_in_the_menu():

@@ -14,7 +14,7 @@ from basic_model.rl import (
     DiagGaussian,
     Policy,
     generalized_advantages,
-    setting,
+    on_policy,
 )
 
 
@@ -28,23 +28,10 @@ class ACKTRSettings(AgentSettings):
     clip_norm: float | None = None
     damping: float = 0.01
     factor_decay: float = 0.99
-    gae_lambda: float = setting(
-        1.0,
-        "GAE lambda, which trades bias for variance in the advantages: 0 gives one-step TD errors, and 1 whole "
-        "returns.",
-        at_least=0,
-        at_most=1,
-        adjustable=True,
-    )
-    value_weight: float = setting(
-        0.25, "The value function coefficient: the weight of the value loss.", at_least=0, adjustable=True
-    )
-    entropy_weight: float = setting(
-        0.01, "The entropy coefficient: the weight of the entropy bonus in the loss.", adjustable=True
-    )
-    share_body: bool = setting(
-        False, "The actor and the critic share one features extractor and its hidden layers, as is usual with a CNN."
-    )
+    gae_lambda: float = on_policy.gae_lambda_setting(1.0)
+    value_weight: float = on_policy.value_weight_setting(0.25)
+    entropy_weight: float = on_policy.entropy_weight_setting(0.01)
+    share_body: bool = on_policy.share_body_setting(False)
 
 
 class ACKTR(Agent[ACKTRSettings]):
@@ -83,8 +70,6 @@ class ACKTR(Agent[ACKTRSettings]):
         Returns:
             The scalars `policy_loss`, `value_loss` and `entropy`.
         """
-        value, next_value = (
-            self._value(batch.flat(x)).reshape(batch.reward.shape) for x in (batch.observation, batch.next_observation)
-        )
+        value, next_value = on_policy.values_of(batch, self._value)
         advantage = generalized_advantages(batch, value, next_value, self.settings.gamma, self.settings.gae_lambda)
         return self._update(*map(batch.flat, [batch.observation, batch.action, advantage, advantage + value]))

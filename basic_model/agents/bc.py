@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.rl import Agent, AgentSettings, Batch, Network, Policy, Rows, minibatches, setting
+from basic_model.rl import Agent, AgentSettings, Batch, Network, Policy, Rows, minibatches, on_policy, setting
 
 
 @dataclass(kw_only=True)
@@ -15,10 +15,8 @@ class BCSettings(AgentSettings):
     learning_rate: float = 1e-3
     n_steps: int = 1024
     batch_size: int = setting(64, "The minibatch size, in transitions of the dataset.", at_least=1, adjustable=True)
-    entropy_weight: float = setting(
-        0.0, "The entropy coefficient: the weight of the entropy bonus in the loss.", adjustable=True
-    )
-    log_std: float = setting(0.0, "The initial log standard deviation of Box actions, whose bounds count as -1 and 1.")
+    entropy_weight: float = on_policy.entropy_weight_setting(0.0)
+    log_std: float = on_policy.log_std_setting(0.0)
 
 
 class BC(Agent[BCSettings]):

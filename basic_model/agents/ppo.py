@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
-from basic_model.rl import ActorCritic, Agent, AgentSettings, Batch, Policy, Rows, setting
+from basic_model.rl import ActorCritic, Agent, AgentSettings, Batch, Policy, Rows, on_policy, setting
 from basic_model.rl.agent_settings import later_setting
 from basic_model.rl.in_graph import array_namespace
 
@@ -21,14 +21,7 @@ class PPOSettings(AgentSettings):
     clip_norm: float | None = 0.5
     batch_size: int = setting(64, "The minibatch size, in timesteps.", at_least=2, adjustable=True)
     n_epochs: int = setting(10, "The number of epochs over each rollout.", at_least=1, adjustable=True)
-    gae_lambda: float = setting(
-        0.95,
-        "GAE lambda, which trades bias for variance in the advantages: 0 gives one-step TD errors, and 1 whole "
-        "returns.",
-        at_least=0,
-        at_most=1,
-        adjustable=True,
-    )
+    gae_lambda: float = on_policy.gae_lambda_setting(0.95)
     clip_range: float = setting(
         0.2,
         "The clipping parameter of the surrogate objective: how far a probability ratio may move from 1.",
@@ -46,16 +39,10 @@ class PPOSettings(AgentSettings):
         adjustable=True,
         formerly=None,
     )
-    value_weight: float = setting(
-        0.5, "The value function coefficient: the weight of the value loss.", at_least=0, adjustable=True
-    )
-    entropy_weight: float = setting(
-        0.0, "The entropy coefficient: the weight of the entropy bonus in the loss.", adjustable=True
-    )
-    log_std: float = setting(0.0, "The initial log standard deviation of Box actions, whose bounds count as -1 and 1.")
-    share_body: bool = setting(
-        False, "The actor and the critic share one features extractor and its hidden layers, as is usual with a CNN."
-    )
+    value_weight: float = on_policy.value_weight_setting(0.5)
+    entropy_weight: float = on_policy.entropy_weight_setting(0.0)
+    log_std: float = on_policy.log_std_setting(0.0)
+    share_body: bool = on_policy.share_body_setting(False)
     memory: int = setting(
         0, "For a recurrent policy: the hidden size of an LSTM after the hidden layers; 0: no LSTM.", at_least=0
     )

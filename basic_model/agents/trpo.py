@@ -19,6 +19,7 @@ from basic_model.rl import (
     generalized_advantages,
     minibatches,
     normalize,
+    on_policy,
     setting,
 )
 
@@ -34,14 +35,7 @@ class TRPOSettings(AgentSettings):
     ema_decay: None = None  # it would average no weight that acts
     n_steps: int = 2048
     clip_norm: float | None = None
-    gae_lambda: float = setting(
-        0.95,
-        "GAE lambda, which trades bias for variance in the advantages: 0 gives one-step TD errors, and 1 whole "
-        "returns.",
-        at_least=0,
-        at_most=1,
-        adjustable=True,
-    )
+    gae_lambda: float = on_policy.gae_lambda_setting(0.95)
     max_kl: float = setting(
         0.01,
         "The trust region: the maximum mean KL divergence between the old and the new policy.",
@@ -117,9 +111,7 @@ class TRPO(Agent[TRPOSettings]):
                 which are all 0 if no step was accepted; and the critic's `value_loss`, `[updates]`.
         """
         settings, observation = self.settings, batch.flat(batch.observation)
-        value, next_value = (
-            self._value(batch.flat(x)).reshape(batch.reward.shape) for x in (batch.observation, batch.next_observation)
-        )
+        value, next_value = on_policy.values_of(batch, self._value)
         advantage = generalized_advantages(batch, value, next_value, settings.gamma, settings.gae_lambda)
         metrics = self._improve_policy(observation, batch.flat(batch.action), normalize(advantage).ravel())
         rows, counts = minibatches(self.rng, batch.size, settings.batch_size, settings.n_epochs)

@@ -61,8 +61,7 @@ class _Loader(yaml.SafeLoader):
 
     def fetch_flow_collection_start(self, token_class: Any) -> None:
         # The scanner runs ahead of the composer, and its time grows with the square of the nesting.
-        if self.flow_level >= MAX_DEPTH:
-            raise _fault(f"nested more than {MAX_DEPTH} levels deep; flatten it", self.get_mark())
+        self._check_extent(0, self.flow_level + 1, self.get_mark())
         super().fetch_flow_collection_start(token_class)
 
     def compose_node(self, parent: Any, index: Any) -> Any:

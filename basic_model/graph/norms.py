@@ -141,36 +141,25 @@ def batch_norm(x: tf.Tensor, training: bool | tf.Tensor = False, name: str | Non
         gamma, beta = _gain(x, shape), _bias(x, shape)
         moving_mean = tf.get_variable("moving_mean", shape, dtype, tf.zeros_initializer(), trainable=False)
         moving_variance = tf.get_variable("moving_variance", shape, dtype, tf.ones_initializer(), trainable=False)
-        # On rank 4, 1.15 ran its fused kernel, which gives the unbiased estimate.
-        averages, unbiased = [moving_mean, moving_variance], x.shape.rank == 4
-        y, updates = normalize_batch(x, beta, gamma, averages, training, _BATCH_MOMENTUM, 1e-3, unbiased)
-        for update in updates:
-            tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, update)
-        return y
+        averages = [moving_mean, moving_variance]
+        moments = [average.read_value() for average in averages]
+        if tf.is_tensor(training) or training:
+            moments = _batch_moments_in_training(x, averages, moments, tf.cast(training, tf.bool))
+        return tf.nn.batch_normalization(x, *moments, beta, gamma, 1e-3)
 
 
-def normalize_batch(
-    x: tf.Tensor,
-    beta: tf.Variable | None,
-    gamma: tf.Variable | None,
-    averages: Sequence[tf.Variable],
-    training: bool | tf.Tensor,
-    momentum: float,
-    epsilon: float,
-    unbiased: bool,
-) -> tuple[tf.Tensor, list[tf.Operation]]:
-    """The normalised `x`, and the updates of `averages`, which are its moving mean and variance."""
-    moments, updates = [average.read_value() for average in averages], []
-    if tf.is_tensor(training) or training:
-        training = tf.cast(training, tf.bool)
-        mean, variance = tf.nn.moments(x, list(range(x.shape.rank - 1)))
-        samples = tf.cast(tf.reduce_prod(tf.shape(x)[:-1]), x.dtype)
-        estimates = mean, variance * (samples / tf.maximum(samples - 1, 1)) if unbiased else variance
-        for average, old, new in zip(averages, moments, estimates, strict=True):
-            change = tf.where_v2(training, (old - new) * (1 - momentum), 0)
-            updates.append(average.assign_sub(change, read_value=False))
-        moments = [tf.where_v2(training, new, old) for new, old in zip([mean, variance], moments, strict=True)]
-    return tf.nn.batch_normalization(x, *moments, beta, gamma, epsilon), updates
+def _batch_moments_in_training(
+    x: tf.Tensor, averages: Sequence[tf.Variable], moments: Sequence[tf.Tensor], training: tf.Tensor
+) -> list[tf.Tensor]:
+    """Otherwise `moments`, the values of the moving mean and variance, whose updates this adds."""
+    mean, variance = tf.nn.moments(x, list(range(x.shape.rank - 1)))
+    samples = tf.cast(tf.reduce_prod(tf.shape(x)[:-1]), x.dtype)
+    # On rank 4, 1.15 ran its fused kernel, which gives the unbiased estimate.
+    estimates = mean, variance * (samples / tf.maximum(samples - 1, 1)) if x.shape.rank == 4 else variance
+    for average, old, new in zip(averages, moments, estimates, strict=True):
+        change = tf.where_v2(training, (old - new) * (1 - _BATCH_MOMENTUM), 0)
+        tf.add_to_collection(tf.GraphKeys.UPDATE_OPS, average.assign_sub(change, read_value=False))
+    return [tf.where_v2(training, new, old) for new, old in zip([mean, variance], moments, strict=True)]
 
 
 def spectral_norm(w: tf.Tensor, iteration: int = 1) -> tf.Tensor:

@@ -121,7 +121,8 @@ class DenseLayers(LayerBase):
             A float32 tensor of shape `[..., embedding_size]`.
         """
         with self._owning(), tf.variable_scope(name):
-            return embedding(x, n_classes, embedding_size, sn)
+            table = tf.get_variable("embedding_map", [n_classes, embedding_size], tf.float32)
+            return tf.gather(tf.transpose(spectral_norm(tf.transpose(table))) if sn else table, x)
 
 
 def biased(y: tf.Tensor, use_bias: bool) -> tuple[tf.Tensor, tf.Variable | None]:
@@ -159,8 +160,3 @@ def stacked_dense(
         kernel = tf.get_variable("kernel", [count, input_width(x), units], x.dtype, each_as_if_alone, regularizer)
         bias = tf.get_variable("bias", [count, 1, units], x.dtype, tf.zeros_initializer())
         return product(tf.matmul, x, kernel) + bias
-
-
-def embedding(ids: tf.Tensor, n_classes: int, size: int, spectral: bool) -> tf.Tensor:
-    table = tf.get_variable("embedding_map", [n_classes, size], tf.float32)
-    return tf.gather(tf.transpose(spectral_norm(tf.transpose(table))) if spectral else table, ids)

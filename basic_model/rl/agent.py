@@ -381,8 +381,8 @@ class Agent(Model, Stateful, Generic[SettingsType]):
 
     @property
     def stateful_fields_names(self) -> tuple[str, ...]:
-        # A subclass may annotate these two for its type checker.
         """The attributes that are saved with the run, besides the variables."""
+        # A subclass may annotate these two for its type checker.
         return tuple(name for name in super().stateful_fields_names if name not in ("settings", "policy"))
 
     def set_state(self, state: Mapping[str, Any]) -> Self:

@@ -34,12 +34,7 @@ def array_namespace(batch: Batch) -> Any:
     return sys.modules[__name__] if isinstance(batch, GraphBatch) else on_host
 
 
-def reshape(array: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
-    return tf.reshape(array, shape)
-
-
-def take(array: Any, rows: Any) -> tf.Tensor:
-    return tf.gather(array, rows)
+reshape, take = tf.reshape, tf.gather
 
 
 def for_all_rows(function: Any, *arrays: Any) -> list[tf.Tensor]:

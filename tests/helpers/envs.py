@@ -43,7 +43,6 @@ class Matching(gym.Env):
             "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
             "multi_discrete": spaces.MultiDiscrete([3, 2], start=[-1, 5]),
             "multi_binary": spaces.MultiBinary(2),
-            "tuple": spaces.Tuple([spaces.Discrete(2)]),
         }[actions]
         self.observation_space = {
             "box": spaces.Box(-np.inf, np.inf, (1,), np.float64),

@@ -51,7 +51,6 @@ class Ladder(GraphEnv):
 class Drift(GraphEnv):
     """A noisy walk. In the step `spoiled_at` of an episode, its observation or its reward is NaN."""
 
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
     max_episode_steps = 11
 
     def __init__(self, choices=False, spoiled=None, spoiled_at=0, bound=np.inf):

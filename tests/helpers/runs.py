@@ -32,16 +32,20 @@ def stop_at(step):
 def command(*arguments, cwd=ROOT, **environment):
     """`basic-model` in a new process."""
     inherited = {name: value for name, value in os.environ.items() if name != "TF_CPP_MIN_LOG_LEVEL"}
-    line = [sys.executable, "-m", "basic_model", *map(str, arguments)]
-    return subprocess.run(line, cwd=cwd, env=inherited | environment, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        _command_line(arguments), cwd=cwd, env=inherited | environment, capture_output=True, text=True, timeout=300
+    )
 
 
 @contextmanager
 def running_command(*arguments, until):
     """The process of `basic-model`, once `until()` holds. The end of the block waits for it to end."""
-    line = [sys.executable, "-m", "basic_model", *map(str, arguments)]
-    with subprocess.Popen(line, cwd=ROOT, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(_command_line(arguments), cwd=ROOT, stderr=subprocess.DEVNULL) as process:
         while not until():
             assert process.poll() is None
             time.sleep(0.02)
         yield process
+
+
+def _command_line(arguments):
+    return [sys.executable, "-m", "basic_model", *map(str, arguments)]

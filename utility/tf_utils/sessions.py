@@ -112,7 +112,7 @@ def initialize(sess: tf.Session | None = None) -> None:
 
 
 def save_state(fname: StrPath, sess: tf.Session | None = None, var_list: Variables = None) -> None:
-    """Write a plain `tf.train.Saver` checkpoint. Those of earlier calls are kept.
+    """Write a plain `tf.train.Saver` checkpoint. Those of earlier calls are kept, and repeated calls add no ops.
 
     Args:
         fname: The prefix of the checkpoint's files. Its folder is made if need be.

@@ -30,8 +30,8 @@ STABLE_BASELINES3: dict[str, tuple[str, str]] = {
     "algo": ("agent.algorithm", ""),
     "policy": (
         "agent.network",
-        "Leave it out, as the observations decide. The CnnPolicy of PPO or DQN also means agent.hidden: [], and PPO's "
-        "agent.share_body: true. An LSTM is agent.memory.",
+        "The built-in policies need no setting, as the observations decide. The CnnPolicy of PPO or DQN also means "
+        "agent.hidden: [], and PPO's agent.share_body: true. An LSTM is agent.memory.",
     ),
     "policy_kwargs": (
         "agent.hidden",
@@ -65,6 +65,7 @@ STABLE_BASELINES3: dict[str, tuple[str, str]] = {
     "replay_buffer_kwargs": ("agent.hindsight", "That is its n_sampled_goal; the strategy is `future`."),
     "n_sampled_goal": ("agent.hindsight", ""),
     "callback": ("train.callbacks", ""),
+    "reward_threshold": ("train.callbacks", "A callback stops at a score with run.stop()."),
     "trained_agent": ("train.init_from", "It takes the weights and normalisers; `basic-model resume` continues a run."),
     "noise_std": ("agent.action_noise", ""),
     "noise_type": ("agent.action_noise", "The noise is always Gaussian, so give just its noise_std."),

@@ -58,6 +58,8 @@ def plain_data(value: Any, describe: Callable[[Any], str] | None = None, path: t
     advice = "Use numbers, text, lists and mappings."
     if "kwargs" in ".".join(path):
         advice += " To pass anything else, give a function that passes it as the `name`."
+    elif callable(value) and ".".join(path).endswith(("learning_rate", "clip_range")):
+        advice = "Give its first value, and choose its schedule with lr_decay, or with clip_decay for clip_range."
     raise InputError(f"{'.'.join(path)} can't be saved as YAML: {value!r:.80}. {advice}")
 
 

@@ -70,7 +70,7 @@ def _decayed(initial: Any, settings: Any, step: Any) -> tf.Tensor:
 
 
 def _is_constant(settings: OptimizerSettings) -> bool:
-    return settings.lr_decay == "exponential" and settings.decay_rate == 1
+    return settings.lr_decay == "constant" or (settings.lr_decay == "exponential" and settings.decay_rate == 1)
 
 
 def _progress(settings: OptimizerSettings) -> tf.Variable | None:

@@ -31,10 +31,10 @@ class OptimizerSettings:
     learning_rate: float | None = setting(
         None, "The learning rate, before any schedule or warm-up scales it.", at_least=0, adjustable=True
     )
-    lr_decay: Literal["exponential", "linear", "cosine", "piecewise", "halve", "noam"] = setting(
+    lr_decay: Literal["constant", "exponential", "linear", "cosine", "piecewise", "halve", "noam"] = setting(
         "exponential",
-        "The learning rate schedule. `exponential` is a staircase, and constant by default; `linear` and `cosine` "
-        "anneal to `min_lr` and stay there.",
+        "The learning rate schedule. `exponential` is a staircase, which is constant until `decay_rate` is set; "
+        "`linear` and `cosine` anneal to `min_lr` and stay there.",
     )
     decay_rate: float = setting(
         1.0,

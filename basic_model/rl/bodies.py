@@ -1,10 +1,13 @@
 """The layers between an observation and an agent's heads."""
 
 import math
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tensorflow.compat.v1 as tf
+from tensorflow import errors
 
 from basic_model.configuration import user_code
 from basic_model.configuration.settings import SettingError
@@ -14,6 +17,8 @@ from basic_model.layer import Layer
 from basic_model.rl.agent_settings import BUILT_IN_NETWORKS
 from basic_model.spaces.observations import Observations, Tensors
 from basic_model.support.errors import InputError, suggest
+
+_BATCH_NORM = 'utility.tf_utils.get_norm("batch")(x, training=agent.training)'
 
 
 def body(
@@ -48,7 +53,27 @@ def _users_body(agent: Layer, reference: str, x: Tensors) -> tf.Tensor:
     if ":" not in reference:
         advice = f"{suggest(reference, BUILT_IN_NETWORKS)} For your own: file.py:function."
         raise SettingError("agent.network", f"Unknown agent.network {reference!r}. {advice}")
-    features = user_code.load(reference, "agent.network")(agent, x)
+    build = user_code.load(reference, "agent.network")
+    with _minding_training_mode():
+        features = build(agent, x)
     if not tf.is_tensor(features):
         raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
     return flattenallbut0(features)
+
+
+@contextmanager
+def _minding_training_mode() -> Iterator[None]:
+    """Keras 3 takes only a Python bool for `training`, and in a graph its batch norm's updates are never run."""
+    graph = tf.get_default_graph()
+    n_ops, n_updates = len(graph.get_operations()), len(graph.get_collection(tf.GraphKeys.UPDATE_OPS))
+    try:
+        yield
+    except errors.OperatorNotAllowedInGraphError as error:
+        raise InputError(
+            "agent.network used a tensor as a Python value, as Keras's BatchNormalization and Dropout do with "
+            f"agent.training. For batch norm use {_BATCH_NORM}, and for any other choice tf.where."
+        ) from error
+    has_batch_norm = any(op.name.endswith("/moving_mean") for op in graph.get_operations()[n_ops:])
+    if has_batch_norm and len(graph.get_collection(tf.GraphKeys.UPDATE_OPS)) == n_updates:
+        problem = "agent.network has a batch norm whose moving averages are never updated"
+        warnings.warn(f"{problem}. Unless it is meant to be frozen, use {_BATCH_NORM}.", stacklevel=1)

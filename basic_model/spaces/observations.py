@@ -141,11 +141,11 @@ def warn_of_outside(observations: Observations, batch: np.ndarray, source: str) 
     """Bounds are how images are scaled and choices encoded, so a value past them may be misread."""
     values = fields(batch)
     for key, leaf in observations.leaves.items():
-        if not leaf.was_outside and leaf.outside(values[key]).size:
+        if not leaf.was_outside and (found := leaf.outside(values[key])).size:
             leaf.was_outside = True
             warnings.warn(
-                f"{source} an observation{key and f' whose {key} is'} outside its space, {leaf.space!s:.200}. "
-                "Declare the bounds that it really has.",
+                f"{source} an observation{key and f' whose {key} is'} outside its space, {leaf.space!s:.200}, "
+                f"with the value {found.flat[0]!s}. If the environment is yours, declare its real bounds.",
                 stacklevel=3,
             )
 

@@ -1,7 +1,8 @@
 """What of a live model goes into a checkpoint, and how it comes back: all of it, or nothing."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,16 +55,31 @@ class Contents:
         # A plain Saver checkpoint has variables only.
         objects = {name: state_misfits(item, state.get(name)) for name, item in self.objects.items() if state}
         problems += [problem for found in objects.values() for problem in found]
+        is_foreign = bool(misfits) and not any(name in values for name in variables)
+        advice = _advice_on_names(snapshot, variables) if is_foreign else ""
         if problems and not partial:
+            advice = advice or "Build the model as it was when saved, or restore with partial=True to load what fits:"
             raise CheckpointError(
-                f"{snapshot.prefix} doesn't fit this model, so nothing was loaded. Build the model as it was "
-                "when saved, or restore with partial=True to load what fits:" + as_list(problems)
+                f"{snapshot.prefix} doesn't fit this model, so nothing was loaded. {advice}{as_list(problems)}"
             )
         assign_values(self.session, [(variable, value) for name, variable, value in saved if name not in misfits])
         for name in [name for name, found in objects.items() if not found]:
             self.objects[name].set_state(state[name])
         if problems:
-            warnings.warn(f"Restored {snapshot.prefix}, except that:" + as_list(problems), stacklevel=4)
+            outcome = f"No variable was loaded from {snapshot.prefix}. {advice}"
+            outcome = outcome if is_foreign else f"Restored {snapshot.prefix}, except that:"
+            warnings.warn(outcome + as_list(problems), stacklevel=4)
+
+
+def _advice_on_names(snapshot: Snapshot, names: Iterable[str]) -> str:
+    """For a checkpoint that has none of them. Mostly the model, and so its outermost scope, had another name."""
+    endings = tuple(f"/{name.partition('/')[2]}" for name in names if "/" in name)
+    saved = [f"/{name}" for name, _ in tf.train.list_variables(str(snapshot.prefix))]
+    scopes = Counter(name.removesuffix(end)[1:] for name in saved for end in endings if name.endswith(end))
+    if not scopes:
+        return "It has none of these names; `basic-model inspect` lists its own:"
+    scope = scopes.most_common(1)[0][0]
+    return f"It has such variables under the scope {scope!r}, so give the model that name:"
 
 
 def misfit(variable: tf.Variable, value: np.ndarray | None) -> str | None:

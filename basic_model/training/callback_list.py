@@ -95,8 +95,8 @@ class CallbackList(Stateful):
             if (callback := self._callbacks.get(name)) is None:
                 self._of_absent |= {} if saved is None else {name: saved}
                 warnings.warn(
-                    f"The run had the callback {name}, and goes on without it. Give it again, as in "
-                    f"resume(…, callbacks=[…]){'' if saved is None else ', and it gets its state back'}.",
+                    f"The run had the callback {name}, and goes on without it. To keep it, give it in train.callbacks "
+                    f"or resume(…, callbacks=[…]){'' if saved is None else ', and it gets its state back'}.",
                     stacklevel=1,
                 )
             elif isinstance(callback, Stateful) and saved is not None:

@@ -20,18 +20,20 @@ MAX_BAD_BATCHES = 3
 _STEPS_BETWEEN_CHECKS = 16  # smaller batches count as one, as a check takes a call
 _WATCHED_STEPS = 256
 _LEAST_SHARE_OF_BOUNDS = 0.05
+_LARGEST_LEARNABLE = 1e4  # well above what the usual benchmarks give, which are learned without normalising
 
 
 @stored(bad_batches="bad_batches")
 class Health(Stateful):
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: Learner, watches_rewards: bool) -> None:
         self.bad_batches = 0  # in a row, that left an optimizer on a streak of skipped updates
         self.updates = learner.monitor()
-        self._learner = learner
+        self._learner, self._watches_rewards = learner, watches_rewards
         self._variable_count = len(learner.variables())
         self._agent_state = learner.contents().objects["model"]
         self._first_objects = objects_in(self._agent_state)
         self._shares_reached: dict[str, float] = {}  # of each image's bounds, in the run's first steps
+        self._found_huge: set[str] = set()
 
     def check_experience(self, rollout: Rollout, step: int) -> None:
         """The policy and the normaliser don't recover from what isn't finite. A bad reward only costs its updates."""
@@ -49,6 +51,7 @@ class Health(Stateful):
             warn_of_outside(actor.observations, given["observation"], "The environment gave")
         if step < _WATCHED_STEPS:
             self._watch_images(batch.observation, is_last=step + batch.size >= _WATCHED_STEPS)
+            self._watch_scales(batch.observation, batch.reward)
         if actor.actions.outside(batch.action).size:
             warnings.warn(
                 f"The policy gave an action outside {actor.actions.space}. Discrete actions count from 0.", stacklevel=1
@@ -59,6 +62,7 @@ class Health(Stateful):
         warn_of_outside(self._learner.actor.observations, extremes, "The environment gave")
         if step < _WATCHED_STEPS:
             self._watch_images(extremes, is_last=step + steps >= _WATCHED_STEPS)
+            self._watch_scales(extremes, np.zeros(0))
 
     def check_updates(self, batch: Batch, metrics: Mapping[str, float], step: int) -> None:
         if step // _STEPS_BETWEEN_CHECKS == (step - batch.size) // _STEPS_BETWEEN_CHECKS:
@@ -98,6 +102,19 @@ class Health(Stateful):
             if not np.isfinite(value).all():
                 raise TrainingError(f"At step {step:,}, {name} isn't finite. Lower the learning rate.")
         return weights
+
+    def _watch_scales(self, observations: np.ndarray, rewards: np.ndarray) -> None:
+        """Huge observations saturate the network, and huge rewards leave the policy no share of a clipped gradient."""
+        actor, watched = self._learner.actor, {"reward": rewards} if self._watches_rewards else {}
+        for key, leaf in () if actor.normalizer else actor.observations.leaves.items():
+            if leaf.has_statistics:
+                watched[f"observation{key and f' {key}'}"] = fields(observations)[key]
+        for name, values in watched.items():
+            largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+            if largest > _LARGEST_LEARNABLE and name not in self._found_huge:
+                self._found_huge.add(name)
+                advice = "Set env.normalize to true, or scale it to the order of 1."
+                warnings.warn(f"The {name} reaches {largest:.2g}, which is hard to learn from. {advice}", stacklevel=1)
 
     def _watch_images(self, observations: np.ndarray, is_last: bool) -> None:
         """A board of 0 and 1 that is declared up to 255 would reach the network as all but blank."""

@@ -26,6 +26,7 @@ from basic_model.rl.off_policy import OffPolicySettings
 from basic_model.spaces.image import CONVOLUTIONAL, SMALLEST_NATURE_IMAGE
 from basic_model.support.own_code import is_ours
 from basic_model.training.config import RunConfig
+from basic_model.training.schedule_length import overlong_schedules
 
 _USUAL_EPSILON_BELOW = 0.01
 _LARGEST_USUAL_EPSILON_OF_RMSPROP = 0.1
@@ -40,7 +41,7 @@ def warn_of_idle_settings(config: RunConfig, learner: Learner) -> None:
     for key, reason in dict(reversed(reasons)).items():
         if key in changed and not (key.startswith("agent.") and words[key.removeprefix("agent.")] > 0):
             warnings.warn(config.written.located(key, f"{key} has no effect: {reason}."), stacklevel=1)
-    for key, message in [*_pitfalls(config), *_flattened_images(config, learner)]:
+    for key, message in [*_pitfalls(config), *overlong_schedules(config), *_flattened_images(config, learner)]:
         warnings.warn(config.written.located(key, message), stacklevel=1)
 
 

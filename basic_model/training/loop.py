@@ -69,7 +69,8 @@ class Loop(Stateful):
         self._logs: RunLogs | None = None
         normalizes = config.env.normalizes("rewards") and not config.agent_class.learns_from_dataset
         self._reward_normalizer = RewardNormalizer(collector.n_envs, learner.gamma) if normalizes else None
-        self._health, self._tally, self._global_random = Health(learner), Tally(), GlobalRandomState()
+        self._health = Health(learner, watches_rewards=not (normalizes or config.agent_class.learns_from_dataset))
+        self._tally, self._global_random = Tally(), GlobalRandomState()
         self._mean_return: float | None = None
         self._eval_return: float | None = None
         self._best_eval_return: float | None = None

@@ -1,5 +1,6 @@
 """What every built-in agent must do, and what each computes."""
 
+import warnings
 from unittest.mock import Mock
 
 import gymnasium as gym
@@ -22,6 +23,7 @@ from tests.helpers.envs import Matching
 from tests.helpers.models import values
 from tests.helpers.outputs import column, saved_variables
 from tests.helpers.runs import AGENTS, ROOT, config
+from utility.tf_utils import get_norm
 
 SMALL = {"n_steps": 64, "hidden": [16], "learning_rate": 0.01}
 REPLAY = {**SMALL, "n_steps": 8, "batch_size": 32, "updates_per_step": 0.5}
@@ -311,6 +313,28 @@ def test_log_std_sets_the_first_deviation_on_the_scale_of_the_bounds():
     env = Matching("box")  # from 2 to 10
     with PPO("ppo", {"log_std": -2, "seed": 0}, env.observation_space, env.action_space) as agent:
         assert agent.act(np.zeros((9999, 1)), deterministic=False).std() == pytest.approx(4 * np.exp(-2), rel=0.03)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_a_network_with_kerass_batch_norm_is_told_what_to_use(algorithm, tmp_path, monkeypatch):
+    def start(network):
+        train(
+            config(
+                agent=algorithm,
+                agent_settings={"n_steps": 2, "network": network},
+                env_settings={"name": "CartPole-v1"},
+                steps=1,
+            )
+        )
+
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"as a Python value.*get_norm"):
+        start(lambda agent, x: tf.keras.layers.BatchNormalization()(x, training=agent.training))
+    with pytest.warns(UserWarning, match="moving averages are never updated"):
+        start(lambda agent, x: tf.keras.layers.BatchNormalization()(x))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*moving averages")
+        start(lambda agent, x: get_norm("batch")(x, training=agent.training))
 
 
 def test_the_users_network_replaces_the_body(tmp_path):

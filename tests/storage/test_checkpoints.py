@@ -139,6 +139,19 @@ def test_what_does_not_fit_is_listed_and_nothing_is_loaded_unless_partial(tmp_pa
         np.testing.assert_array_equal(values(wider)["model/dense/kernel"], before["model/dense/kernel"])
 
 
+@pytest.mark.parametrize("scope", ["Agent", "outer/inner", ""])
+def test_a_checkpoint_of_another_scope_is_told_apart(scope, tmp_path):
+    with tf.Graph().as_default(), tf.Session() as session:
+        with tf.variable_scope(scope):
+            session.run(tf.get_variable("fc/kernel", [2]).initializer)
+        tf.train.Saver().save(session, str(tmp_path / "old"))
+    with model_of(lambda model: tf.get_variable("fc/kernel", [2]), {}) as model:
+        with pytest.raises(InputError, match=f"under the scope '{scope}', so give the model that name"):
+            model.restore(tmp_path / "old")
+        with pytest.warns(UserWarning, match="No variable was loaded"):
+            model.restore(tmp_path / "old", partial=True)
+
+
 def test_stats_counters_alone_may_be_missing(tmp_path):
     with saving(tmp_path) as model:
         train_and_save(model)

@@ -1,6 +1,8 @@
+import warnings
 from dataclasses import dataclass
 from typing import ClassVar
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
@@ -71,6 +73,32 @@ def test_an_observation_outside_its_space_is_pointed_out(normalize, tmp_path):
     env = {"kwargs": {"lengths": [150]}, "normalize": normalize}
     with pytest.warns(UserWarning, match=r"The environment gave an observation outside its space, Box\(0.0, 100.0"):
         train(config("Counting", env_settings=env), run_dir=tmp_path)
+
+
+@pytest.mark.parametrize(("normalize", "named"), [(False, {"observation", "reward"}), (True, set())])
+def test_huge_observations_and_rewards_are_pointed_out(normalize, named, tmp_path):
+    def huge():
+        env = gym.wrappers.TransformReward(gym.make("Pendulum-v1"), lambda reward: 1e6 * reward)
+        return gym.wrappers.TransformObservation(env, lambda x: 1e6 * x, gym.spaces.Box(-np.inf, np.inf, (3,)))
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        train(config(env_settings={"name": huge, "normalize": normalize}), run_dir=tmp_path)
+    said = [str(item.message).split()[1] for item in caught if "hard to learn from" in str(item.message)]
+    assert sorted(said) == sorted(named)
+
+
+def test_a_mask_that_is_not_turned_on_is_pointed_out(tmp_path):
+    class Masking(gym.Wrapper):
+        def action_masks(self):
+            return [True, False]
+
+    with pytest.warns(UserWarning, match=r"action_masks\(\) isn't used. Set env.action_mask"):
+        train(config(env_settings={"name": lambda: Masking(gym.make("CartPole-v1"))}, steps=32), run_dir=tmp_path)
+
+
+def test_a_constant_schedule_keeps_the_learning_rate(tmp_path):
+    train(config(agent_settings={"lr_decay": "constant", "learning_rate": 0.25}), run_dir=tmp_path)
+    assert set(column(tmp_path, "train/learning_rate").values()) == {0.25}
 
 
 def test_a_hook_that_raises_loses_nothing(tmp_path):

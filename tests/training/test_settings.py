@@ -2,6 +2,7 @@
 
 import pickle
 import pkgutil
+import re
 import warnings
 
 import pytest
@@ -172,3 +173,25 @@ def test_an_error_survives_pickling():
         Model("model", {"keep": 0, "seed": -1})
     copy = pickle.loads(pickle.dumps(refusal.value))
     assert (type(copy), str(copy)) == (refusal.type, str(refusal.value))
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides", "named", "updates"),
+    [
+        ("ppo_cartpole", "train.steps=512 agent.warmup_step=500", "warmup_step", 40),
+        ("ppo_cartpole", "agent.lr_decay=exponential agent.decay_rate=0.5", "decay_steps", 7820),
+        ("dqn_cartpole", "agent.lr_decay=piecewise agent.lr_points=[[0,1e-3],[5e4,0]]", "lr_points", 24588),
+    ],
+)
+def test_a_schedule_in_environment_steps_is_pointed_out(config, overrides, named, updates):
+    assert re.search(f"agent.{named} counts gradient updates.* about {updates:,}", said_of(config, *overrides.split()))
+
+
+@pytest.mark.parametrize("overrides", ["agent.lr_decay=constant", "agent.warmup_step=100 agent.decay_steps=7820"])
+def test_a_schedule_that_fits_is_not(overrides):
+    assert said_of("ppo_cartpole", *overrides.split()) == ""
+
+
+def test_a_function_as_the_learning_rate_leads_to_the_schedules():
+    with pytest.raises(InputError, match="choose its schedule with lr_decay"):
+        train("ppo_cartpole", {"agent.learning_rate": lambda remaining: remaining})

@@ -1,6 +1,8 @@
-# PPO runs a cheetah. It needs the extra mujoco. The settings are those of RL Baselines3 Zoo, rounded.
+# PPO runs a cheetah. It needs the extra mujoco. The network and the loss weights are those of RL Baselines3 Zoo.
+# Our rollouts are longer, with fewer and larger updates, which scores higher.
 env:
   name: HalfCheetah-v5
+  n_envs: 8
   normalize: true
 agent:
   algorithm: ppo
@@ -8,12 +10,14 @@ agent:
   activation: relu
   initializer: uniform
   log_std: -2
-  n_steps: 512
-  n_epochs: 20
+  n_steps: 256
+  batch_size: 128
+  n_epochs: 10
   gamma: 0.98
   gae_lambda: 0.92
-  learning_rate: 2e-5
-  clip_range: 0.1
+  learning_rate: 1.5e-4
+  lr_decay: linear
+  clip_range: 0.2
   clip_norm: 0.8
   value_weight: 0.58
   entropy_weight: 4e-4

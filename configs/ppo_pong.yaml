@@ -1,4 +1,4 @@
-# PPO plays Pong from pixels. It needs the extra atari.
+# PPO plays Pong from pixels. It needs the extra atari. The settings are those of RL Baselines3 Zoo.
 env:
   name: PongNoFrameskip-v4
   n_envs: 8

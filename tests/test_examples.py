@@ -20,6 +20,7 @@ def example(tmp_path, monkeypatch):
     return lambda name: list(user_code.load(f"{EXAMPLES / name}.py:main", name)().values())
 
 
+@pytest.mark.long
 def test_a_warm_start_needs_fewer_steps(example):
     fresh, warm = example("fine_tuning")
     assert warm < 0.6 * fresh
@@ -36,10 +37,12 @@ def test_a_critic_learns_the_true_values(example):
     assert after < 5 < 10 < before
 
 
+@pytest.mark.long
 def test_a_clone_scores_as_its_expert(example):
     assert min(example("cloning")) >= 475
 
 
+@pytest.mark.long
 def test_hindsight_solves_what_plain_dqn_does_not(example):
     plain, hindsight = example("hindsight")
     assert plain < 0.1 < 0.9 < hindsight
@@ -60,6 +63,7 @@ def test_target_kl_holds_the_policy_back(example):
     assert with_target < without / 2
 
 
+@pytest.mark.long
 def test_the_notebook_runs_in_a_kernel(tmp_path):
     notebook = nbformat.read(EXAMPLES / "notebook.ipynb", 4)
     NotebookClient(notebook, timeout=200, resources={"metadata": {"path": str(tmp_path)}}).execute()

@@ -56,7 +56,8 @@ def test_examples(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
-        *named(sorted(DOCS.glob("tutorials/*.md"))),
+        *named([DOCS / "tutorials" / "first-model.md"]),
+        *named(sorted(DOCS.glob("tutorials/own-*.md")), pytest.mark.long),
         *named([page for page in sorted(DOCS.glob("how-to/*.md")) if blocks(page, "sh")], pytest.mark.long),
     ],
 )

@@ -20,6 +20,7 @@ from basic_model.graph.variables import assign_values
 from basic_model.rl import Agent, Batch, OffPolicyAgent, Policy, Transitions
 from basic_model.rl.agent_as_learner import learner_of
 from tests.helpers.envs import Matching
+from tests.helpers.marks import long_for
 from tests.helpers.models import values
 from tests.helpers.outputs import column, saved_variables
 from tests.helpers.runs import AGENTS, ROOT, config
@@ -68,6 +69,7 @@ def test_it_learns_a_task_with_a_known_answer(agent, kwargs, normalize, settings
     assert evaluate(tmp_path, best=True).mean_return > 0.85
 
 
+@pytest.mark.long
 def test_only_a_recurrent_ppo_solves_a_memory_task(tmp_path):
     scores = {}
     for memory in 0, 8:
@@ -79,7 +81,7 @@ def test_only_a_recurrent_ppo_solves_a_memory_task(tmp_path):
 
 
 @pytest.mark.parametrize(("ending", "value"), [("truncated", 10), ("terminated", 1 / (1 - 0.9 * 0.8))])
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", long_for(QUICK, "td3"))
 def test_only_truncation_bootstraps(name, ending, value):
     """One state, a reward of 1 and episodes of five steps, straight into `learn`."""
     actions = gym.spaces.Box(-1, 1, (1,)) if name in ("sac", "td3") else gym.spaces.Discrete(1)

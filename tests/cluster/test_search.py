@@ -13,6 +13,7 @@ from tests.helpers.runs import command, config, running_command
 from utility.yaml_op import save_args
 
 
+@pytest.mark.long
 def test_a_killed_search_goes_on_prunes_poor_trials_and_writes_the_best(tmp_path):
     save_args(config("Counting", env_settings={"kwargs": {"lengths": [4]}}, steps=256), filename=tmp_path / "a.yaml")
     folder = tmp_path / "search"

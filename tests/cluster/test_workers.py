@@ -49,6 +49,7 @@ def test_two_workers_of_two_environments_give_the_streams_and_statistics_of_four
     assert tags <= curves(tmp_path / "2").keys()
 
 
+@pytest.mark.long
 def test_a_killed_worker_and_a_resume_change_nothing(tmp_path):
     whole = train(faulty(tmp_path), run_dir=tmp_path / "whole").run_dir
 

@@ -155,6 +155,7 @@ def test_a_dotted_wrapper_is_never_replaced_by_gymnasiums_of_that_name(tmp_path)
     assert train(config(env_settings={"wrappers": wrappers}, steps=1), run_dir=tmp_path).finished
 
 
+@pytest.mark.long
 def test_a_wrappers_statistics_reach_evaluation(tmp_path):
     env = {"name": f"{HERE}:Gauge", "wrappers": ["NormalizeObservation"]}
     agent = {"n_steps": 64, "learning_rate": 3e-3, "hidden": [8]}

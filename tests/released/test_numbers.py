@@ -11,6 +11,7 @@ import pytest
 
 from basic_model import evaluate
 from basic_model.storage.checkpoint import FORMAT_VERSION
+from tests.helpers.marks import long_for
 from tests.helpers.runs import ROOT
 from tests.released import outcomes, programs
 
@@ -27,7 +28,7 @@ def assert_as_recorded(found, name):
             np.testing.assert_allclose(found[key], value, rtol=2e-3, atol=2e-4, err_msg=key)
 
 
-@pytest.mark.parametrize("name", outcomes.STORED_RUNS)
+@pytest.mark.parametrize("name", long_for(outcomes.STORED_RUNS, "workers"))
 def test_a_stored_run_evaluates_and_resumes(name, tmp_path):
     assert evaluate(outcomes.STORED / name, episodes=1).step == 192
     assert_as_recorded(outcomes.resumed(name, tmp_path), f"resumed_{name}")

@@ -101,6 +101,7 @@ class SinglyReaching(Reaching):
         raise NotImplementedError
 
 
+@pytest.mark.long
 def test_an_async_vector_survives_what_its_goal_methods_raise(tmp_path):
     def trained(vector, single):
         env = {"name": lambda num_envs: vector([single] * num_envs), "vectorized": True}

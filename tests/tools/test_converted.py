@@ -103,6 +103,7 @@ def check(runs, python, folder):
             np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=path)
 
 
+@pytest.mark.long
 def test_the_runtimes_give_the_policys_own_actions(tmp_path):
     check(USUAL, sys.executable, tmp_path)
 

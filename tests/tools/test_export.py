@@ -53,6 +53,7 @@ def observations(space, offset):
     )
 
 
+@pytest.mark.long
 def test_each_agents_export_gives_its_actions_in_a_process_without_us(tmp_path):
     inputs, expected = {}, {}
     assert RUNS.keys() == AGENTS.keys() - {"bc"}  # whose policy is PPO's

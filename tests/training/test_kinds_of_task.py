@@ -62,7 +62,10 @@ LONG = (
 )
 
 
-@pytest.mark.parametrize("case", long_for(CASES, *LONG, "players with masks"))
+@pytest.mark.parametrize(
+    "case",
+    long_for(CASES, *LONG, "players", "players with masks", "mask in the observation", "mask, own agent", "vector"),
+)
 def test_it_is_learned_and_resumes_exactly(case, tmp_path):
     agent, settings, best = CASES[case]
     run = {"steps": 2048, "log_every": 256, "eval_every": 1024, "eval_episodes": 3, "threads": 1}

@@ -140,6 +140,7 @@ def test_a_generator_that_is_made_during_training_is_pointed_out(tmp_path):
         )
 
 
+@pytest.mark.long
 def test_a_config_of_any_size_is_read_back(tmp_path):
     prices = [day / 8 for day in range(55_000)]
     train(changeable(kwargs={"prices": prices}), ["train.steps=1"], run_dir=tmp_path)

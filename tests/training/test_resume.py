@@ -47,7 +47,7 @@ def stopped(tmp_path):
     ).run_dir
 
 
-@pytest.mark.parametrize("agent", long_for(SMALL_RUNS, "sac", "td3", "trpo", "acktr"))
+@pytest.mark.parametrize("agent", long_for(SMALL_RUNS, "ppo", "sac", "td3", "trpo", "acktr"))
 def test_a_run_killed_mid_episode_resumes_bit_for_bit_in_a_new_process(agent, tmp_path):
     name, agent_settings = SMALL_RUNS[agent]
     env = {**EVERYTHING_ON, "name": name, "kwargs": {"max_episode_steps": 25}}
@@ -81,6 +81,7 @@ def test_a_signal_saves_the_run_wherever_it_is(name, at, uninterrupted, tmp_path
     assert_same_run(tmp_path, uninterrupted)
 
 
+@pytest.mark.long
 def test_a_recurrent_agent_on_dicts_resumes_exactly_also_in_subprocesses(tmp_path):
     agent = {"memory": 4, "n_steps": 4, "sequence_length": 2, "hidden": [4], "n_epochs": 1}
     env = {"normalize": True, "wrappers": [{"name": "TimeAwareObservation", "kwargs": {"flatten": False}}]}
@@ -98,6 +99,7 @@ def test_the_command_says_how_to_go_on(tmp_path):
     assert "Traceback" not in stopped.stderr
 
 
+@pytest.mark.long
 def test_nothing_drifts_over_five_resumes_in_moving_folders(uninterrupted, tmp_path):
     folder = train(config(env_settings=EVERYTHING_ON, eval_every=128), run_dir=tmp_path / "0", hook=stop_at(0)).run_dir
     for move in range(1, 6):

@@ -354,3 +354,21 @@ def test_the_example_agent_learns_cartpole(tmp_path):
 
 def test_the_example_of_replay_swings_the_pendulum_up(tmp_path):
     assert train(ROOT / "examples" / "ddpg.yaml", run_dir=tmp_path).best_eval_return > -400  # random play gets -1,200
+
+
+def test_ppo_learns_the_same_from_what_a_shared_cnn_recorded_while_acting_as_from_a_second_pass():
+    class Reviewing(PPO):
+        pass
+
+    images, rng, found = gym.spaces.Box(0, 255, [36, 36, 2], np.uint8), np.random.default_rng(0), []
+    frames, reward, ended = rng.integers(0, 256, (5, 2, 36, 36, 2), np.uint8), rng.random((4, 2)), np.eye(4, 2) > 0
+    settings = {"seed": 0, "share_body": True, "hidden": [], "n_epochs": 2, "batch_size": 4}
+    for cls, n_recorded in (PPO, 2), (Reviewing, 0):
+        with cls("agent", settings, images, gym.spaces.Discrete(3)) as agent:
+            action, extras, _ = learner_of(agent).actor.decide(Batch.flat(frames[:-1]), None, greedy=False)
+            assert len(extras) == n_recorded
+            recorded = {name: item.reshape(4, 2) for name, item in zip(agent.policy.extras, extras, strict=True)}
+            batch = Batch(frames[:-1], action.reshape(4, 2), reward, frames[1:], ended, ~ended & ended, recorded)
+            found.append(agent.learn(batch))
+    for name, metric in found[0].items():
+        np.testing.assert_allclose(metric, found[1][name], atol=1e-5, err_msg=name)

@@ -1,7 +1,8 @@
 """Graph computations as fast Python callables."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy.typing as npt
@@ -9,6 +10,8 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.callables import GRAPH_LOCK
 from basic_model.execution.direct_call import DirectCall
+from basic_model.execution.feeds import Feeds
+from basic_model.execution.numpy_calls import FEWEST_CALLS, NumpyCalls, numpy_calls_of
 from basic_model.execution.plan import Plan
 from basic_model.execution.repetition import Repetition
 from basic_model.execution.subgraph import is_unsaved_random
@@ -95,6 +98,7 @@ class Function:
         self._must_resume_exactly = must_resume_exactly
         self._runners: dict[tuple[int, ...], _Runners] = {}
         self._usual: _Runners | None = None
+        self._in_numpy: dict[tuple[Plan, int], NumpyCalls | None] = {}  # by the rows of a batch
         self._warned: dict[str, object] = {}
 
     def __call__(
@@ -248,6 +252,32 @@ class Function:
         claim = object()
         if self._warned.setdefault(topic, claim) is claim:  # one step, so only one thread warns
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def calls_in_a_row(function: Function, like: Sequence[Any], count: int) -> AbstractContextManager[Callable[..., Any]]:
+    """Gives `function` or a faster stand-in, for about `count` calls on batches like these, with no weight changing.
+
+    The stand-in's results may share memory with its inputs and with one another.
+    """
+    if count < FEWEST_CALLS or type(function) is not Function:  # a Model's subclass may wrap its functions
+        return nullcontext(function)
+    return _in_numpy_if_possible(function, like, count)
+
+
+@contextmanager
+def _in_numpy_if_possible(function: Function, like: Sequence[Any], count: int) -> Iterator[Callable[..., Any]]:
+    runners, values = function._bind(like, {})
+    feeds = Feeds(runners.plan.feeds)
+    arrays = feeds.arrays(values)
+    if (key := (runners.plan, len(arrays[0]))) not in function._in_numpy:
+        with GRAPH_LOCK:
+            function._in_numpy[key] = numpy_calls_of(*key)
+    if (calls := function._in_numpy[key]) is None:
+        yield function
+        return
+    pack, needs_no_binding = function._pack, list(map(id, arrays)) == list(map(id, like))
+    with calls.series(function._open_session(None), arrays, count) as call:
+        yield lambda *args: pack(call(args if needs_no_binding else feeds.arrays(function._bind(args, {})[1])))
 
 
 def _has_value(leaf: Any) -> bool:

@@ -1,17 +1,22 @@
 """`Policy`, the tensors that act, and the `Actor` that runs them on an environment's observations."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.envs.environments import Step
-from basic_model.execution.functions import Function
+from basic_model.execution.functions import Function, calls_in_a_row
+from basic_model.graph.compatibility import is_built_compatible
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.spaces import Actions, Observations
 from basic_model.spaces.observations import Tensors
 from basic_model.support.errors import InputError
+
+Decision = tuple[np.ndarray, list[np.ndarray], np.ndarray | None]  # the action, the extras and the next state
 
 
 @dataclass
@@ -59,6 +64,7 @@ class Actor:
         carried = [policy.next_state] if recurrent else []
         self._explore = function(inputs, [policy.action, *policy.extras.values(), *carried])
         self._greedy = function(inputs, [policy.greedy_action, *carried])
+        self._keeps_rounding = is_built_compatible()
 
     def initial_state(self, batch_size: int) -> np.ndarray | None:
         state = self.policy.state
@@ -76,16 +82,25 @@ class Actor:
         """A batch of the environment's observations as the policy takes them."""
         return self.normalizer(raw) if self.normalizer else raw.astype(self.observations.dtype, copy=False)
 
-    def decide(
-        self, observation: np.ndarray, state: np.ndarray | None, greedy: bool
-    ) -> tuple[np.ndarray, list[np.ndarray], np.ndarray | None]:
-        """The action, the extras (none if `greedy`) and the next state."""
-        function = self._greedy if greedy else self._explore
-        if state is None:
-            action, *extras = function(observation)
-        else:
-            action, *extras, state = function(observation, state)
-        return action, extras, state
+    def decide(self, observation: np.ndarray, state: np.ndarray | None, greedy: bool) -> Decision:
+        """With `greedy` there are no extras."""
+        return decision_of(self._greedy if greedy else self._explore, observation, state)
+
+    def exploring(
+        self, observation: np.ndarray, state: np.ndarray | None, n_steps: int
+    ) -> AbstractContextManager[Callable[..., Any]]:
+        """The function for `decision_of`, through a rollout that begins with these. Nothing may learn meanwhile."""
+        if self._keeps_rounding:
+            return nullcontext(self._explore)
+        return calls_in_a_row(self._explore, [observation] if state is None else [observation, state], n_steps)
+
+
+def decision_of(function: Callable[..., Any], observation: np.ndarray, state: np.ndarray | None) -> Decision:
+    if state is None:
+        action, *extras = function(observation)
+    else:
+        action, *extras, state = function(observation, state)
+    return action, extras, state
 
 
 def check_policy(policy: object, actions: Actions) -> None:

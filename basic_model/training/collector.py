@@ -10,7 +10,7 @@ import numpy as np
 
 from basic_model.envs.calls import Call, CallLog, Repeater
 from basic_model.envs.environments import Environments, Statistics
-from basic_model.rl.actor import Actor
+from basic_model.rl.actor import Actor, decision_of
 from basic_model.rl.batch import Batch
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.support.seeds import Stream, derived_seed
@@ -119,13 +119,22 @@ class LocalCollector(Collector):
             self._policy_state, self._steps_taken = self._actor.initial_state(self.n_envs), []
 
     def collect(self, step: int, n_steps: int, should_stop: Callable[[], bool]) -> Rollout | None:
+        observation = self._actor.perceive(self._environments.observation)
+        with self._actor.exploring(observation, self._policy_state, n_steps) as policy:
+            return self._collect(policy, observation, n_steps, should_stop)
+
+    def statistics(self) -> Statistics:
+        return self._environments.statistics()
+
+    def _collect(
+        self, policy: Callable[..., Any], observation: np.ndarray, n_steps: int, should_stop: Callable[[], bool]
+    ) -> Rollout | None:
         actor, environments, normalizer = self._actor, self._environments, self._actor.normalizer
-        observation = actor.perceive(environments.observation)
         while self._lacks_steps(n_steps):
             if should_stop():
                 return None
             state, raw, idle = self._policy_state, environments.observation, environments.idle
-            action, extras, next_state = actor.decide(observation, state, greedy=False)
+            action, extras, next_state = decision_of(policy, observation, state)
             taken = environments.step(actor.actions.to_env(action))
             self._calls.time += 1
             ended = self._episodes.add(taken, idle)
@@ -148,9 +157,6 @@ class LocalCollector(Collector):
             if next_state is not None:
                 self._policy_state = actor.state_after(next_state, taken, idle)
         return self._take_rollout()
-
-    def statistics(self) -> Statistics:
-        return self._environments.statistics()
 
     def _lacks_steps(self, n_steps: int) -> bool:
         return len(self._steps_taken) < n_steps

@@ -1,0 +1,136 @@
+"""Running a small plan many times in a row in NumPy, as acting does during a rollout.
+
+Between two steps of an environment a call of TensorFlow costs several times its arithmetic. So TensorFlow computes
+beforehand all that doesn't depend on the inputs' values: the weights once, and the random draws for many calls.
+"""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution.call_traits import is_tiny
+from basic_model.execution.direct_call import DirectCall
+from basic_model.execution.numpy_kernels import Kernel, kernel_for
+from basic_model.execution.plan import Plan
+from basic_model.execution.repetition import Repetition
+from basic_model.execution.xla_limits import why_not_compilable
+
+Arrays = Sequence[np.ndarray]
+
+FEWEST_CALLS = 16  # that pay for the preparing
+_MOST_DRAWN = 256  # calls at a time
+_MOST_MULTIPLICATIONS = 2**18  # in one product. Past that OpenBLAS starts threads, which spin while the agent learns.
+
+
+class _Parts(NamedTuple):
+    """The tensors that NumPy computes, in order, and those that it takes from TensorFlow."""
+
+    computed: dict[tf.Tensor, Kernel]
+    fixed: list[tf.Tensor]
+    drawn: list[tf.Tensor]
+
+
+class NumpyCalls:
+    """`numpy_calls_of` makes one. It gives what the plan's direct calls give, within rounding."""
+
+    def __init__(self, plan: Plan, parts: _Parts) -> None:
+        order = [*parts.fixed, *parts.drawn, *plan.feeds, *parts.computed]
+        places = {tensor.name: index for index, tensor in enumerate(order)}
+        self._steps = [(kernel, _picker(places, tensor.op.inputs)) for tensor, kernel in parts.computed.items()]
+        self._outputs = _picker(places, plan.outputs)
+        self._fixed = DirectCall(Plan(plan.feeds, parts.fixed, []))
+        self._draws = _Draws(plan, parts.drawn)
+
+    @contextmanager
+    def series(self, session: tf.Session, like: Arrays, count: int) -> Iterator[Callable[[Arrays], list[Any]]]:
+        """For about `count` calls on inputs of the shapes and types of `like`. No weight may change meanwhile."""
+        fixed, steps, outputs = self._fixed.run(session, like, None, None), self._steps, self._outputs
+        draws = self._draws.rows(session, like, min(count, _MOST_DRAWN))
+
+        @np.errstate(all="ignore")  # as TensorFlow's kernels
+        def call(inputs: Arrays) -> list[Any]:
+            values = [*fixed, *next(draws), *inputs]
+            for kernel, operands in steps:
+                values.append(kernel(*operands(values)))
+            return outputs(values)
+
+        try:
+            yield call
+        finally:
+            draws.close()
+
+
+class _Draws:
+    """The tensors that follow from the variables that a plan writes, which are mostly its random counters."""
+
+    def __init__(self, plan: Plan, drawn: list[tf.Tensor]) -> None:
+        handles, self._count = plan.written_variables(), len(drawn)
+        with plan.feeds[0].graph.as_default(), tf.name_scope(None), tf.name_scope("draws"):
+            turn = tf.placeholder(tf.int32, [])
+            after = [tf.raw_ops.ReadVariableOp(resource=item, dtype=item.op.get_attr("dtype")) for item in handles]
+            values = [tf.placeholder(read.dtype, read.shape) for read in after]
+            stores = [tf.raw_ops.AssignVariableOp(resource=a, value=b) for a, b in zip(handles, values, strict=True)]
+        drawing = Plan([turn, *plan.feeds], [*drawn, *after], [])
+        self._repetition = Repetition(drawing, 1, DirectCall(drawing))
+        self._put_back = DirectCall(Plan(values, [], stores))
+
+    def rows(self, session: tf.Session, like: Arrays, length: int) -> Generator[Arrays, None, None]:
+        """Those of each call. Once it is closed, the variables are as if no more had been drawn than were taken."""
+        while not self._count:
+            yield ()
+        while True:
+            stacks, _ = self._repetition.run(session, [np.zeros(length, np.int32), *like], None, None)
+            for index, row in enumerate(zip(*stacks[: self._count], strict=True)):
+                try:
+                    yield row
+                except GeneratorExit:
+                    if index < length - 1:
+                        self._put_back.run(session, [stack[index] for stack in stacks[self._count :]], None, None)
+                    return
+
+
+def numpy_calls_of(plan: Plan, rows: int) -> NumpyCalls | None:
+    """For batches of `rows`. None if NumPy lacks one of its ops, or TensorFlow is the quicker."""
+    if plan.updates or not is_tiny(plan.subgraph) or why_not_compilable(plan.subgraph):
+        return None
+    if (parts := _parts_of(plan)) is None:
+        return None
+    kernels = [tensor.op.inputs[1].shape for tensor in parts.computed if tensor.op.type == "MatMul"]
+    if any(not shape.is_fully_defined() or rows * shape.num_elements() > _MOST_MULTIPLICATIONS for shape in kernels):
+        return None
+    return NumpyCalls(plan, parts)
+
+
+def _parts_of(plan: Plan) -> _Parts | None:
+    subgraph, written = plan.subgraph, {handle.name for handle in plan.written_variables()}
+    fed, drawing = {tensor.name for tensor in plan.feeds}, set[tf.Operation]()
+    computed: dict[tf.Tensor, Kernel] = {}
+    for op in subgraph.ops:
+        if drawing.intersection(subgraph.parents(op)) or written.intersection(tensor.name for tensor in op.inputs):
+            drawing.add(op)
+        is_fed = [tensor.name in fed for tensor in op.inputs]
+        if op.type == "Shape" or not any(is_fed):  # the shapes are the same in each call
+            continue
+        if op.control_inputs or (op.type == "Reshape" and is_fed[1]):
+            return None
+        for output in op.outputs:
+            if (kernel := kernel_for(output)) is None:
+                return None
+            computed[output] = kernel
+            fed.add(output.name)
+        if not op.outputs:
+            return None
+    used = [*(tensor for output in computed for tensor in output.op.inputs), *plan.outputs]
+    taken = {tensor.name: tensor for tensor in used if tensor.name not in fed}.values()
+    fixed, drawn = ([tensor for tensor in taken if (tensor.op in drawing) == kind] for kind in (False, True))
+    return _Parts(computed, fixed, drawn)
+
+
+def _picker(places: dict[str, int], tensors: Sequence[tf.Tensor]) -> Callable[[list[Any]], Any]:
+    """It gives a sequence, even of one."""
+    indices = [places[tensor.name] for tensor in tensors]
+    return itemgetter(*indices) if len(indices) > 1 else itemgetter(slice(indices[0], indices[0] + 1))

@@ -1,0 +1,68 @@
+"""A rollout's acting, in NumPy, against single calls of TensorFlow."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+
+from basic_model.agents.dqn import DQN
+from basic_model.agents.ppo import PPO
+from basic_model.agents.td3 import TD3
+from basic_model.execution.functions import Function
+from basic_model.rl.actor import decision_of
+from basic_model.rl.agent_as_learner import learner_of
+
+BOX, CHOICE = Box(-1, 1, [3], seed=0), Discrete(3)
+NEST = Dict(box=BOX, choice=CHOICE, choices=MultiDiscrete([2, 3]), flags=MultiBinary(2), seed=0)
+BOARD = Box(0, 9, [5, 5, 2], np.uint8, seed=0)
+POLICIES = {
+    "nests": (PPO, NEST, NEST, {"activation": "swish", "weight_norm": True}, {}),
+    "recurrent": (PPO, BOARD, BOX, {"memory": 4, "activation": "elu"}, {}),
+    "masked": (DQN, BOX, CHOICE, {"learning_starts": 0, "dueling": True}, {"action_mask": True}),
+    "noisy": (DQN, BOX, CHOICE, {"learning_starts": 0, "noisy": True}, {}),
+    "deterministic": (TD3, BOX, BOX, {"learning_starts": 0}, {}),
+}
+
+
+def decisions(name, n_steps):
+    cls, observations, actions, settings, options = POLICIES[name]
+    observations.seed(0)
+    with cls("agent", {"seed": 0, "hidden": [8], **settings}, observations, actions, **options) as agent:
+        actor, found = learner_of(agent).actor, []
+        masks = [[[1, 0, 1], [0, 1, 1]]] if options else []
+        raw = [actor.observations.as_batch([observations.sample() for _ in "ab"], *masks)[0] for _ in range(20)]
+        state = actor.initial_state(2)
+        with actor.exploring(actor.perceive(raw[0]), state, n_steps) as policy:
+            for batch in raw:
+                action, _, state = decision_of(policy, actor.perceive(batch), state)
+                found.append(action)
+        return np.array(found), isinstance(policy, Function)
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_a_long_rollout_acts_in_numpy_as_a_short_one_does_in_tensorflow(name):
+    (found, is_function), (wanted, was_function) = decisions(name, 32), decisions(name, 1)
+    assert (is_function, was_function) == (False, True)
+    assert found.dtype == wanted.dtype
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_weights_of_release_0_1_keep_the_rounding_of_tensorflow():
+    with (
+        PPO("agent", {}, BOX, BOX, compatibility="v0.1") as agent,
+        learner_of(agent).actor.exploring(np.zeros((2, 3), np.float32), None, 2048) as policy,
+    ):
+        assert isinstance(policy, Function)
+
+
+def test_a_subclass_that_wraps_its_functions_sees_each_call():
+    calls = []
+
+    class Watching(PPO):
+        def function(self, *args, **kwargs):
+            inner = super().function(*args, **kwargs)
+            return lambda *values: calls.append(values) or inner(*values)
+
+    observation = np.zeros((2, 3), np.float32)
+    with Watching("agent", {}, BOX, BOX) as agent, learner_of(agent).actor.exploring(observation, None, 64) as policy:
+        policy(observation)
+    assert calls[-1][0] is observation

@@ -1,5 +1,6 @@
 """Finding the legal actions, by any of the three conventions."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,6 +19,14 @@ def method_of(env: Any) -> Callable[[], Any] | None:
     if env is None:
         return None
     return lambda: found() if callable(found := getattr(env, METHOD)) else found
+
+
+def if_wanted(method: Callable[..., Any] | None, is_wanted: bool) -> Callable[..., Any] | None:
+    """An environment's `action_masks`, if it has one and `env.action_mask` is on. Each kind asks through this."""
+    if method and not is_wanted:
+        advice = "Set env.action_mask to true, or illegal actions will be taken."
+        warnings.warn(f"The environment's {METHOD}() isn't used. {advice}", stacklevel=1)
+    return method if is_wanted else None
 
 
 def with_mask(observation: Any, info: Info | None, asked: Any, is_final: bool) -> tuple[Any, Any, bool]:

@@ -40,7 +40,7 @@ class Game(gym.Env):
             raise SettingError("env.name", "The PettingZoo game needs `possible_agents`, a list of all that can play.")
         self.observation_space = self._shared("observation_space", "supersuit:pad_observations_v0")
         self.action_space = self._shared("action_space", "supersuit:pad_action_space_v0")
-        self._ask_masks = (adds_masks and action_masks.method_of(env)) or dict
+        self._ask_masks = action_masks.if_wanted(action_masks.method_of(env), adds_masks) or dict
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

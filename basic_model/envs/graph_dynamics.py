@@ -10,7 +10,7 @@ from tensorflow.errors import OperatorNotAllowedInGraphError
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
-from basic_model.envs.action_masks import KEY, METHOD
+from basic_model.envs.action_masks import KEY, METHOD, if_wanted
 from basic_model.envs.graph_env import GraphEnv
 from basic_model.execution.subgraph import Subgraph, is_unsaved_random
 from basic_model.execution.tracing import packed_like
@@ -53,6 +53,7 @@ class GraphDynamics:
             if not isinstance(getattr(env, name, None), gym.Space):
                 raise InputError(f"{self._name} needs an {name}, of gymnasium.spaces. Set it in its constructor.")
         self.format = observation_format(env.observation_space, env.action_space, settings.action_mask)
+        self._ask_masks = if_wanted(getattr(env, METHOD, None), settings.action_mask)
         self._first_state: Any = None
         self._reset = _Pure(f"{self._name}.reset", self._checked_reset, _KEYS)
         self.state_specs, self._action_specs = self._reset.specs[0], _specs(env.action_space, count)
@@ -159,11 +160,11 @@ class GraphDynamics:
         own = self._member(self._env.observation_space, observation, f"The observation of {self._name}.{method}")
         if not isinstance(self.format, MaskedObservations):
             return own, tf.zeros([self._count], tf.bool)
-        if not hasattr(self._env, METHOD) and not (isinstance(own, Fields) and KEY in own):
+        if not self._ask_masks and not (isinstance(own, Fields) and KEY in own):
             problem = f"env.action_mask is on, but {self._name} gives no mask"
             advice = f"Give it a method {METHOD}(state), or put {KEY!r} in a Dict observation"
             raise SettingError("env.action_mask", f"{problem}. {advice}.")
-        given = getattr(self._env, METHOD)(state) if hasattr(self._env, METHOD) else own[KEY]
+        given = self._ask_masks(state) if self._ask_masks else own[KEY]
         counts = actions_of(self._env.action_space).counts
         flags = tf.concat([tf.reshape(tf.cast(part, tf.bool), [self._count, -1]) for part in _in_order(given)], 1)
         flags = self._shaped(flags, [sum(counts)], f"The action mask of {self._name}")

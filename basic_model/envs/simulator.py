@@ -48,10 +48,7 @@ class Simulator:
         self._statistics = WrapperStatistics(self._env)
         self._game = self._env if isinstance(self._env, Game) else None  # which sees to masks and nests itself
         self._adds_masks = settings.action_mask and not self._game
-        self._ask_mask = (self._adds_masks and action_masks.method_of(self._env)) or (lambda: None)
-        if not settings.action_mask and action_masks.method_of(self._env):
-            advice = "Set env.action_mask to true, or illegal actions will be taken."
-            warnings.warn(f"The environment's {action_masks.METHOD}() isn't used. {advice}", stacklevel=1)
+        self._ask_mask = action_masks.if_wanted(action_masks.method_of(self._env), self._adds_masks) or (lambda: None)
         self._is_nested = bool(parts_of(self._env.action_space)) and not self._game
 
     def description(self) -> tuple[gym.Space, gym.Space, bool, int]:

@@ -146,7 +146,7 @@ class VectorEnvironments(Environments):
             self._env = env = make_vector_env(self._settings, self.count, **more_kwargs)
         singles = env.unwrapped.envs if isinstance(env.unwrapped, SyncVectorEnv) else []
         self._statistics = [WrapperStatistics(env, single) for single in singles] or [WrapperStatistics(env)]
-        self._ask_masks = self._mask_method() if self._settings.action_mask else None
+        self._ask_masks = action_masks.if_wanted(self._mask_method(), self._settings.action_mask)
 
     def _mask_method(self) -> Callable[[], Any] | None:
         inner: Any = self._env.unwrapped

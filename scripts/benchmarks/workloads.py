@@ -35,7 +35,7 @@ WORKLOADS = {
     "ppo_pendulum": Workload("ppo_pendulum", 4096, {SB3: 8.5, SBX: None, RLTOOLS: 0.5}),
     "dqn_cartpole": Workload("dqn_cartpole", 1024, {SB3: 4.5, SBX: 2}),
     "sac_pendulum": Workload("sac_pendulum", 160, {SB3: None, SBX: 1.4, RLTOOLS: 2.2}),
-    "ppo_pong": Workload("ppo_pong", 1024, {SB3: 1.35}),
+    "ppo_pong": Workload("ppo_pong", 1024, {SB3: 1.35, SBX: None}),
     "compiled_cartpole": Workload("ppo_cartpole_compiled", 8192, {REJAX: 1.5}),
     "compiled_pendulum": Workload("ppo_pendulum", 8192, {REJAX: 1.1}, _PENDULUM),
     "compiled_wide": Workload("ppo_cartpole_compiled", 65536, {REJAX: 1.1}, WIDE),

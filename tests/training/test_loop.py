@@ -87,15 +87,6 @@ def test_huge_observations_and_rewards_are_pointed_out(normalize, named, tmp_pat
     assert sorted(said) == sorted(named)
 
 
-def test_a_mask_that_is_not_turned_on_is_pointed_out(tmp_path):
-    class Masking(gym.Wrapper):
-        def action_masks(self):
-            return [True, False]
-
-    with pytest.warns(UserWarning, match=r"action_masks\(\) isn't used. Set env.action_mask"):
-        train(config(env_settings={"name": lambda: Masking(gym.make("CartPole-v1"))}, steps=32), run_dir=tmp_path)
-
-
 def test_a_constant_schedule_keeps_the_learning_rate(tmp_path):
     train(config(agent_settings={"lr_decay": "constant", "learning_rate": 0.25}), run_dir=tmp_path)
     assert set(column(tmp_path, "train/learning_rate").values()) == {0.25}

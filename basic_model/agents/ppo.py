@@ -11,10 +11,9 @@ from basic_model.execution.subgraph import Subgraph
 from basic_model.execution.xla_limits import has_convolution
 from basic_model.graph.compatibility import is_built_compatible
 from basic_model.rl import ActorCritic, Agent, AgentSettings, Batch, Policy, Rows, on_policy, setting
+from basic_model.rl.actor import FRESH_ONLY
 from basic_model.rl.agent_settings import later_setting
 from basic_model.rl.in_graph import array_namespace
-
-_RECORDED = ("acting_logp", "acting_value")
 
 
 @dataclass(kw_only=True)
@@ -83,7 +82,7 @@ class PPO(Agent[PPOSettings]):
         self.policy.estimates = {"value": value}
         if self.__records_while_acting(value):
             sampled_logp = tf.squeeze(distribution.logp(self.policy.action), 1)
-            self.policy.extras = dict(zip(_RECORDED, [sampled_logp, value], strict=True))
+            self.policy.extras = dict(zip(FRESH_ONLY, [sampled_logp, value], strict=True))
         logp = tf.squeeze(distribution.logp(action), 1)
         self._value = self.function([observation, *memory], value)
         self._review = self.function([observation, action, *memory], [logp, value, *([next_state] if memory else [])])
@@ -123,7 +122,7 @@ class PPO(Agent[PPOSettings]):
         xp = array_namespace(batch)  # NumPy, or the ops of a compiled run
         observation, action = batch.flat(batch.observation), batch.flat(batch.action)
         state = [] if batch.state is None else [batch.flat(batch.state)]
-        recorded = [batch.flat(batch.extras[name]) for name in _RECORDED if name in batch.extras]
+        recorded = [batch.flat(batch.extras.pop(name)) for name in FRESH_ONLY if name in (batch.extras or ())]
         logp, value, *next_state = recorded or xp.for_all_rows(self._review, observation, action, *state)
         advantage = batch.flat(self._advantages(batch, value, next_state))
         sequences, counts = self._minibatches(batch)
@@ -151,7 +150,7 @@ class PPO(Agent[PPOSettings]):
             vars(self)["_traceable"] = ()  # Python decides how many epochs there are
 
     def __records_while_acting(self, value: tf.Tensor) -> bool:
-        """That spares a shared CNN a pass over the rollout. A subclass may change the rollout, or reuse it."""
+        """That spares a shared CNN a pass over the rollout. A subclass may change the policy or the rollout."""
         is_plain = type(self) is PPO and self.settings.share_body and not self.settings.memory
         return is_plain and has_convolution(Subgraph([value])) and not is_built_compatible()
 

@@ -150,6 +150,13 @@ class TrainSettings:
         adjustable=True,
         formerly=False,
     )
+    act_in_numpy: bool = setting(
+        True,
+        "Collect rollouts of 16 steps or more with a NumPy copy of a small policy, which is faster and rounds "
+        "differently. Turn it off if an environment calls the agent or changes its variables, as in self-play.",
+        adjustable=True,
+        formerly=False,
+    )
     workers: int = setting(
         0,
         "The number of rollout workers: Ray actors that each step `env.n_envs` environments. 0: the training "

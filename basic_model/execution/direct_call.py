@@ -8,7 +8,7 @@ import numpy.typing as npt
 import tensorflow.compat.v1 as tf
 from numpy import ndarray
 
-from basic_model.execution import onednn
+from basic_model.execution import frames, onednn
 from basic_model.execution.call_traits import is_tiny, may_store_input
 from basic_model.execution.callables import Callables, Endpoints, Run, Value
 from basic_model.execution.feeds import Feeds
@@ -78,5 +78,6 @@ def _changes(plan: Plan, config: tf.ConfigProto) -> list[tuple[Callable[[Any, tf
     changes: list[tuple[Any, Any]] = [(skip, unused)]
     if not gpu_in_use(config, {op.device for op in subgraph.ops}):
         changes.append((fuse, layers_to_fuse(subgraph) if is_tiny(subgraph) else []))
+        changes.append((frames.cluster, frames.casts_of_transposed_bytes(subgraph, config)))
         changes.append((onednn.move, [ops for ops in onednn.convolutions_to_move(subgraph) if ops[0] not in unused]))
     return [(change, ops) for change, ops in changes if ops]

@@ -269,15 +269,14 @@ def _in_numpy_if_possible(function: Function, like: Sequence[Any], count: int) -
     runners, values = function._bind(like, {})
     feeds = Feeds(runners.plan.feeds)
     arrays = feeds.arrays(values)
-    if (key := (runners.plan, len(arrays[0]))) not in function._in_numpy:
-        with GRAPH_LOCK:
+    with GRAPH_LOCK:
+        if (key := (runners.plan, len(arrays[0]))) not in function._in_numpy:
             function._in_numpy[key] = numpy_calls_of(*key)
     if (calls := function._in_numpy[key]) is None:
         yield function
         return
-    pack, needs_no_binding = function._pack, list(map(id, arrays)) == list(map(id, like))
     with calls.series(function._open_session(None), arrays, count) as call:
-        yield lambda *args: pack(call(args if needs_no_binding else feeds.arrays(function._bind(args, {})[1])))
+        yield lambda *args: function._pack(call(feeds.arrays(function._bind(args, {})[1])))
 
 
 def _has_value(leaf: Any) -> bool:

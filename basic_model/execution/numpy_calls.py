@@ -18,6 +18,7 @@ from basic_model.execution.numpy_kernels import Kernel, kernel_for
 from basic_model.execution.plan import Plan
 from basic_model.execution.repetition import Repetition
 from basic_model.execution.xla_limits import why_not_compilable
+from basic_model.graph.randomness import are_draw_sites
 
 Arrays = Sequence[np.ndarray]
 
@@ -43,17 +44,17 @@ class NumpyCalls:
         self._steps = [(kernel, _picker(places, tensor.op.inputs)) for tensor, kernel in parts.computed.items()]
         self._outputs = _picker(places, plan.outputs)
         self._fixed = DirectCall(Plan(plan.feeds, parts.fixed, []))
-        self._draws = _Draws(plan, parts.drawn)
+        self._draws = _Draws(plan, parts.drawn) if parts.drawn else None
 
     @contextmanager
     def series(self, session: tf.Session, like: Arrays, count: int) -> Iterator[Callable[[Arrays], list[Any]]]:
         """For about `count` calls on inputs of the shapes and types of `like`. No weight may change meanwhile."""
         fixed, steps, outputs = self._fixed.run(session, like, None, None), self._steps, self._outputs
-        draws = self._draws.rows(session, like, min(count, _MOST_DRAWN))
+        draws = self._draws.rows(session, like, min(count, _MOST_DRAWN)) if self._draws else None
 
         @np.errstate(all="ignore")  # as TensorFlow's kernels
         def call(inputs: Arrays) -> list[Any]:
-            values = [*fixed, *next(draws), *inputs]
+            values = [*fixed, *(next(draws) if draws else ()), *inputs]
             for kernel, operands in steps:
                 values.append(kernel(*operands(values)))
             return outputs(values)
@@ -61,16 +62,17 @@ class NumpyCalls:
         try:
             yield call
         finally:
-            draws.close()
+            if draws:
+                draws.close()
 
 
 class _Draws:
-    """The tensors that follow from the variables that a plan writes, which are mostly its random counters."""
+    """The tensors that follow from a plan's random counters, for many calls at a time."""
 
     def __init__(self, plan: Plan, drawn: list[tf.Tensor]) -> None:
         handles, self._count = plan.written_variables(), len(drawn)
         with plan.feeds[0].graph.as_default(), tf.name_scope(None), tf.name_scope("draws"):
-            turn = tf.placeholder(tf.int32, [])
+            turn = tf.placeholder(tf.int32, [])  # its stack only sets the loop's length
             after = [tf.raw_ops.ReadVariableOp(resource=item, dtype=item.op.get_attr("dtype")) for item in handles]
             values = [tf.placeholder(read.dtype, read.shape) for read in after]
             stores = [tf.raw_ops.AssignVariableOp(resource=a, value=b) for a, b in zip(handles, values, strict=True)]
@@ -79,9 +81,7 @@ class _Draws:
         self._put_back = DirectCall(Plan(values, [], stores))
 
     def rows(self, session: tf.Session, like: Arrays, length: int) -> Generator[Arrays, None, None]:
-        """Those of each call. Once it is closed, the variables are as if no more had been drawn than were taken."""
-        while not self._count:
-            yield ()
+        """Those of each call. Once it is closed, the counters are as if no more had been drawn than were taken."""
         while True:
             stacks, _ = self._repetition.run(session, [np.zeros(length, np.int32), *like], None, None)
             for index, row in enumerate(zip(*stacks[: self._count], strict=True)):
@@ -97,17 +97,18 @@ def numpy_calls_of(plan: Plan, rows: int) -> NumpyCalls | None:
     """For batches of `rows`. None if NumPy lacks one of its ops, or TensorFlow is the quicker."""
     if plan.updates or not is_tiny(plan.subgraph) or why_not_compilable(plan.subgraph):
         return None
-    if (parts := _parts_of(plan)) is None:
+    if not are_draw_sites(plan.written_variables()) or (parts := _parts_of(plan)) is None:
         return None
-    kernels = [tensor.op.inputs[1].shape for tensor in parts.computed if tensor.op.type == "MatMul"]
-    if any(not shape.is_fully_defined() or rows * shape.num_elements() > _MOST_MULTIPLICATIONS for shape in kernels):
+    weights = [tensor.op.inputs[1].shape for tensor in parts.computed if tensor.op.type == "MatMul"]
+    if any(not shape.is_fully_defined() or rows * shape.num_elements() > _MOST_MULTIPLICATIONS for shape in weights):
         return None
     return NumpyCalls(plan, parts)
 
 
 def _parts_of(plan: Plan) -> _Parts | None:
     subgraph, written = plan.subgraph, {handle.name for handle in plan.written_variables()}
-    fed, drawing = {tensor.name for tensor in plan.feeds}, set[tf.Operation]()
+    fed = {tensor.name for tensor in plan.feeds}  # and then all that depend on their values
+    drawing: set[tf.Operation] = set()
     computed: dict[tf.Tensor, Kernel] = {}
     for op in subgraph.ops:
         if drawing.intersection(subgraph.parents(op)) or written.intersection(tensor.name for tensor in op.inputs):
@@ -115,19 +116,17 @@ def _parts_of(plan: Plan) -> _Parts | None:
         is_fed = [tensor.name in fed for tensor in op.inputs]
         if op.type == "Shape" or not any(is_fed):  # the shapes are the same in each call
             continue
-        if op.control_inputs or (op.type == "Reshape" and is_fed[1]):
+        if op.control_inputs or not op.outputs or (op.type == "Reshape" and is_fed[1]):
             return None
         for output in op.outputs:
             if (kernel := kernel_for(output)) is None:
                 return None
             computed[output] = kernel
             fed.add(output.name)
-        if not op.outputs:
-            return None
     used = [*(tensor for output in computed for tensor in output.op.inputs), *plan.outputs]
     taken = {tensor.name: tensor for tensor in used if tensor.name not in fed}.values()
-    fixed, drawn = ([tensor for tensor in taken if (tensor.op in drawing) == kind] for kind in (False, True))
-    return _Parts(computed, fixed, drawn)
+    fixed = [tensor for tensor in taken if tensor.op not in drawing]
+    return _Parts(computed, fixed, [tensor for tensor in taken if tensor.op in drawing])
 
 
 def _picker(places: dict[str, int], tensors: Sequence[tf.Tensor]) -> Callable[[list[Any]], Any]:

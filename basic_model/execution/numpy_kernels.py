@@ -92,6 +92,9 @@ def _with_attributes(output: tf.Tensor) -> Kernel | None:
 def _with_constants(output: tf.Tensor, *constants: Any) -> Kernel | None:
     op, dtype, first = output.op, np.dtype(output.dtype.as_numpy_dtype), constants[0].tolist()
     match op.type:
+        case "ArgMax" if op.inputs[0].dtype.is_floating:  # TensorFlow's never picks a NaN
+            lowest = np.array(op.inputs[0].dtype.min)
+            return lambda x, _: np.fmax(x, lowest).argmax(first).astype(dtype)
         case "ArgMax":
             return lambda x, _: x.argmax(first).astype(dtype)
         case "ExpandDims":

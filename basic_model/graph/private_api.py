@@ -25,6 +25,7 @@ LOWERING_ATTRIBUTE = "_lower_using_switch_merge"
 INPUT_SHAPES_ATTRIBUTE = "_input_shapes"  # of a function: a hint, with one entry for each argument
 
 FUSED_PRODUCT_OP = "_FusedMatMul"
+XLA_COMPILE_ATTRIBUTE = "_XlaCompile"  # what `tf.xla.experimental.jit_scope` sets
 ONEDNN_LABEL = "_kernel", b"MklNameChangeOp"  # the attribute that an `onednn_kernel` needs
 
 eager_mode = context.eager_mode  # for one block, even in a program that has turned eager execution off

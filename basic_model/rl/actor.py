@@ -10,13 +10,14 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.envs.environments import Step
 from basic_model.execution.functions import Function, calls_in_a_row
-from basic_model.graph.compatibility import is_built_compatible
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.spaces import Actions, Observations
 from basic_model.spaces.observations import Tensors
 from basic_model.support.errors import InputError
 
 Decision = tuple[np.ndarray, list[np.ndarray], np.ndarray | None]  # the action, the extras and the next state
+# Extras that only spare PPO a pass over its rollout. They are dropped once the weights may have changed.
+FRESH_ONLY = ("acting_logp", "acting_value")
 
 
 @dataclass
@@ -64,7 +65,6 @@ class Actor:
         carried = [policy.next_state] if recurrent else []
         self._explore = function(inputs, [policy.action, *policy.extras.values(), *carried])
         self._greedy = function(inputs, [policy.greedy_action, *carried])
-        self._keeps_rounding = is_built_compatible()
 
     def initial_state(self, batch_size: int) -> np.ndarray | None:
         state = self.policy.state
@@ -87,10 +87,10 @@ class Actor:
         return decision_of(self._greedy if greedy else self._explore, observation, state)
 
     def exploring(
-        self, observation: np.ndarray, state: np.ndarray | None, n_steps: int
+        self, observation: np.ndarray, state: np.ndarray | None, n_steps: int, in_numpy: bool
     ) -> AbstractContextManager[Callable[..., Any]]:
         """The function for `decision_of`, through a rollout that begins with these. Nothing may learn meanwhile."""
-        if self._keeps_rounding:
+        if not in_numpy:
             return nullcontext(self._explore)
         return calls_in_a_row(self._explore, [observation] if state is None else [observation, state], n_steps)
 

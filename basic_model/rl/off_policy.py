@@ -169,7 +169,8 @@ class OffPolicyAgent(Agent[SettingsType]):
             return masking.exploring(actions, action, self._mask_format.mask_behind(action), chance, self.random)
         if is_certain or actions.size == 1 or is_built_compatible():
             fractions = self.random.uniform(tf.shape(action)) / chance  # where below 1 it is uniform again
-            return tf.where_v2(fractions < 1, tf.cast(actions.uniform(tf.minimum(fractions, 1)), action.dtype), action)
+            drawn = actions.uniform(tf.minimum(fractions, 1))  # XLA won't cast the infinity of a chance of 0
+            return tf.where_v2(fractions < 1, tf.cast(drawn, action.dtype), action)
         draws = self.random.uniform(tf.add(tf.shape(action), [0, 1]))  # one more, to decide for the whole action
         return tf.where_v2(draws[:, :1] < chance, tf.cast(actions.uniform(draws[:, 1:]), action.dtype), action)
 

@@ -134,8 +134,7 @@ def observations_of(space: gym.Space, reading: Reading) -> Observations:
 
 def feeds(placeholders: Tensors, value: Any) -> dict[tf.Tensor, Any]:
     """What to feed, for what `placeholder` gave and a batch."""
-    is_one = isinstance(placeholders, tf.Tensor) or not hasattr(placeholders, "make_feed_dict")  # slow on a tensor
-    return {placeholders: value} if is_one else placeholders.make_feed_dict(value)
+    return placeholders.make_feed_dict(value) if hasattr(placeholders, "make_feed_dict") else {placeholders: value}
 
 
 def warn_of_outside(observations: Observations, batch: np.ndarray, source: str) -> None:

@@ -135,7 +135,7 @@ def local_collector(
 def collector_of(
     environments: Environments, learner: Learner, config: RunConfig, first_index: int = 0
 ) -> LocalCollector:
-    arguments = config.env.log_info, config.train.seed, first_index
+    arguments = config.env.log_info, config.train.seed, first_index, config.train.act_in_numpy
     if isinstance(environments, CompiledEnvironments):
         return CompiledCollector(environments, learner, *arguments)
     return (LocalCollector if environments.idle is None else PackingCollector)(environments, learner.actor, *arguments)

@@ -10,7 +10,7 @@ import numpy as np
 
 from basic_model.envs.calls import Call, CallLog, Repeater
 from basic_model.envs.environments import Environments, Statistics
-from basic_model.rl.actor import Actor, decision_of
+from basic_model.rl.actor import FRESH_ONLY, Actor, decision_of
 from basic_model.rl.batch import Batch
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.support.seeds import Stream, derived_seed
@@ -78,11 +78,11 @@ class LocalCollector(Collector):
     """Steps the environments from this process. `first_index` is that of its first among all of the run."""
 
     def __init__(
-        self, environments: Environments, actor: Actor, log_info: list[str], seed: int, first_index: int = 0
+        self, environments: Environments, actor: Actor, log_info: list[str], seed: int, first_index: int, in_numpy: bool
     ) -> None:
         self.n_envs = environments.count
         self._environments, self._actor, self._seed, self._first_index = environments, actor, seed, first_index
-        self._episodes = EpisodeCounter(self.n_envs, log_info)
+        self._episodes, self._in_numpy = EpisodeCounter(self.n_envs, log_info), in_numpy
         self._policy_state = actor.initial_state(self.n_envs)
         self._steps_taken: list[dict[str, Any]] = []  # their keys are part of the checkpoint format
         self._first_starts: list[bool] = []  # whether each environment began an episode with the first of those
@@ -120,7 +120,7 @@ class LocalCollector(Collector):
 
     def collect(self, step: int, n_steps: int, should_stop: Callable[[], bool]) -> Rollout | None:
         observation = self._actor.perceive(self._environments.observation)
-        with self._actor.exploring(observation, self._policy_state, n_steps) as policy:
+        with self._actor.exploring(observation, self._policy_state, n_steps, self._in_numpy) as policy:
             return self._collect(policy, observation, n_steps, should_stop)
 
     def statistics(self) -> Statistics:
@@ -179,7 +179,7 @@ class LocalCollector(Collector):
     def _take_rollout(self) -> Rollout:
         steps, self._steps_taken = self._steps_taken, []
         columns = {name: [step[name] for step in steps] for name in steps[0]}
-        extras = map(np.array, zip(*columns["extras"], strict=True))
+        extras = map(np.array, zip(*columns["extras"], strict=False))  # packed or stored steps may lack `FRESH_ONLY`
         batch = Batch(
             np.array(columns["observation"]),
             np.array(columns["action"]),
@@ -187,7 +187,7 @@ class LocalCollector(Collector):
             np.array(columns["next_observation"]),
             np.array(columns["terminated"], bool),
             np.array(columns["truncated"], bool),
-            dict(zip(self._actor.policy.extras, extras, strict=True)),
+            dict(zip(self._actor.policy.extras, extras, strict=False)),
             None if self._policy_state is None else np.array(columns["state"]),
         )
         ended = batch.ended
@@ -213,7 +213,9 @@ class PackingCollector(LocalCollector):
         return super()._lacks_steps(n_steps)
 
     def _add(self, record: dict[str, Any], idle: Any) -> None:
-        self._packer.add(record, idle)
+        """A step may wait for a later batch."""
+        extras = zip(self._actor.policy.extras, record["extras"], strict=True)
+        self._packer.add(record | {"extras": [value for name, value in extras if name not in FRESH_ONLY]}, idle)
 
     def _reset(self, restart_at: int | None) -> None:
         super()._reset(restart_at)

@@ -370,5 +370,6 @@ def test_ppo_learns_the_same_from_what_a_shared_cnn_recorded_while_acting_as_fro
             recorded = {name: item.reshape(4, 2) for name, item in zip(agent.policy.extras, extras, strict=True)}
             batch = Batch(frames[:-1], action.reshape(4, 2), reward, frames[1:], ended, ~ended & ended, recorded)
             found.append(agent.learn(batch))
+            assert not batch.extras  # so learning from it again takes the new weights' values
     for name, metric in found[0].items():
         np.testing.assert_allclose(metric, found[1][name], atol=1e-5, err_msg=name)

@@ -63,7 +63,7 @@ def test_any_op_of_the_table_is_declined_or_gives_the_same_also_on_nan_and_infin
         with tf.Session(graph=graph.graph) as session, graph.graph.as_default():
             session.run(graph.initializer)
             with calls_in_a_row(function, cases[0], 16) as call:
-                for values in cases[:1] if "argmax" in name else cases:  # NumPy's picks a NaN, and TensorFlow's doesn't
+                for values in cases:
                     if call is not function:
                         taken.add(name)
                         wanted = session.run(graph.outputs[0], dict(zip(graph.inputs, values, strict=True)))
@@ -73,9 +73,9 @@ def test_any_op_of_the_table_is_declined_or_gives_the_same_also_on_nan_and_infin
 
 def noisy_policy():
     tf.set_random_seed(0)
-    x, random, calls = tf.placeholder(tf.float32, [None, 6]), RandomStream(), tf.Variable(0.0)
+    x, random = tf.placeholder(tf.float32, [None, 6]), RandomStream()
     noisy = x @ (X.T + random.normal([6, 2]))
-    return Function([x], [noisy + random.normal(tf.shape(noisy)), random.categorical(x), x * calls.assign_add(1)])
+    return Function([x], [noisy + random.normal(tf.shape(noisy)), random.categorical(x)])
 
 
 @pytest.mark.parametrize("taken", [0, 5, 16, 20, 37])
@@ -102,8 +102,14 @@ def test_each_series_has_the_weights_of_its_time_and_the_graph_stops_growing(ses
     assert len(sizes) == 1
 
 
+def test_an_input_is_cast_to_its_placeholders_type_in_every_call(session):
+    state = tf.placeholder(tf.int32, [None])
+    with calls_in_a_row(Function([state], tf.cast(state, tf.float32) + 1.5), [np.zeros(1, np.int32)], 16) as call:
+        assert call(call(np.zeros(1, np.int32))).tolist() == [2.5]
+
+
 def watched(x):
-    with tf.control_dependencies([tf.Variable(0.0).assign_add(1)]):
+    with tf.control_dependencies([RandomStream().normal([])]):
         return -x
 
 
@@ -111,6 +117,7 @@ LEFT_TO_TENSORFLOW = {
     "an unknown op": lambda x: tf.sin(x),
     "half precision": lambda x: -tf.cast(x, tf.float16),
     "a write of what is fed": lambda x: tf.Variable(0.0).assign_add(tf.reduce_sum(x)),
+    "a variable that each call changes": lambda x: x + tf.Variable(0.0).assign_add(1),
     "a wait": watched,
     "Python that must run each time": lambda x: tf.cast(x, tf.float64) + tf.py_func(np.random.rand, [], tf.float64),
     "a draw that isn't ours": lambda x: x + tf.random.normal([]),

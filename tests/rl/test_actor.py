@@ -23,7 +23,7 @@ POLICIES = {
 }
 
 
-def decisions(name, n_steps):
+def decisions(name, in_numpy):
     cls, observations, actions, settings, options = POLICIES[name]
     observations.seed(0)
     with cls("agent", {"seed": 0, "hidden": [8], **settings}, observations, actions, **options) as agent:
@@ -31,7 +31,7 @@ def decisions(name, n_steps):
         masks = [[[1, 0, 1], [0, 1, 1]]] if options else []
         raw = [actor.observations.as_batch([observations.sample() for _ in "ab"], *masks)[0] for _ in range(20)]
         state = actor.initial_state(2)
-        with actor.exploring(actor.perceive(raw[0]), state, n_steps) as policy:
+        with actor.exploring(actor.perceive(raw[0]), state, 32, in_numpy) as policy:
             for batch in raw:
                 action, _, state = decision_of(policy, actor.perceive(batch), state)
                 found.append(action)
@@ -39,19 +39,11 @@ def decisions(name, n_steps):
 
 
 @pytest.mark.parametrize("name", POLICIES)
-def test_a_long_rollout_acts_in_numpy_as_a_short_one_does_in_tensorflow(name):
-    (found, is_function), (wanted, was_function) = decisions(name, 32), decisions(name, 1)
+def test_a_rollout_acts_in_numpy_as_it_does_in_tensorflow(name):
+    (found, is_function), (wanted, was_function) = decisions(name, True), decisions(name, False)
     assert (is_function, was_function) == (False, True)
     assert found.dtype == wanted.dtype
     np.testing.assert_allclose(found, wanted, atol=1e-5)
-
-
-def test_weights_of_release_0_1_keep_the_rounding_of_tensorflow():
-    with (
-        PPO("agent", {}, BOX, BOX, compatibility="v0.1") as agent,
-        learner_of(agent).actor.exploring(np.zeros((2, 3), np.float32), None, 2048) as policy,
-    ):
-        assert isinstance(policy, Function)
 
 
 def test_a_subclass_that_wraps_its_functions_sees_each_call():
@@ -63,6 +55,9 @@ def test_a_subclass_that_wraps_its_functions_sees_each_call():
             return lambda *values: calls.append(values) or inner(*values)
 
     observation = np.zeros((2, 3), np.float32)
-    with Watching("agent", {}, BOX, BOX) as agent, learner_of(agent).actor.exploring(observation, None, 64) as policy:
+    with (
+        Watching("agent", {}, BOX, BOX) as agent,
+        learner_of(agent).actor.exploring(observation, None, 64, True) as policy,
+    ):
         policy(observation)
     assert calls[-1][0] is observation

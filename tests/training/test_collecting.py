@@ -1,9 +1,14 @@
 """What reaches `learn`."""
 
+from unittest.mock import Mock
+
+import gymnasium as gym
 import numpy as np
 import pytest
 
-from basic_model import InputError
+from basic_model import InputError, train
+from basic_model.agents.ppo import PPO
+from basic_model.execution.numpy_calls import NumpyCalls
 from tests.helpers.agents import batches_of
 from tests.helpers.envs import Counting
 from tests.helpers.outputs import column
@@ -105,3 +110,36 @@ def test_a_bad_environment_is_refused_and_leaves_no_folder(collect, env, setting
     with pytest.raises(InputError, match=message):
         collect(env, "new/run", **settings)
     assert not list(tmp_path.iterdir())
+
+
+class Static(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 255, (2, 36, 36), np.uint8), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        return self.np_random.integers(0, 256, (2, 36, 36), np.uint8), 1.0, self.np_random.random() < 0.3, False, {}
+
+
+@pytest.mark.parametrize(("is_packed", "n_recorded"), [(False, 2), (True, 0)])
+def test_ppo_gets_no_recorded_values_from_steps_that_may_wait_for_a_later_batch(
+    is_packed, n_recorded, tmp_path, monkeypatch
+):
+    def idling(num_envs):  # behind a wrapper, a copy spends a step on restarting
+        return gym.vector.VectorWrapper(gym.vector.SyncVectorEnv([Static] * num_envs))
+
+    counts = []
+    monkeypatch.setattr(PPO, "learn", lambda _, batch: counts.append(len(batch.extras)))
+    env = {"name": idling, "vectorized": True} if is_packed else {"name": Static}
+    train(config("", "ppo", env, {"share_body": True, "hidden": [], "n_steps": 4}, steps=16), run_dir=tmp_path)
+    assert counts == [n_recorded] * 2
+
+
+@pytest.mark.parametrize("in_numpy", [True, False])
+def test_the_setting_decides_whether_rollouts_act_in_numpy(in_numpy, tmp_path, monkeypatch):
+    series = Mock(wraps=NumpyCalls.series)
+    monkeypatch.setattr(NumpyCalls, "series", lambda *arguments: series(*arguments))
+    train(config(agent_settings={"n_steps": 16}, agent="ppo", steps=32, act_in_numpy=in_numpy), run_dir=tmp_path)
+    assert series.called == in_numpy

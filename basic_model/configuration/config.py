@@ -71,12 +71,19 @@ class Config:
                 value = {part: value}
             keys = [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
             replaced = [old for old in config.origins if old.startswith(f"{key}.")]
-            fresh = [new for new in keys if new not in config.origins]
+            fresh = [new for new in keys if new not in config.origins and not _has_entries(config.data, new)]
             config = config.merged(value, dict.fromkeys([key, *replaced, *fresh], f"{_OVERRIDE} {key}"), Path.cwd())
         return config
 
     def is_overridden(self, key: str) -> bool:
         return self.origins.get(key, "").startswith(f"{_OVERRIDE} ")
+
+
+def _has_entries(data: Any, key: str) -> bool:
+    """A config that is given as a dict has no origins, and an override mustn't be blamed for its settings."""
+    for part in key.split("."):
+        data = data.get(part) if isinstance(data, Mapping) else None
+    return bool(data)
 
 
 def dotted(sections: Mapping[str, Any]) -> dict[str, Any]:

@@ -118,3 +118,9 @@ def test_wrappers_that_preprocess_replace_a_shipped_configs_atari_as_in_the_firs
     with pytest.warns(UserWarning, match="take the place of the shipped config's env.atari"):
         assert not load_config("ppo_pong", {"env.wrappers": ["AtariPreprocessing"]})["env"]["atari"]
     assert load_config("ppo_pong", {"env.wrappers": ["RecordEpisodeStatistics"]})["env"]["atari"]
+
+
+def test_an_override_is_not_blamed_for_a_mistake_beside_it_in_a_dict():
+    written = {"env": {"name": "CartPole-v1"}, "agent": {"algorithm": "ppo"}, "train": {"sed": 1}}
+    with pytest.raises(InputError, match=r"^Unknown setting 'train.sed'"):
+        RunConfig.checked(read_config(written, ["train.steps=10"]))

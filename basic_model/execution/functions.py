@@ -267,8 +267,7 @@ def calls_in_a_row(function: Function, like: Sequence[Any], count: int) -> Abstr
 @contextmanager
 def _in_numpy_if_possible(function: Function, like: Sequence[Any], count: int) -> Iterator[Callable[..., Any]]:
     runners, values = function._bind(like, {})
-    feeds = Feeds(runners.plan.feeds)
-    arrays = feeds.arrays(values)
+    arrays = Feeds(runners.plan.feeds).arrays(values)
     with GRAPH_LOCK:
         if (key := (runners.plan, len(arrays[0]))) not in function._in_numpy:
             function._in_numpy[key] = numpy_calls_of(*key)
@@ -276,7 +275,8 @@ def _in_numpy_if_possible(function: Function, like: Sequence[Any], count: int) -
         yield function
         return
     with calls.series(function._open_session(None), arrays, count) as call:
-        yield lambda *args: function._pack(call(feeds.arrays(function._bind(args, {})[1])))
+        pack, feeds_are_args = function._pack, runners is function._usual and not runners.givens
+        yield lambda *args: pack(call(args if feeds_are_args else function._bind(args, {})[1]))
 
 
 def _has_value(leaf: Any) -> bool:

@@ -48,13 +48,14 @@ class NumpyCalls:
 
     @contextmanager
     def series(self, session: tf.Session, like: Arrays, count: int) -> Iterator[Callable[[Arrays], list[Any]]]:
-        """For about `count` calls on inputs of the shapes and types of `like`. No weight may change meanwhile."""
+        """For about `count` calls on inputs of the shapes of `like`, cast to its types. No weight may change."""
         fixed, steps, outputs = self._fixed.run(session, like, None, None), self._steps, self._outputs
+        dtypes = [array.dtype for array in like]
         draws = self._draws.rows(session, like, min(count, _MOST_DRAWN)) if self._draws else None
 
         @np.errstate(all="ignore")  # as TensorFlow's kernels
         def call(inputs: Arrays) -> list[Any]:
-            values = [*fixed, *(next(draws) if draws else ()), *inputs]
+            values = [*fixed, *(next(draws) if draws else ()), *map(np.asarray, inputs, dtypes)]
             for kernel, operands in steps:
                 values.append(kernel(*operands(values)))
             return outputs(values)

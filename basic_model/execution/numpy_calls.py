@@ -15,7 +15,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.execution.call_traits import is_tiny
 from basic_model.execution.direct_call import DirectCall
 from basic_model.execution.numpy_kernels import Kernel, kernel_for
-from basic_model.execution.plan import Plan
+from basic_model.execution.plan import Plan, reads_of, stores_of
 from basic_model.execution.repetition import Repetition
 from basic_model.execution.xla_limits import why_not_compilable
 from basic_model.graph.randomness import are_draw_sites
@@ -74,9 +74,9 @@ class _Draws:
         handles, self._count = plan.written_variables(), len(drawn)
         with plan.feeds[0].graph.as_default(), tf.name_scope(None), tf.name_scope("draws"):
             turn = tf.placeholder(tf.int32, [])  # its stack only sets the loop's length
-            after = [tf.raw_ops.ReadVariableOp(resource=item, dtype=item.op.get_attr("dtype")) for item in handles]
+            after = reads_of(handles)
             values = [tf.placeholder(read.dtype, read.shape) for read in after]
-            stores = [tf.raw_ops.AssignVariableOp(resource=a, value=b) for a, b in zip(handles, values, strict=True)]
+            stores = stores_of(handles, values)
         drawing = Plan([turn, *plan.feeds], [*drawn, *after], [])
         self._repetition = Repetition(drawing, 1, DirectCall(drawing))
         self._put_back = DirectCall(Plan(values, [], stores))

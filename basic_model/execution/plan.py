@@ -57,3 +57,12 @@ class Plan:
         """The handles of those that a call may change."""
         written = {name for op in self.subgraph.ops for name, writes in accesses(op) if writes}
         return [tensor for tensor in self.subgraph.inputs if tensor.name in written]
+
+
+def reads_of(handles: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """The values of the variables that have these handles."""
+    return [tf.raw_ops.ReadVariableOp(resource=handle, dtype=handle.op.get_attr("dtype")) for handle in handles]
+
+
+def stores_of(handles: Sequence[tf.Tensor], values: Sequence[tf.Tensor]) -> list[tf.Operation]:
+    return [tf.raw_ops.AssignVariableOp(resource=a, value=b) for a, b in zip(handles, values, strict=True)]

@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.callables import GRAPH_LOCK, Callables, Endpoints
 from basic_model.execution.functions import Function
+from basic_model.execution.plan import reads_of, stores_of
 from basic_model.execution.tracing import Trace, leaves, packed_like
 from basic_model.execution.xla_loop import UnmetRequirementError, in_new_thread, xla_said
 from basic_model.execution.xla_rewrites.node import UncompilableError
@@ -67,9 +68,9 @@ class Program:
                 fetches = traced(*feeds)
             self._requirements, handles = traces[0].requirements, list(traces[0].written.values())
             self._can_be_undone = bool(self._requirements and handles)
-            reads = [tf.raw_ops.ReadVariableOp(resource=item, dtype=item.op.get_attr("dtype")) for item in handles]
+            reads = reads_of(handles)
             values = [tf.placeholder(read.dtype, read.shape) for read in reads]
-            stores = [tf.raw_ops.AssignVariableOp(resource=a, value=b) for a, b in zip(handles, values, strict=True)]
+            stores = stores_of(handles, values)
         self._read = Function([], reads, session=self._session)
         self._put_back = Function(values, [], [tf.group(stores)], session=self._session)
         return Endpoints(feeds, fetches, [])

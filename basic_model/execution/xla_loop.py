@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.callables import Callables, Endpoints
 from basic_model.execution.feeds import Shape
-from basic_model.execution.plan import Plan
+from basic_model.execution.plan import Plan, reads_of, stores_of
 from basic_model.execution.xla_rewrites import for_xla
 from basic_model.execution.xla_rewrites.editor import Editor
 from basic_model.graph.devices import device_for_xla
@@ -88,7 +88,7 @@ def _loop(plan: Plan, stacks: dict[tf.Tensor, tf.Tensor], limits: tf.Tensor, rew
     length = tf.shape(stacks[plan.feeds[0]])[:1]
     steps = tf.reduce_min(tf.concat([length, limits], 0))  # without a limit, XLA makes this a constant
     handles = plan.written_variables()
-    before = [tf.raw_ops.ReadVariableOp(resource=handle, dtype=handle.op.get_attr("dtype")) for handle in handles]
+    before = reads_of(handles)
     start = 0, 0, [tf.TensorArray(output.dtype, length[0]) for output in plan.outputs]
     done, unmet, arrays = tf.while_loop(lambda index, *_: index < steps, body, start, return_same_structure=True)
     results = [done, *(array.stack() for array in arrays)]
@@ -96,8 +96,7 @@ def _loop(plan: Plan, stacks: dict[tf.Tensor, tf.Tensor], limits: tf.Tensor, rew
         return results
 
     def put_back() -> tf.Tensor:
-        for handle, value in zip(handles, before, strict=True):
-            tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+        stores_of(handles, before)
         return unmet
 
     return [*results, functional_cond(unmet > 0, put_back, lambda: unmet) if handles else unmet]

@@ -150,7 +150,10 @@ class VectorEnvironments(Environments):
 
     def _mask_method(self) -> Callable[[], Any] | None:
         inner: Any = self._env.unwrapped
-        if isinstance(inner, _OF_SINGLE_ENVS) and all(inner.call("has_wrapper_attr", action_masks.METHOD)):
+        # Gymnasium takes copies that aren't a `gymnasium.Env`, but its `call` fails on those.
+        if isinstance(inner, SyncVectorEnv) and all(methods := [*map(action_masks.method_of, inner.envs)]):
+            return lambda: [method() for method in filter(None, methods)]
+        if isinstance(inner, AsyncVectorEnv) and all(inner.call("has_wrapper_attr", action_masks.METHOD)):
             return lambda: inner.call(action_masks.METHOD)
         return action_masks.method_of(self._env)
 

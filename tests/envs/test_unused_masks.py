@@ -17,9 +17,24 @@ def masking(cls):
     return type(cls.__name__, (cls,), {"action_masks": lambda self, *state: [True, True]})
 
 
+class NoSubclass:
+    """As the environments of the old Gym are to Gymnasium."""
+
+    metadata, render_mode = {}, None
+
+    def __init__(self):
+        env = Cued()
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.reset, self.step, self.close = env.reset, env.step, env.close
+
+
 KINDS = {
     "single": lambda change: {"name": lambda: change(Cued)()},
     "sync": lambda change: {"name": lambda num_envs: SyncVectorEnv([change(Cued)] * num_envs), "vectorized": True},
+    "sync of others": lambda change: {
+        "name": lambda num_envs: SyncVectorEnv([change(NoSubclass)] * num_envs),
+        "vectorized": True,
+    },
     "async": lambda change: {
         "name": lambda num_envs: AsyncVectorEnv([change(Cued)] * num_envs, context="forkserver"),
         "vectorized": True,

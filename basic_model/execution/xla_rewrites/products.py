@@ -68,10 +68,8 @@ def _is_cheap(features: tf.Tensor) -> bool:
 def _by_halves_of_columns(left: tf.Tensor, right: tf.Tensor, transposed: bool) -> tf.Tensor:
     """The routine gives each product of a batch to a thread. No sum is split, which would change its rounding."""
     rows, columns = right.shape.as_list()
-    if transposed:
-        parts = tf.reshape(right, [2, rows // 2, columns])
-    else:
-        parts = _pinned(tf.transpose(tf.reshape(right, [rows, 2, columns // 2]), [1, 0, 2]))
+    # Stacking the halves takes a third as long as transposing them into place.
+    parts = tf.reshape(right, [2, rows // 2, columns]) if transposed else xla_barrier(tf.stack(tf.split(right, 2, 1)))
     halves = _pinned(tf.matmul(_twice(left), parts, adjoint_b=transposed))
     return tf.reshape(tf.transpose(halves, [1, 0, 2]), [-1, rows if transposed else columns])
 

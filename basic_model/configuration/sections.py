@@ -153,7 +153,7 @@ class TrainSettings:
     act_in_numpy: bool = setting(
         True,
         "Collect rollouts of 16 steps or more with a NumPy copy of a small policy, which is faster and rounds "
-        "differently. Turn it off if an environment calls the agent or changes its variables, as in self-play.",
+        "differently.",
         adjustable=True,
         formerly=False,
     )

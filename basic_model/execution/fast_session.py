@@ -17,6 +17,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.call_traits import is_tiny, may_store_input
 from basic_model.execution.callables import CALLING_THREAD
+from basic_model.execution.loans import LOANS, end_loan
 from basic_model.execution.subgraph import Subgraph
 from basic_model.graph import private_api
 from basic_model.support.switches import PLAIN_SESSION
@@ -31,6 +32,8 @@ _ORDINARY_RUN = inspect.unwrap(private_api.BaseSession.run)
 
 @functools.wraps(_ORDINARY_RUN)
 def _run(self: tf.Session, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
+    if LOANS:
+        end_loan(self)
     calls = vars(self).get("fast_calls") or vars(self).setdefault("fast_calls", _Calls(self))
     is_usual = (feed_dict is None or isinstance(feed_dict, dict)) and (options is None or not options.ByteSize())
     call = calls.find(self, fetches, feed_dict or {}) if is_usual and calls.enabled else None

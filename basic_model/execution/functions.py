@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.execution.callables import GRAPH_LOCK
 from basic_model.execution.direct_call import DirectCall
 from basic_model.execution.feeds import Feeds
+from basic_model.execution.loans import LOANS, end_loan
 from basic_model.execution.numpy_calls import FEWEST_CALLS, NumpyCalls, numpy_calls_of
 from basic_model.execution.plan import Plan
 from basic_model.execution.repetition import Repetition
@@ -134,7 +135,7 @@ class Function:
         if trace := ACTIVE.get():
             return self._pack(trace.call(runners.plan, values))
         session = sess or self._session
-        if session is None or is_closed(session):  # and this one
+        if session is None or LOANS or is_closed(session):  # and this one
             session = self._open_session(sess)
         return self._pack(runners.call.run(session, values, options, run_metadata))
 
@@ -189,6 +190,7 @@ class Function:
         session = given or self._session or given_or_default(None)
         if is_closed(session):
             raise RuntimeError("The function's session is closed.")
+        end_loan(session)
         return session
 
     def _bind(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[_Runners, Sequence[Any]]:
@@ -255,7 +257,7 @@ class Function:
 
 
 def calls_in_a_row(function: Function, like: Sequence[Any], count: int) -> AbstractContextManager[Callable[..., Any]]:
-    """Gives `function` or a faster stand-in, for about `count` calls on batches like these, with no weight changing.
+    """Gives `function` or a faster stand-in, for about `count` calls on batches like these.
 
     The stand-in's results may share memory with its inputs and with one another.
     """

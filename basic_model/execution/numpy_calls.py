@@ -4,8 +4,11 @@ Between two steps of an environment a call of TensorFlow costs several times its
 beforehand all that doesn't depend on the inputs' values: the weights once, and the random draws for many calls.
 """
 
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from contextvars import copy_context
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -14,6 +17,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.call_traits import is_tiny
 from basic_model.execution.direct_call import DirectCall
+from basic_model.execution.loans import on_loan
 from basic_model.execution.numpy_kernels import Kernel, kernel_for
 from basic_model.execution.plan import Plan, reads_of, stores_of
 from basic_model.execution.repetition import Repetition
@@ -48,23 +52,41 @@ class NumpyCalls:
 
     @contextmanager
     def series(self, session: tf.Session, like: Arrays, count: int) -> Iterator[Callable[[Arrays], list[Any]]]:
-        """For about `count` calls on inputs of the shapes of `like`, cast to its types. No weight may change."""
-        fixed, steps, outputs = self._fixed.run(session, like, None, None), self._steps, self._outputs
-        dtypes = [array.dtype for array in like]
-        draws = self._draws.rows(session, like, min(count, _MOST_DRAWN)) if self._draws else None
+        """For about `count` calls on inputs of the shapes of `like`, cast to its types.
 
-        @np.errstate(all="ignore")  # as TensorFlow's kernels
+        Once something else uses the session, as an environment does in self-play, each call reads and draws for itself.
+        The arithmetic stays NumPy's, so that rounding doesn't depend on when that was.
+        """
+        steps, outputs, dtypes = self._steps, self._outputs, [array.dtype for array in like]
+        prepared, lock = self._prepared(session, like, min(count, _MOST_DRAWN)), threading.RLock()
+
+        def end() -> None:
+            with lock:
+                prepared.close()
+
         def call(inputs: Arrays) -> list[Any]:
-            values = [*fixed, *(next(draws) if draws else ()), *map(np.asarray, inputs, dtypes)]
+            with lock:
+                values = next(prepared, None)
+            if values is None:
+                values = next(self._prepared(session, like, 1))
+            values += map(np.asarray, inputs, dtypes)
             for kernel, operands in steps:
                 values.append(kernel(*operands(values)))
             return outputs(values)
 
-        try:
-            yield call
-        finally:
-            if draws:
-                draws.close()
+        quiet = copy_context()  # as TensorFlow's kernels are, at less cost than `np.errstate` in each call
+        quiet.run(np.seterr, all="ignore")
+        with on_loan(session, end):
+            yield partial(quiet.run, call)
+
+    def _prepared(self, session: tf.Session, like: Arrays, length: int) -> Generator[list[Any], None, None]:
+        """What each call takes from TensorFlow, in a new list."""
+        fixed = self._fixed.run(session, like, None, None)
+        while not self._draws:
+            yield [*fixed]
+        with closing(self._draws.rows(session, like, length)) as draws:
+            for drawn in draws:
+                yield [*fixed, *drawn]
 
 
 class _Draws:

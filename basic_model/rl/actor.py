@@ -89,7 +89,7 @@ class Actor:
     def exploring(
         self, observation: np.ndarray, state: np.ndarray | None, n_steps: int, in_numpy: bool
     ) -> AbstractContextManager[Callable[..., Any]]:
-        """The function for `decision_of`, through a rollout that begins with these. Nothing may learn meanwhile."""
+        """The function for `decision_of`, through a rollout that begins with these."""
         if not in_numpy:
             return nullcontext(self._explore)
         return calls_in_a_row(self._explore, [observation] if state is None else [observation, state], n_steps)

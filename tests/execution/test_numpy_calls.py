@@ -1,11 +1,13 @@
 """Calls in a row through NumPy, against `Session.run`."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.fast_session import FastSession
 from basic_model.execution.functions import Function, calls_in_a_row
 from basic_model.graph.randomness import RandomStream
 from scripts.benchmarks.op_table import OPS
@@ -89,6 +91,36 @@ def test_the_draws_are_those_of_single_calls_and_go_on_from_the_last_that_was_ta
         found = [call(X) for _ in range(taken)]
         raise KeyboardInterrupt
     assert_close([*found, function(X)], wanted)
+
+
+def test_calls_of_the_session_within_a_series_take_their_turn_of_the_draws(session):
+    function = noisy_policy()
+    session.run(tf.global_variables_initializer())
+    wanted = [function(X) for _ in range(8)]
+    session.run(tf.global_variables_initializer())
+    with calls_in_a_row(function, [X], 16) as call:
+        found = [(function if turn in (2, 5) else call)(X) for turn in range(7)]
+    assert_close([*found, function(X)], wanted)
+
+
+@pytest.mark.parametrize("way", ["run", "function", "repeat", "thread"])
+def test_a_weight_that_changes_within_a_series_counts_at_once(way):
+    with tf.Graph().as_default(), FastSession() as session:
+        x, value, weight = tf.placeholder(tf.float32, [None, 6]), tf.placeholder(tf.float32, []), tf.Variable(1.0)
+        store = Function([value], [], [weight.assign(value)], session=session)
+        session.run(weight.initializer)
+        with calls_in_a_row(function := Function([x], x * weight), [X], 16) as call, ThreadPoolExecutor(1) as pool:
+            change = {
+                "run": lambda new: weight.load(new, session),
+                "function": store,
+                "repeat": lambda new: store.repeat([new]),
+                "thread": lambda new: pool.submit(store, new).result(),
+            }[way]
+            assert call is not function
+            assert_close(call(X), X)
+            for new in 2.0, 3.0:
+                change(new)
+                assert_close(call(X), X * np.float32(new))
 
 
 def test_each_series_has_the_weights_of_its_time_and_the_graph_stops_growing(session):

@@ -6,13 +6,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from basic_model import InputError, train
+from basic_model import Callback, InputError, train
 from basic_model.agents.ppo import PPO
 from basic_model.execution.numpy_calls import NumpyCalls
 from tests.helpers.agents import batches_of
 from tests.helpers.envs import Counting
 from tests.helpers.outputs import column
 from tests.helpers.runs import ENVS, config
+from tests.helpers.tasks import Cued
 
 
 @pytest.fixture
@@ -143,3 +144,24 @@ def test_the_setting_decides_whether_rollouts_act_in_numpy(in_numpy, tmp_path, m
     monkeypatch.setattr(NumpyCalls, "series", lambda *arguments: series(*arguments))
     train(config(agent_settings={"n_steps": 16}, agent="ppo", steps=32, act_in_numpy=in_numpy), run_dir=tmp_path)
     assert series.called == in_numpy
+
+
+class SelfPlay(Cued):
+    """The learner also plays the opponent, whose move is added to the reward."""
+
+    class Seating(Callback):
+        def on_start(self, run):
+            SelfPlay.opponent = run.agent
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + self.opponent.act(observation, deterministic=False), *rest
+
+
+def test_self_play_gives_the_same_moves_in_numpy_as_in_tensorflow(tmp_path):
+    def returns(in_numpy):
+        settings = config("", "ppo", {"name": SelfPlay}, {"n_steps": 16}, steps=64, log_every=32, act_in_numpy=in_numpy)
+        train(settings, run_dir=(folder := tmp_path / str(in_numpy)), callbacks=[SelfPlay.Seating()])
+        return column(folder, "episode/return")
+
+    assert returns(True) == returns(False)

@@ -1,5 +1,6 @@
 import signal
 import sys
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -14,10 +15,20 @@ from tests.helpers.runs import command, config, running_command
 from utility.yaml_op import save_args
 
 
+@contextmanager
+def as_a_background_job():
+    """Processes start with SIGINT ignored, as after `&` in a shell script."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def test_an_interrupted_sweep_goes_on_past_a_failure_and_ranks_over_seeds(tmp_path):
     save_args(config("Counting", env_settings={"kwargs": {"lengths": [4]}}), filename=tmp_path / "config.yaml")
     arguments = "sweep", tmp_path / "config.yaml", "env.kwargs.reward=1,2,text", "train.seed=0,1", "--run-dir", tmp_path
-    with running_command(*arguments, until=lambda: any(tmp_path.glob("*/config.yaml"))) as first:
+    with as_a_background_job(), running_command(*arguments, until=lambda: any(tmp_path.glob("*/config.yaml"))) as first:
         children = psutil.Process(first.pid).children(recursive=True)
         first.send_signal(signal.SIGINT)
     assert first.returncode == 128 + signal.SIGINT

@@ -26,10 +26,12 @@ def test_a_warm_start_needs_fewer_steps(example):
     assert warm < 0.6 * fresh
 
 
+@pytest.mark.long
 def test_a_curriculum_survives_a_resume(example):
     assert example("curriculum") == [8, 8, 1]
 
 
+@pytest.mark.long
 def test_a_critic_learns_the_true_values(example):
     values, chances, before, after = example("estimates")
     np.testing.assert_allclose(values, 0.8 ** np.arange(4)[::-1], atol=0.06)
@@ -58,6 +60,7 @@ def test_a_search_beats_poor_settings(example):
     assert found > 2 * poor
 
 
+@pytest.mark.long
 def test_target_kl_holds_the_policy_back(example):
     without, with_target = example("early_stopping")
     assert with_target < without / 2

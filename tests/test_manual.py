@@ -22,6 +22,20 @@ from tests.helpers.runs import ROOT
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+LONG = [
+    DOCS / f"{name}.md"
+    for name in (
+        "commands",
+        "from-stable-baselines3",
+        "porting",
+        "how-to/custom-network",
+        "how-to/export",
+        "how-to/mask-illegal-moves",
+        "how-to/notebook",
+        "how-to/stop-at-a-score",
+        "how-to/callbacks",
+    )
+]
 BLOCK = re.compile(r"^```(python|yaml|sh)\n(?:# (\w+\.\w+)\n)?(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -39,7 +53,13 @@ def named(pages, marks=()):
     return [pytest.param(page, id=page.relative_to(ROOT).as_posix(), marks=marks) for page in pages]
 
 
-@pytest.mark.parametrize("page", named(page for page in PAGES if blocks(page, "python", "yaml")))
+@pytest.mark.parametrize(
+    "page",
+    [
+        *named(page for page in PAGES if blocks(page, "python", "yaml") and page not in LONG),
+        *named(LONG, pytest.mark.long),
+    ],
+)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_files(page, tmp_path)
@@ -53,12 +73,13 @@ def test_examples(page, tmp_path, monkeypatch):
             assert RunConfig.checked(read_config(file)).agent
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "page",
     [
         *named([DOCS / "tutorials" / "first-model.md"]),
-        *named(sorted(DOCS.glob("tutorials/own-*.md")), pytest.mark.long),
-        *named([page for page in sorted(DOCS.glob("how-to/*.md")) if blocks(page, "sh")], pytest.mark.long),
+        *named(sorted(DOCS.glob("tutorials/own-*.md"))),
+        *named(page for page in sorted(DOCS.glob("how-to/*.md")) if blocks(page, "sh")),
     ],
 )
 def test_commands(page, tmp_path):

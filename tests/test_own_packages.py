@@ -41,6 +41,7 @@ def test_under_the_runner_and_in_its_children(form, place, tmp_path):
     assert found == ["1", "2"] * 2
 
 
+@pytest.mark.long
 def test_contrib_and_our_utility_work_beside_the_programs_own_basic_model(tmp_path):
     script = """
 import tensorflow as tf

@@ -47,16 +47,22 @@ def test_the_table_has_every_agent():
     ("agent", "kwargs", "normalize", "settings"),
     [
         ("ppo", {"actions": "multi_discrete", "observations": "discrete"}, True, {}),
-        ("ppo", {"actions": "unbounded", "offset": 1000}, "observations", {}),
-        ("ppo", {"observations": "frames"}, False, {"share_body": True, "learning_rate": 1e-3, "n_epochs": 1}),
+        pytest.param("ppo", {"actions": "unbounded", "offset": 1000}, "observations", {}, marks=pytest.mark.long),
+        pytest.param(
+            "ppo",
+            {"observations": "frames"},
+            False,
+            {"share_body": True, "learning_rate": 1e-3, "n_epochs": 1},
+            marks=pytest.mark.long,
+        ),
         ("dqn", {"observations": "image"}, False, {}),
         ("dqn", {"observations": "dict", "offset": 1000}, "observations", RAINBOW),
         ("sac", {"actions": "box"}, False, {}),
         ("td3", {"actions": "box", "observations": "dict"}, False, {}),
         ("trpo", {"actions": "multi_binary"}, False, {}),
-        ("trpo", {"actions": "box", "observations": "dict"}, False, {}),
+        pytest.param("trpo", {"actions": "box", "observations": "dict"}, False, {}, marks=pytest.mark.long),
         ("acktr", {"observations": "image"}, False, {}),
-        ("acktr", {"actions": "box"}, False, {}),
+        pytest.param("acktr", {"actions": "box"}, False, {}, marks=pytest.mark.long),
     ],
 )
 def test_it_learns_a_task_with_a_known_answer(agent, kwargs, normalize, settings, tmp_path):
@@ -81,7 +87,7 @@ def test_only_a_recurrent_ppo_solves_a_memory_task(tmp_path):
 
 
 @pytest.mark.parametrize(("ending", "value"), [("truncated", 10), ("terminated", 1 / (1 - 0.9 * 0.8))])
-@pytest.mark.parametrize("name", long_for(QUICK, "td3"))
+@pytest.mark.parametrize("name", long_for(QUICK, "sac", "td3", "trpo", "acktr"))
 def test_only_truncation_bootstraps(name, ending, value):
     """One state, a reward of 1 and episodes of five steps, straight into `learn`."""
     actions = gym.spaces.Box(-1, 1, (1,)) if name in ("sac", "td3") else gym.spaces.Discrete(1)
@@ -111,7 +117,7 @@ def value_of_the_state(agent):
     return agent.update(nothing)["error"].mean()
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", long_for(QUICK, "sac", "td3", "trpo", "acktr", "dqn"))
 def test_weights_stay_finite_with_huge_equal_rewards_and_a_last_minibatch_of_one(name, tmp_path):
     env = {"n_envs": 1, "kwargs": {"actions": "box" if name in ("sac", "td3") else "discrete"}}
     env["wrappers"] = [{"name": "ClipReward", "kwargs": {"min_reward": 1e7}}]
@@ -200,7 +206,7 @@ def test_stacked_critics_start_apart_and_each_is_its_own_network():
     [
         ({"precision": "bfloat16"}, gym.spaces.Dict(a=gym.spaces.Discrete(3), b=gym.spaces.Box(0, 1, [2])), True),
         ({"weight_norm": True}, gym.spaces.Box(0, 1, [2]), False),
-        ({}, gym.spaces.Box(0, 255, [36, 36], np.uint8), False),
+        pytest.param({}, gym.spaces.Box(0, 255, [36, 36], np.uint8), False, marks=pytest.mark.long),
     ],
 )
 def test_critics_stay_separate_where_a_stack_would_not_do(args, observations, stacked):
@@ -219,6 +225,7 @@ def test_a_subclasss_own_body_is_used_in_the_critics_too():
         assert {f"sac/critics/critic_{index}/extra/kernel" for index in (0, 1)} <= values(agent).keys()
 
 
+@pytest.mark.long
 def test_the_impala_network_takes_uint8_images_and_learns_in_every_kernel():
     spaces = gym.spaces.Box(0, 255, [12, 12, 3], np.uint8), gym.spaces.Discrete(2)
     images, ones = np.random.default_rng(0).integers(256, size=(1, 4, 12, 12, 3), dtype=np.uint8), np.ones((1, 4))
@@ -242,6 +249,7 @@ def test_the_target_is_copied_at_its_rate_though_the_batch_does_not_divide_it():
     assert copies == [0, 12, 20, 32, 40]
 
 
+@pytest.mark.long
 def test_a_copy_of_a_network_starts_with_its_weights_but_does_not_follow_by_itself():
     env = Matching("box")
     with TD3("td3", {"hidden": [4], "policy_delay": 9}, env.observation_space, env.action_space) as agent:
@@ -317,7 +325,7 @@ def test_log_std_sets_the_first_deviation_on_the_scale_of_the_bounds():
         assert agent.act(np.zeros((9999, 1)), deterministic=False).std() == pytest.approx(4 * np.exp(-2), rel=0.03)
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+@pytest.mark.parametrize("algorithm", long_for(["ppo", "dqn"], "ppo"))
 def test_a_network_with_kerass_batch_norm_is_told_what_to_use(algorithm, tmp_path, monkeypatch):
     def start(network):
         train(
@@ -352,6 +360,7 @@ def test_the_example_agent_learns_cartpole(tmp_path):
     assert column(tmp_path, "train/baseline")
 
 
+@pytest.mark.long
 def test_the_example_of_replay_swings_the_pendulum_up(tmp_path):
     assert train(ROOT / "examples" / "ddpg.yaml", run_dir=tmp_path).best_eval_return > -400  # random play gets -1,200
 

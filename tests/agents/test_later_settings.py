@@ -14,6 +14,7 @@ from basic_model.agents.ppo import PPO, PPOSettings
 from basic_model.agents.sac import SAC
 from basic_model.configuration import user_code
 from basic_model.rl import ActorCritic, Policy, ReplayBuffer
+from tests.helpers.marks import long_for
 from tests.helpers.outputs import column, saved_variables
 from tests.helpers.runs import config
 
@@ -30,7 +31,7 @@ def test_epochs_stop_only_past_the_target(tmp_path):
     np.testing.assert_equal(saved_variables(runs[10]), saved_variables(runs[None]))
 
 
-@pytest.mark.parametrize("name", ["ppo", "trpo", "acktr", "sac", "td3"])
+@pytest.mark.parametrize("name", long_for(["ppo", "trpo", "acktr", "sac", "td3"], "acktr", "td3"))
 def test_the_critic_has_its_own_widths(name):
     with user_code.load(AGENTS[name], name)("a", {"hidden": [5], "critic_hidden": [7, 9]}, BOX, BOX) as agent:
         shapes = {

@@ -41,6 +41,7 @@ assert "tensorflow" not in sys.modules
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True)
 
 
+@pytest.mark.long
 def test_keras_loads_only_when_it_is_used():
     program = """
 import sys

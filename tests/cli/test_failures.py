@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from basic_model import evaluate
+from tests.helpers.marks import long_for
 from tests.helpers.runs import command, config
 from utility.yaml_op import save_args
 
@@ -50,7 +51,7 @@ def hung(folder, how, **env):
     return process
 
 
-@pytest.mark.parametrize(("room", "file"), [(0, "log.txt"), (20_000, "events")])
+@pytest.mark.parametrize(("room", "file"), [(0, "log.txt"), pytest.param(20_000, "events", marks=pytest.mark.long)])
 def test_a_full_disk(room, file, tmp_path):
     done = command(*arguments(tmp_path, room), cwd=tmp_path)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
@@ -58,7 +59,7 @@ def test_a_full_disk(room, file, tmp_path):
     assert evaluate(tmp_path / "run", ["env.kwargs.how=-1"], episodes=1).step == 96
 
 
-@pytest.mark.parametrize("how", ["in Python", "in C"])
+@pytest.mark.parametrize("how", long_for(["in Python", "in C"], "in Python"))
 def test_a_second_signal_ends_a_hung_run_and_says_where_it_was(how, tmp_path):
     with hung(tmp_path, how) as process:
         try:
@@ -69,6 +70,7 @@ def test_a_second_signal_ends_a_hung_run_and_says_where_it_was(how, tmp_path):
         assert "failing.py, line" in process.stderr.read()
 
 
+@pytest.mark.long
 def test_a_hung_environments_process_ends_after_its_run(tmp_path):
     with hung(tmp_path, "in C", subprocesses=True) as process:
         child = psutil.Process(int(next(tmp_path.glob("*.pid")).stem))

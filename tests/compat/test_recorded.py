@@ -7,23 +7,37 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.helpers.marks import long_for
 from tests.helpers.runs import command
 
 PROGRAMS = Path(__file__).with_name("programs")
 RECORDED = json.loads((PROGRAMS / "recorded.json").read_text())
+# Recurrent graphs are slow to build, so a few stand for the rest.
+RECURRENT = {case for case in RECORDED if re.search("(?i)rnn|lstm|gru|cell|wrapper|attention|beam|bidirectional", case)}
+LONG = RECURRENT - {
+    "rnn cells",
+    "rnn wrappers",
+    "keras LSTM",
+    "LSTMBlockCell",
+    "Luong attention, greedy",
+    "beam search to 4",
+    "embedding_tied_rnn_seq2seq",
+}
 
 pytestmark = pytest.mark.xdist_group("recorded")
 
 
 @pytest.fixture(scope="module")
-def ours(tmp_path_factory):
+def ours(request, tmp_path_factory):
+    """What one process computes for all the cases that are selected."""
+    cases = [item.callspec.params["case"] for item in request.session.items if item.path == request.path]
     path = tmp_path_factory.mktemp("recorded") / "ours.json"
-    done = command("run", PROGRAMS / "record.py", path)
+    done = command("run", PROGRAMS / "record.py", path, *cases)
     assert done.returncode == 0, done.stderr
     return json.loads(path.read_text())
 
 
-@pytest.mark.parametrize("case", RECORDED)
+@pytest.mark.parametrize("case", long_for(RECORDED, *LONG))
 def test_names_and_values_match(case, ours):
     found, expected = ours[case], RECORDED[case]
     if "approximately" in expected:

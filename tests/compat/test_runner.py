@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from basic_model.compat.runner import old_environment
+from tests.helpers.marks import long_for
 from tests.helpers.runs import ROOT, command
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -40,6 +41,7 @@ def test_the_users_own_sitecustomize_still_runs(tmp_path):
     assert command("run", tmp_path / "empty.py", PYTHONPATH=str(tmp_path)).stdout == "mine\nmine\n"
 
 
+@pytest.mark.long
 def test_a_model_works_under_the_runner(tmp_path):
     done = command("run", PROGRAMS / "old_model.py", tmp_path)
     assert done.returncode == 0, done.stderr
@@ -71,7 +73,9 @@ assert tensorflow.__version__.startswith("2.") and not hasattr(tensorflow.compat
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("program", ["contrib_tools", "gym_families", "other_libraries", "separate_keras"])
+@pytest.mark.parametrize(
+    "program", long_for(["contrib_tools", "gym_families", "other_libraries", "separate_keras"], "separate_keras")
+)
 def test_programs_that_pass_on_the_old_libraries_pass_here(program, tmp_path):
     done = command("run", PROGRAMS / f"{program}.py", tmp_path, SDL_VIDEODRIVER="dummy")
     assert done.returncode == 0, done.stderr
@@ -107,7 +111,9 @@ assert (ale.getScreenGrayscale().shape, ale.getScreenRGB2().shape) == ((210, 160
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize(("flags", "expected"), [([], "True"), (["--plain-session"], "False")])
+@pytest.mark.parametrize(
+    ("flags", "expected"), [([], "True"), pytest.param(["--plain-session"], "False", marks=pytest.mark.long)]
+)
 def test_sessions_are_fast_unless_the_flag_is_given_and_a_missing_name_says_what_to_do(flags, expected, tmp_path):
     (tmp_path / "main.py").write_text(
         "import tensorflow as tf\n"

@@ -65,6 +65,7 @@ def test_any_other_reaches_other_processes_and_must_be_given_again(spread, tmp_p
         assert isinstance(policy, Local)
 
 
+@pytest.mark.long
 def test_a_scripts_own_function_is_found_by_the_command(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True)

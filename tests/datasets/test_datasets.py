@@ -56,11 +56,14 @@ def test_recorded_episodes_are_what_the_environment_gives_for_their_actions(tmp_
 @pytest.mark.parametrize(
     "settings",
     [
-        config(env_settings={"name": "Blackjack-v1"}),
+        pytest.param(config(env_settings={"name": "Blackjack-v1"}), marks=pytest.mark.long),
         config("Matching", env_settings={"kwargs": {"observations": "dict", "actions": "box"}, "normalize": True}),
         task("Strict", env={"action_mask": True}),
-        task("Leaving"),
-        config("Matching", env_settings={"kwargs": {"observations": "frames", "actions": "multi_binary"}}),
+        pytest.param(task("Leaving"), marks=pytest.mark.long),
+        pytest.param(
+            config("Matching", env_settings={"kwargs": {"observations": "frames", "actions": "multi_binary"}}),
+            marks=pytest.mark.long,
+        ),
     ],
     ids=["Tuple", "Dict", "masks", "game", "images"],
 )

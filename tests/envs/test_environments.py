@@ -127,7 +127,7 @@ def test_an_older_kind_of_generator_resumes_exactly(kind, tmp_path):
     ("name", "kwargs", "subprocesses", "error", "message"),
     [
         ("Misbehaving", {"how": "exit"}, False, TrainingError, r"sys.exit\(0\).*checkpoint is kept"),
-        ("Misbehaving", {"how": "exit"}, True, TrainingError, r"sys.exit\(0\)"),
+        pytest.param("Misbehaving", {"how": "exit"}, True, TrainingError, r"sys.exit\(0\)", marks=pytest.mark.long),
         ("Misbehaving", {"how": "reward"}, False, InputError, "reward must be one number"),
         ("Misbehaving", {"how": "flag"}, False, InputError, "must each be one flag"),
         ("Misbehaving", {"how": "shape"}, False, InputError, "hasn't the shape"),

@@ -12,7 +12,9 @@ from scripts.benchmarks.op_table import OPS, UPDATES, Operands
 from scripts.benchmarks.random_graphs import RandomGraph
 
 
-@pytest.mark.parametrize("first", [0, 20, 40])
+@pytest.mark.parametrize(
+    "first", [0, pytest.param(20, marks=pytest.mark.long), pytest.param(40, marks=pytest.mark.long)]
+)
 def test_random_graphs_equal_session_run_and_most_are_compiled(first):
     total = Counter()
     for seed in range(first, first + 20):

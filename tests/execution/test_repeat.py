@@ -114,15 +114,15 @@ def compare_with_single_calls(graph):
 @pytest.mark.parametrize(
     "graph",
     [
-        decay_and_clipping,
+        pytest.param(decay_and_clipping, marks=pytest.mark.long),
         batch_norm_and_givens,
         embeddings,
-        spectral,
+        pytest.param(spectral, marks=pytest.mark.long),
         cond,
         bounded_loop,
-        random_draws,
+        pytest.param(random_draws, marks=pytest.mark.long),
         several_optimizers_and_a_target,
-        on_a_named_device,
+        pytest.param(on_a_named_device, marks=pytest.mark.long),
         library_loss,
     ],
 )

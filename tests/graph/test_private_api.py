@@ -28,6 +28,7 @@ def test_direct_callable_and_its_fallback(open_session):
     assert hasattr(tf.Session, "_make_callable_from_options")
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
 def test_open_session_gives_each_session_its_own_threads():
     program = """
@@ -46,6 +47,7 @@ def test_config_of():
         assert private_api.config_of(session) == tf.ConfigProto()
 
 
+@pytest.mark.long
 def test_uses_onednn_follows_the_switch():
     program = "from utility.tf_utils.private_api import uses_onednn; assert not uses_onednn()"
     environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"}

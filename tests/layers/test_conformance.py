@@ -7,6 +7,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import Layer
+from tests.helpers.marks import long_for
 from tests.helpers.models import assert_same, folders, model_of, names, values
 
 VECTOR, SEQUENCE, IMAGE = (3,), (3, 2), (4, 4, 8)
@@ -160,7 +161,11 @@ def test_names_reuse_batch_and_gradients(layer):
         assert model.sess.run(model.penalty) == pytest.approx(0.5 * squares, rel=1e-4)
 
 
-@pytest.mark.parametrize("layer", LAYERS)
+# One layer stands for each kind of state: spectral vectors, moving averages, noise, loops and sparse updates.
+OF_EACH_KIND = {"dense", "snconv", "conv_norm_activation", "noisy", "lstm", "conv_attention", "embedding"}
+
+
+@pytest.mark.parametrize("layer", long_for(LAYERS, *LAYERS.keys() - OF_EACH_KIND))
 def test_after_a_restore_repeat_equals_single_calls(layer, tmp_path):
     stack = inputs(layer, 3, 5)
     with build(layer, args=folders(tmp_path), save=True) as model:

@@ -24,7 +24,7 @@ def gaussian_regression(model):
     [
         {"optimizer": "nadam", "lr_decay": "cosine", "decay_steps": 5, "warmup_step": 4},
         {"optimizer": "adamax", "wd": 0.1, "ema_decay": 0.5, "weight_norm": True},
-        {"optimizer": "rmsprop", "momentum": 0.5, "precision": "bfloat16"},
+        pytest.param({"optimizer": "rmsprop", "momentum": 0.5, "precision": "bfloat16"}, marks=pytest.mark.long),
         {"optimizer": "momentum", "precision": "float16"},
         {"optimizer": "kfac", "invert_every": 2, "momentum": 0.5},
     ],
@@ -82,6 +82,7 @@ def test_the_readings_reach_tensorboard_and_need_no_input(tmp_path):
     assert {item.tag.split("/")[-1]: item.simple_value for item in found} == pytest.approx(expected)
 
 
+@pytest.mark.long
 def test_an_agent_takes_the_stages_from_its_config_and_evaluates_its_averages(tmp_path):
     env, scores = {"kwargs": {"actions": "box"}}, {}
     for name, args in {"first": {"learning_rate": 0}, "last": {}, "averaged": {"ema_decay": 0.999999}}.items():

@@ -16,6 +16,7 @@ from tests.helpers.runs import ROOT
 from tests.released import outcomes, programs
 
 NUMBERS = Path(__file__).with_name("numbers")
+LONG = "workers", "recurrent_ppo", "normalized_replay", "sac", "td3", "board"
 
 pytestmark = pytest.mark.filterwarnings("error:.*(can't be put back|instead)", "ignore:Since this run last trained")
 
@@ -28,13 +29,13 @@ def assert_as_recorded(found, name):
             np.testing.assert_allclose(found[key], value, rtol=2e-3, atol=2e-4, err_msg=key)
 
 
-@pytest.mark.parametrize("name", long_for(outcomes.STORED_RUNS, "workers"))
+@pytest.mark.parametrize("name", long_for(outcomes.STORED_RUNS, *LONG))
 def test_a_stored_run_evaluates_and_resumes(name, tmp_path):
     assert evaluate(outcomes.STORED / name, episodes=1).step == 192
     assert_as_recorded(outcomes.resumed(name, tmp_path), f"resumed_{name}")
 
 
-@pytest.mark.parametrize("name", outcomes.SEEDED_RUNS)
+@pytest.mark.parametrize("name", long_for(outcomes.SEEDED_RUNS, "sac_pendulum", "dqn_cartpole"))
 def test_a_seeded_run_computes_the_same(name, tmp_path):
     assert_as_recorded(outcomes.seeded(name, tmp_path), f"seeded_{name}")
 

@@ -10,6 +10,7 @@ from basic_model.agents.td3 import TD3
 from basic_model.execution.functions import Function
 from basic_model.rl.actor import decision_of
 from basic_model.rl.agent_as_learner import learner_of
+from tests.helpers.marks import long_for
 
 BOX, CHOICE = Box(-1, 1, [3], seed=0), Discrete(3)
 NEST = Dict(box=BOX, choice=CHOICE, choices=MultiDiscrete([2, 3]), flags=MultiBinary(2), seed=0)
@@ -38,7 +39,7 @@ def decisions(name, in_numpy):
         return np.array(found), isinstance(policy, Function)
 
 
-@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize("name", long_for(POLICIES, "nests", "noisy"))
 def test_a_rollout_acts_in_numpy_as_it_does_in_tensorflow(name):
     (found, is_function), (wanted, was_function) = decisions(name, True), decisions(name, False)
     assert (is_function, was_function) == (False, True)

@@ -14,6 +14,7 @@ from basic_model.agents.sac import SAC
 from basic_model.rl import Batch, OffPolicyAgent, Policy
 from basic_model.rl.agent_as_learner import learner_of
 from tests.helpers.envs import Matching
+from tests.helpers.marks import long_for
 from tests.helpers.models import folders
 from tests.helpers.runs import config
 
@@ -33,7 +34,7 @@ def critics_of(agent):
 
 
 @pytest.mark.filterwarnings("ignore:learn is called outside a run")
-@pytest.mark.parametrize("habit", ["nothing", "set", "add"])
+@pytest.mark.parametrize("habit", long_for(["nothing", "set", "add"], "nothing", "set"))
 def test_by_hand_the_steps_are_counted_once_whatever_the_caller_does(habit, tmp_path):
     args = {"learning_starts": 20, "updates_per_step": 0.25, "hidden": [4], **folders(tmp_path)}
     with DQN("dqn", args, VECTOR, Discrete(2), save=True) as agent:
@@ -61,6 +62,7 @@ def test_by_hand_a_schedule_asks_for_the_progress_and_then_follows_it():
         assert learner_of(agent).monitor().readings()["learning_rate"] == 0.25
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("saving", "loading"), [(SAC, Same), (Same, SAC)])
 def test_critics_load_whichever_methods_are_overridden_and_are_the_trained_ones(saving, loading, tmp_path):
     args = {"hidden": [3, 5], "learning_starts": 0, "batch_size": 4, "updates_per_step": 0.25, **folders(tmp_path)}
@@ -78,8 +80,15 @@ def test_critics_load_whichever_methods_are_overridden_and_are_the_trained_ones(
     assert expected[0] != expected[1]
 
 
-@pytest.mark.parametrize("normalizes", [True, False])
-@pytest.mark.parametrize("way", ["checkpoint", "weights"])
+@pytest.mark.parametrize(
+    ("way", "normalizes"),
+    [
+        ("checkpoint", False),
+        ("weights", True),
+        pytest.param("checkpoint", True, marks=pytest.mark.long),
+        pytest.param("weights", False, marks=pytest.mark.long),
+    ],
+)
 def test_the_normaliser_goes_wherever_the_weights_go(normalizes, way, tmp_path):
     kwargs, args = {"actions": "box", "observations": "dict", "offset": 100}, {"hidden": [4], "n_steps": 32}
     env = Matching(**kwargs)

@@ -23,7 +23,9 @@ def test_the_warm_up_ends_on_time_and_a_late_reader_sees_the_present():
         assert agent.sess.run(agent.progress_tensor) == pytest.approx(0.95)
 
 
-@pytest.mark.parametrize(("decay", "rate"), [("exponential", 1e-3), ("linear", 1e-3 / 200)])
+@pytest.mark.parametrize(
+    ("decay", "rate"), [("exponential", 1e-3), pytest.param("linear", 1e-3 / 200, marks=pytest.mark.long)]
+)
 def test_checkpoints_and_schedules_keep_up_after_the_warm_up(decay, rate, tmp_path):
     env = {"n_envs": 1, "kwargs": {"actions": "box"}}
     train(config("Matching", "td3", env, {"hidden": [4], "lr_decay": decay}, steps=200), run_dir=tmp_path)

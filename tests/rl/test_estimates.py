@@ -94,6 +94,7 @@ def test_dqn_gives_every_legal_actions_q_or_that_of_one():
     np.testing.assert_allclose([*found["q"].T, found["value"], chosen["q"]], [*q.T, q.max(1), q[:, 1]], 1e-4)
 
 
+@pytest.mark.long
 def test_a_recurrent_policy_keeps_its_state():
     with built("ppo", AMOUNTS, {"memory": 3}) as agent:
         first = agent.estimates(OBSERVATIONS[0])
@@ -115,6 +116,7 @@ def test_an_agent_that_acts_by_another_distribution_gives_only_what_it_declares(
         assert agent.estimates([1, 2]) == {"novelty": 3}
 
 
+@pytest.mark.long
 def test_values_are_in_the_environments_rewards_under_normalisation(tmp_path):
     env = {"kwargs": {"lengths": [3], "reward": 100.0}, "normalize": True}
     agent = {"n_steps": 30, "gamma": 0.5, "learning_rate": 0.01, "lr_decay": "linear"}

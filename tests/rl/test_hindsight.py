@@ -77,13 +77,14 @@ def test_an_end_that_is_not_the_goals_stays(answer):
     assert drawn.discount[drawn.reward < 0].any()
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("error:.*(can't be put back|two kinds)")
 @pytest.mark.parametrize(
     ("agent", "env", "more"),
     [
         ("sac", {"normalize": True}, {}),
-        pytest.param("sac", {"kwargs": {"answers": "singly"}, "subprocesses": True}, {}, marks=pytest.mark.long),
-        pytest.param("td3", {"wrappers": ["RecordEpisodeStatistics"]}, {"workers": 1}, marks=pytest.mark.long),
+        ("sac", {"kwargs": {"answers": "singly"}, "subprocesses": True}, {}),
+        ("td3", {"wrappers": ["RecordEpisodeStatistics"]}, {"workers": 1}),
     ],
 )
 def test_a_run_resumes_exactly(agent, env, more, tmp_path):

@@ -46,6 +46,7 @@ def test_a_space_without_a_fixed_size_needs_a_wrapper_of_ones_own(observed, tmp_
     assert "ObservationWrapper of your own" in refusal(sampled(observed), tmp_path)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("observed", "wrapper"),
     [

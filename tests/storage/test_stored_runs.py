@@ -7,13 +7,19 @@ import numpy as np
 import pytest
 
 from basic_model import evaluate, load_config, load_policy, resume
+from tests.helpers.marks import long_for
 from tests.helpers.outputs import saved_variables
 
-STORED = sorted(path.parent for path in Path(__file__).parent.glob("format_[2-9]/*/config.yaml"))
+HERE = Path(__file__).parent
+STORED = sorted(path.parent for path in HERE.glob("format_[2-9]/*/config.yaml"))
+LONG = [
+    HERE / "format_2" / name
+    for name in ("masked_players", "mid_batch", "mixed_actions", "normalized_replay", "own_agent_with_workers")
+]
 
 
 @pytest.mark.filterwarnings("error:.*(can't be put back|instead|edited)", "ignore:Since this run last trained")
-@pytest.mark.parametrize("run", STORED, ids=lambda run: f"{run.parent.name}/{run.name}")
+@pytest.mark.parametrize("run", long_for(STORED, *LONG), ids=lambda run: f"{run.parent.name}/{run.name}")
 def test_it_loads_and_resumes_to_the_recorded_weights(run, tmp_path):
     with load_policy(run) as policy:
         mask = np.ones(policy.action_space.n) if load_config(run / "config.yaml")["env"].get("action_mask") else None

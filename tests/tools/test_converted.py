@@ -117,6 +117,7 @@ def test_every_kind_of_policy_acts_where_tensorflow_is_not_installed(tmp_path):
     check(USUAL | OTHERS, python, tmp_path)
 
 
+@pytest.mark.long
 def test_nothing_is_written_unless_it_acts_as_the_policy_does(tmp_path, monkeypatch):
     def network(agent, x):
         return agent.dense(tf.math.bessel_i0e(x), 4)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from basic_model import InputError, export, load_policy, train
 from basic_model.agents import AGENTS
+from tests.helpers.marks import long_for
 from tests.helpers.runs import config, task
 from tests.helpers.tasks import Nested
 
@@ -83,7 +84,7 @@ def test_keys_whose_names_would_clash_get_an_input_each(tmp_path):
         np.testing.assert_allclose(found["action"], policy.act({"a b": first, "a.b": second, "state": third}), 1e-4)
 
 
-@pytest.mark.parametrize("convention", ["info", "key"])
+@pytest.mark.parametrize("convention", long_for(["info", "key"], "info"))
 def test_a_masked_policy_takes_action_mask(convention, tmp_path):
     env = {"action_mask": True, "normalize": True}
     run = train(task("Strict", kwargs={"convention": convention}, env=env, steps=32), run_dir=tmp_path / "run").run_dir

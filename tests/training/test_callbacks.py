@@ -26,7 +26,7 @@ class Doing(Callback):
 
 
 @pytest.mark.filterwarnings("error:.*can't be put back")
-@pytest.mark.parametrize("kind", long_for(KINDS, "async vector", "workers"))
+@pytest.mark.parametrize("kind", long_for(KINDS, "async vector", "workers", "subprocesses", "vector"))
 def test_calls_reach_every_environment_and_a_resumed_run_repeats_them(kind, tmp_path):
     settings = config("Windy", env_settings=KINDS[kind][0], **KINDS[kind][1])
     whole = train(settings, run_dir=tmp_path / "whole", callbacks=[Gusts()]).run_dir
@@ -139,6 +139,7 @@ def test_a_long_log_keeps_the_latest_setters_and_counts_equal_calls():
         log.record(Call("set", (print,), {}))
 
 
+@pytest.mark.long
 def test_a_call_that_cannot_be_repeated_does_not_cost_the_run(tmp_path):
     def ask(run, _):
         run.call_envs("set_wrapper_attr", "shared", shared)

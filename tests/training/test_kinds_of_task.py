@@ -59,13 +59,17 @@ LONG = (
     "mixed actions, kfac",
     "mask by method",
     "mask, kfac",
+    "mask in the observation",
+    "mask, own agent",
+    "mixed actions",
+    "players",
+    "players with masks",
+    "vector",
+    "vector with idle steps",
 )
 
 
-@pytest.mark.parametrize(
-    "case",
-    long_for(CASES, *LONG, "players", "players with masks", "mask in the observation", "mask, own agent", "vector"),
-)
+@pytest.mark.parametrize("case", long_for(CASES, *LONG))
 def test_it_is_learned_and_resumes_exactly(case, tmp_path):
     agent, settings, best = CASES[case]
     run = {"steps": 2048, "log_every": 256, "eval_every": 1024, "eval_episodes": 3, "threads": 1}

@@ -60,9 +60,14 @@ def changeable(**env):
     return config(env_settings={"name": f"{__file__}:Changeable", "n_envs": 1, **env})
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return train(changeable(), run_dir=tmp_path_factory.mktemp("original"), hook=stop_at(64)).run_dir
+
+
 @pytest.fixture
-def run(tmp_path):
-    return train(changeable(), run_dir=tmp_path / "run", hook=stop_at(64)).run_dir
+def run(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "run")
 
 
 def edit(run, key, value=None):
@@ -99,7 +104,7 @@ def test_a_stored_config_that_lacks_a_setting_keeps_the_old_behaviour(tmp_path):
     assert Newer.seen == load_args(tmp_path / "config.yaml")["agent"]["added"] == "old"
 
 
-@pytest.mark.parametrize("use", [resume, evaluate])
+@pytest.mark.parametrize("use", [resume, pytest.param(evaluate, marks=pytest.mark.long)])
 def test_changed_spaces_are_noticed(run, use, monkeypatch):
     monkeypatch.setattr(Changeable, "actions", gym.spaces.Box(2, 10, (2, 1), np.float64))
     with pytest.raises(InputError, match="was trained with the action space"):
@@ -148,7 +153,15 @@ def test_a_config_of_any_size_is_read_back(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["a\\b", "x=[1]*?", os.fsdecode(b"l\xe4ufe"), "~old-run", "two\nlines %s {}", "n" * 255]
+    "name",
+    [
+        pytest.param("a\\b", marks=pytest.mark.long),
+        "x=[1]*?",
+        os.fsdecode(b"l\xe4ufe"),
+        pytest.param("~old-run", marks=pytest.mark.long),
+        pytest.param("two\nlines %s {}", marks=pytest.mark.long),
+        pytest.param("n" * 255, marks=pytest.mark.long),
+    ],
 )
 def test_any_name_that_the_system_allows(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -173,7 +186,9 @@ def test_a_checkpoint_that_is_cleared_while_it_is_read_gives_way_to_the_next(run
 
 
 @pytest.mark.parametrize(
-    "damage", [b"\0" * 200_000, b'"\n\0\0\xff\n', b"9" * 200_000 + b"x\n"], ids=["zeros", "quote", "long"]
+    "damage",
+    [b"\0" * 200_000, b'"\n\0\0\xff\n', pytest.param(b"9" * 200_000 + b"x\n", marks=pytest.mark.long)],
+    ids=["zeros", "quote", "long"],
 )
 def test_a_run_with_a_damaged_log_goes_on(run, damage, tmp_path):
     with (run / "log.txt").open("ab") as log:

@@ -40,11 +40,15 @@ def uninterrupted(tmp_path_factory):
     return train(config(env_settings=EVERYTHING_ON, eval_every=128), run_dir=tmp_path_factory.mktemp("whole")).run_dir
 
 
+@pytest.fixture(scope="module")
+def stopped_once(tmp_path_factory):
+    settings = config(env_settings=EVERYTHING_ON, eval_every=128)
+    return train(settings, run_dir=tmp_path_factory.mktemp("stopped"), hook=stop_at(192)).run_dir
+
+
 @pytest.fixture
-def stopped(tmp_path):
-    return train(
-        config(env_settings=EVERYTHING_ON, eval_every=128), run_dir=tmp_path / "run", hook=stop_at(192)
-    ).run_dir
+def stopped(stopped_once, tmp_path):
+    return shutil.copytree(stopped_once, tmp_path / "run")
 
 
 @pytest.mark.parametrize("agent", long_for(SMALL_RUNS, "ppo", "sac", "td3", "trpo", "acktr"))

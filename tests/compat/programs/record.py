@@ -1,4 +1,6 @@
-"""Builds and trains each case, and writes what it saw to the JSON file named by the argument.
+"""Builds and trains each case, and writes what it saw to the JSON file named by the first argument.
+
+Any further arguments name the only cases to run.
 
 `recorded.json` came from running this on Python 3.7 with `tensorflow==1.15.5` and `protobuf<3.21`.
 The tests run the same file under `basic-model run`.
@@ -382,8 +384,8 @@ def observe(build):
 
 if __name__ == "__main__":
     results = {}
-    for case, build in CASES.items():
+    for case in sys.argv[2:] or CASES:
         with tf.Graph().as_default():
-            results[case] = observe(build)
+            results[case] = observe(CASES[case])
     with open(sys.argv[1], "w") as file:  # noqa: PTH123
         file.write("{\n" + ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in results.items()) + "\n}\n")

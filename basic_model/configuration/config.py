@@ -73,6 +73,8 @@ class Config:
             replaced = [old for old in config.origins if old.startswith(f"{key}.")]
             fresh = [new for new in keys if new not in config.origins and not _has_entries(config.data, new)]
             config = config.merged(value, dict.fromkeys([key, *replaced, *fresh], f"{_OVERRIDE} {key}"), Path.cwd())
+            if key == "env.kwargs" and config.data["env"]["kwargs"] is None:  # as `{}` would be merged
+                config.data["env"]["kwargs"] = {}
         return config
 
     def is_overridden(self, key: str) -> bool:

@@ -124,3 +124,8 @@ def test_an_override_is_not_blamed_for_a_mistake_beside_it_in_a_dict():
     written = {"env": {"name": "CartPole-v1"}, "agent": {"algorithm": "ppo"}, "train": {"sed": 1}}
     with pytest.raises(InputError, match=r"^Unknown setting 'train.sed'"):
         RunConfig.checked(read_config(written, ["train.steps=10"]))
+
+
+def test_an_override_of_null_removes_all_of_the_environments_arguments():
+    config = {"extends": "ppo_pendulum", "env": {"kwargs": {"g": 3}}}
+    assert load_config(config, ["env.name=MountainCarContinuous-v0", "env.kwargs=null"])["env"]["kwargs"] == {}

@@ -87,6 +87,10 @@ class CompiledCollector(LocalCollector):
         """The ops of one rollout."""
         return trace.scan(lambda _, carried: self._build_step(trace, carried), carried, length)
 
+    def unscaled(self, observation: Any) -> Any:
+        """The environments' observation, of the types that a raw batch has."""
+        return observation if self._actor.normalizer else self._perceived(observation, None)
+
     def _build_step(self, trace: Trace, carried: Carried) -> tuple[Carried, Steps]:
         actor, normalizer, (position, returns, starts, state, statistics) = self._actor, self._actor.normalizer, carried
         observation = self._perceived(position.observation, statistics)

@@ -106,7 +106,8 @@ class WholeLoop:
             return (index + 1, state), outputs
 
         learning = self._learning.start(inputs.learning, self._capacity * self._size)
-        start = inputs._replace(learning=learning, extremes=_extremes(inputs.collector.position.observation))
+        first = self._collector.unscaled(inputs.collector.position.observation)
+        start = inputs._replace(learning=learning, extremes=_extremes(first))
         (done, state), outputs = trace.scan(turn, (0, start), self._capacity, batches)
         return done, state, outputs
 
@@ -128,7 +129,8 @@ class WholeLoop:
         ended = batch.ended
         sums = {name: tf.reduce_sum(tf.where_v2(ended, column, 0)) for name, column in steps.episode.items()}
         means = {name: tf.reduce_mean(tf.cast(values, tf.float64)) for name, values in metrics.items()}
-        extremes = _extremes(state.extremes, raw.flat(raw.next_observation), collector.position.observation)
+        latest = self._collector.unscaled(collector.position.observation)
+        extremes = _extremes(state.extremes, raw.flat(raw.next_observation), latest)
         return _State(collector, rewards, learning, extremes), (tf.reduce_sum(tf.cast(ended, tf.int32)), sums, means)
 
 

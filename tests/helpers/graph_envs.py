@@ -72,6 +72,30 @@ class Drift(GraphEnv):
         return (place, time), seen, reward, has_left, False, {}
 
 
+class EveryType(GraphEnv):
+    """Five steps, in which each part of the observation is at its upper bound."""
+
+    max_episode_steps, action_space = 5, gym.spaces.Discrete(2)
+    observation_space = gym.spaces.Tuple(
+        [
+            gym.spaces.Box(0, 0.1, (2,), np.float64),
+            *(gym.spaces.Box(0, 1, (2,), kind) for kind in (np.float16, np.int64, np.uint8, np.uint16, bool)),
+            gym.spaces.Discrete(2),
+            gym.spaces.MultiDiscrete([2, 2]),
+            gym.spaces.MultiBinary(2),
+        ]
+    )
+
+    def reset(self, count, random):
+        self.seen = tuple(
+            np.full([count, *space.shape], getattr(space, "high", 1), space.dtype) for space in self.observation_space
+        )
+        return None, self.seen
+
+    def step(self, state, action, random):
+        return None, self.seen, 1, False, False, {}
+
+
 class CountingPPO(PPO):
     calls = 0
 

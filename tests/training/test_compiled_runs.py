@@ -124,6 +124,16 @@ def test_dqn_in_one_loop_copies_its_target_and_counts_its_updates_as_python_does
         assert (agent.updates_done, agent.steps_done) == (27, 108)
 
 
+@pytest.mark.filterwarnings("error:The environment gave")
+@pytest.mark.parametrize("normalize", long_for([False, True], True))
+@pytest.mark.parametrize("algorithm", long_for(["ppo", "dqn"], "dqn"))
+def test_one_loop_takes_observations_of_every_type(algorithm, normalize, tmp_path, python_batches):
+    agent = {**RUNS[algorithm][1], "n_steps": 8}
+    train(config("EveryType", algorithm, {"normalize": normalize}, agent, steps=96), run_dir=tmp_path)
+    assert max(python_batches, default=0) < 20
+    assert column(tmp_path, "episode/return") == {96: 5}
+
+
 def test_a_subclass_with_a_learn_of_its_own_is_called_for_every_batch(tmp_path, monkeypatch):
     monkeypatch.setattr(CountingPPO, "calls", 0)
     train(config("Drift", f"{GRAPH_ENVS}:CountingPPO", None, RUNS["ppo"][1], steps=96), run_dir=tmp_path)

@@ -1,19 +1,20 @@
 """A `GraphEnv`'s `reset` and `step`, traced once and checked, for building into any graph."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tensorflow.errors import OperatorNotAllowedInGraphError
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.envs.action_masks import KEY, METHOD, if_wanted
 from basic_model.envs.graph_env import GraphEnv
-from basic_model.execution.subgraph import Subgraph, is_unsaved_random
-from basic_model.execution.tracing import packed_like
+from basic_model.envs.graph_state import plain, state_like
+from basic_model.envs.pure_function import PureFunction
+from basic_model.execution.tracing import leaves
 from basic_model.graph.randomness import KeyedStream
 from basic_model.spaces import MaskedObservations, actions_of, observation_format
 from basic_model.spaces.masked import MASK, OWN
@@ -55,9 +56,9 @@ class GraphDynamics:
         self.format = observation_format(env.observation_space, env.action_space, settings.action_mask)
         self._ask_masks = if_wanted(getattr(env, METHOD, None), settings.action_mask)
         self._first_state: Any = None
-        self._reset = _Pure(f"{self._name}.reset", self._checked_reset, _KEYS)
+        self._reset = PureFunction(env, "reset", self._checked_reset, _KEYS)
         self.state_specs, self._action_specs = self._reset.specs[0], _specs(env.action_space, count)
-        self._step = _Pure(f"{self._name}.step", self._checked_step, [self.state_specs, self._action_specs, *_KEYS])
+        self._step = PureFunction(env, "step", self._checked_step, [self.state_specs, self._action_specs, *_KEYS])
 
     def start(self, seed: tf.Tensor) -> tuple[Position, tf.Tensor]:
         """And `is_stuck`."""
@@ -69,7 +70,7 @@ class GraphDynamics:
         steps, lengths = position.steps + 1, position.lengths + 1
         state, outcome = self._step(position.state, _like(self._action_specs, action), position.seed, steps)
         if limit := self._env.max_episode_steps:
-            outcome = outcome._replace(truncated=outcome.truncated | (lengths >= limit))
+            outcome = outcome._replace(truncated=outcome.truncated | (lengths >= math.ceil(min(limit, tf.int32.max))))
         ended = outcome.terminated | outcome.truncated
         going_on = state, outcome.observation, outcome.is_stuck
 
@@ -86,8 +87,9 @@ class GraphDynamics:
         result = self._env.reset(self._count, KeyedStream(seed, steps, 0))
         if not isinstance(result, tuple) or len(result) != 2:
             raise InputError(f"{self._name}.reset must return (state, observation), not {result!r:.80}.")
-        self._first_state = tf.nest.map_structure(tf.convert_to_tensor, result[0])
-        for part in (state := tf.nest.flatten(self._first_state)):
+        state = [tf.convert_to_tensor(part) for part in leaves(plain(result[0]))]
+        self._first_state = state_like(result[0], state)
+        for part in state:
             if not part.shape.is_fully_defined() or part.shape[:1] != [self._count]:
                 raise InputError(
                     f"Each part of the state that {self._name}.reset gives needs a known shape [count, ...], where "
@@ -96,14 +98,16 @@ class GraphDynamics:
         return state, *self._observed(self._first_state, result[1], "reset")
 
     def _checked_step(self, before: list[tf.Tensor], action: Any, seed: tf.Tensor, steps: tf.Tensor) -> Any:
-        given = tf.nest.pack_sequence_as(self._first_state, before)
+        given = state_like(self._first_state, before)
         result = self._env.step(given, _as_member(self._env.action_space, action), KeyedStream(seed, steps, 1))
-        if not isinstance(result, tuple) or len(result) != 6 or not isinstance(result[5], Mapping):
+        if not isinstance(result, tuple) or len(result) != 6:
             raise InputError(
-                f"{self._name}.step must return (state, observation, reward, terminated, truncated, info), the last "
-                f"a dict. It returned {len(result) if isinstance(result, tuple) else 1} values."
+                f"{self._name}.step must return (state, observation, reward, terminated, truncated, info). "
+                f"It returned {len(result) if isinstance(result, tuple) else 1} values."
             )
         state, observation, reward, terminated, truncated, info = result
+        if not isinstance(info := {} if info is None else info, Mapping):
+            raise InputError(f"The info of {self._name}.step must be a dict, not {info!r:.80}.")
         after = self._same_state(state, before)
         observation, is_stuck = self._observed(state, observation, "step")
         if missing := [key for key in self._log_info if key not in info]:
@@ -119,12 +123,13 @@ class GraphDynamics:
         )
 
     def _same_state(self, state: Any, before: list[tf.Tensor]) -> list[tf.Tensor]:
+        nests = plain(self._first_state), plain(state)
         try:
-            tf.nest.assert_same_structure(state, self._first_state, check_types=False)
-            parts = zip(tf.nest.flatten(state), before, strict=True)
+            tf.nest.assert_same_structure(*nests, check_types=False)
+            parts = zip(leaves(nests[1]), before, strict=True)
             return [tf.ensure_shape(tf.convert_to_tensor(new, old.dtype), old.shape) for new, old in parts]
         except (ValueError, TypeError):
-            first, now = (tf.nest.map_structure(_described, item) for item in (self._first_state, state))
+            first, now = (tf.nest.map_structure(_described, item) for item in nests)
             raise InputError(
                 f"The state must keep its structure, dtypes and shapes, but {self._name}.reset gives {first} and "
                 f"its step gives {now}."
@@ -174,45 +179,6 @@ class GraphDynamics:
 
 def where_rows(chosen: tf.Tensor, new: Any, old: tf.Tensor) -> tf.Tensor:
     return tf.where_v2(tf.reshape(chosen, [-1] + [1] * (old.shape.rank - 1)), new, old)
-
-
-class _Pure:
-    """A function of tensors, traced once. `specs` describe its results."""
-
-    def __init__(self, name: str, function: Callable[..., Any], specs: Sequence[Any]) -> None:
-        results = []
-
-        def traced(*inputs: tf.Tensor) -> list[tf.Tensor]:
-            with tf.variable_creator_scope(lambda *_, **__: _refuse(name, "makes a variable", "Keep it in the state")):
-                results.append(function(*packed_like(specs, inputs)))
-            return tf.nest.flatten(results[0])
-
-        try:
-            graph = tf.function(traced, autograph=False).get_concrete_function(*tf.nest.flatten(specs)).graph
-        except OperatorNotAllowedInGraphError as error:
-            error.add_note(f"{name} builds a graph for all copies, so Python's `if` can't see values. Use tf.where.")
-            raise
-        if any(inner.dtype == tf.resource for inner in graph.internal_captures):
-            _refuse(name, "uses a variable", "Keep what changes in the state, and the rest in constants")
-        self._constants = {inner.name: tf.get_static_value(outer) for outer, inner in graph.captures}
-        self._inputs, self._subgraph = [item.name for item in graph.inputs], Subgraph(graph.outputs, graph.inputs)
-        for node in self._subgraph.nodes:
-            if is_unsaved_random(node):
-                _refuse(name, f"uses tf.random ({node.op})", "Draw from its argument `random`, which a run can repeat")
-            if "PyFunc" in node.op:
-                _refuse(name, "calls Python", "Use TensorFlow's ops, or make it a gymnasium.Env")
-        self.specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, results[0])
-
-    def __call__(self, *inputs: Any) -> Any:
-        given = dict(zip(self._inputs, tf.nest.flatten(inputs), strict=False))
-        outputs = self._subgraph.copy(given | {name: tf.constant(value) for name, value in self._constants.items()})
-        for output, spec in zip(outputs, tf.nest.flatten(self.specs), strict=True):
-            output.set_shape(spec.shape)
-        return tf.nest.pack_sequence_as(self.specs, outputs)
-
-
-def _refuse(name: str, fault: str, advice: str) -> None:
-    raise InputError(f"{name} {fault}, but must be a pure function of its arguments. {advice}.")
 
 
 def _specs(space: gym.Space, count: int) -> Any:

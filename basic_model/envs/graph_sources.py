@@ -1,5 +1,6 @@
 """Finding the `GraphEnv` or the Gymnax environment that a config names. Subprocesses ask too, so no TensorFlow."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -47,10 +48,9 @@ def make_graph_env(settings: EnvSettings, creator: Callable[..., Any] | None, kw
     from basic_model.envs.graph_env import GraphEnv
 
     Problems(_conflicts(settings)).refuse_any()
-    own = {key: value for key, value in kwargs.items() if key != LIMIT}
-    limit = kwargs.get(LIMIT)
-    if limit is not None and (type(limit) is not int or limit < 1):
-        raise SettingError(f"env.kwargs.{LIMIT}", f"env.kwargs.{LIMIT} must be a positive integer, not {limit!r}.")
+    own, limit = {key: value for key, value in kwargs.items() if key != LIMIT}, _limit(kwargs.get(LIMIT))
+    if limit and creator and LIMIT in inspect.signature(creator).parameters:
+        own[LIMIT] = limit
     if creator is None:
         import_extra("gymnax", "jax")
     made = creator if creator is None or is_gymnax_class(creator) else creator(**own)
@@ -61,6 +61,12 @@ def make_graph_env(settings: EnvSettings, creator: Callable[..., Any] | None, kw
         made = gymnax_adapter.adapted(source, own, limit)
     made.max_episode_steps = limit or made.max_episode_steps
     return made
+
+
+def _limit(value: Any) -> int | None:
+    if value is not None and (type(value) not in (int, float) or value % 1 or value < 1):
+        raise SettingError(f"env.kwargs.{LIMIT}", f"env.kwargs.{LIMIT} must be a positive integer, not {value!r}.")
+    return None if value is None else int(value)
 
 
 def is_gymnax_class(creator: Any) -> bool:

@@ -1,9 +1,7 @@
 """A Gymnax environment as a `GraphEnv`. XLA gets JAX's own program for it."""
 
-import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -15,12 +13,11 @@ from jax.experimental import jax2tf
 
 from basic_model.configuration.settings import SettingError
 from basic_model.envs.graph_env import GraphEnv
+from basic_model.envs.gymnax_steps import LIMIT, parameter_names, stepping, with_parameter
 from basic_model.graph.devices import get_available_gpus
 from basic_model.graph.randomness import RandomStream
 from basic_model.support.errors import InputError, suggest
 
-_FLAGS = "basic_model_flags"  # under this key of `info` they pass through any wrappers
-_LIMIT = "max_steps_in_episode"
 _NO_BOUND = 1e30
 
 
@@ -28,7 +25,7 @@ class GymnaxEnv(GraphEnv):
     """The state is the list of the leaves of Gymnax's."""
 
     def __init__(self, env: Any, params: Any) -> None:
-        self._env, self._params = _without_restarts(env), params
+        self._env, self._params, self._step = env, params, stepping(env)
         self.observation_space = _space(_asked(env.observation_space, params), _first_observation(env, params))
         self.action_space = _space(_asked(env.action_space, params))
 
@@ -36,19 +33,35 @@ class GymnaxEnv(GraphEnv):
         def reset_one(key: jax.Array) -> tuple[list[jax.Array], Any]:
             observation, state = self._env.reset(key, self._params)
             parts, self._structure = jax.tree.flatten(state)
-            return parts, _typed(self.observation_space, observation)
+            self._key_kinds = [jax.random.key_impl(part) if _is_key(part) else None for part in parts]
+            return self._promoted(key, [*map(_as_numbers, parts)]), _typed(self.observation_space, observation)
 
         return _batched(reset_one)(_keys(random, count))
 
     def step(self, state: Any, action: Any, random: RandomStream) -> tuple[Any, Any, tf.Tensor, Any, Any, Any]:
         def step_one(key: jax.Array, parts: list[jax.Array], action: Any) -> tuple[Any, ...]:
-            before = jax.tree.unflatten(self._structure, parts)
-            observation, after, reward, *_, info = self._env.step(key, before, action, self._params)
-            kept = [jnp.asarray(new, old.dtype) for new, old in zip(jax.tree.leaves(after), parts, strict=True)]
-            numbers = {name: jnp.mean(item) for name, item in info.items() if isinstance(item, jax.Array)}
-            return kept, _typed(self.observation_space, observation), reward, *info[_FLAGS], numbers
+            after, *rest = self._step_one(key, parts, action)
+            return [new.astype(old.dtype) for new, old in zip(after, parts, strict=True)], *rest
 
-        return tuple(_batched(step_one)(_keys(random, int(state[0].shape[0])), state, action))
+        return tuple(_batched(step_one)(_keys(random, int(tf.nest.flatten(action)[0].shape[0])), state, action))
+
+    def _step_one(self, key: jax.Array, parts: list[jax.Array], action: Any) -> tuple[Any, ...]:
+        kinds = zip(parts, self._key_kinds, strict=True)
+        typed = [jax.random.wrap_key_data(part, impl=kind) if kind else part for part, kind in kinds]
+        observation, after, *outcome, info = self._step(key, self._structure.unflatten(typed), action, self._params)
+        numbers = {name: jnp.mean(jnp.asarray(item)) for name, item in info.items() if _is_number(item)}
+        parts = [*map(_as_numbers, jax.tree.leaves(after))]
+        return parts, _typed(self.observation_space, observation), *outcome, numbers
+
+    def _promoted(self, key: jax.Array, parts: list[jax.Array]) -> list[jax.Array]:
+        """As in `jax.lax.scan`, a 0 that steps add floats to is a float from the start. `LogWrapper` has such."""
+        action = _typed(self.action_space, self.action_space.sample())
+        after = jax.eval_shape(self._step_one, key, parts, action)[0]
+        pairs = zip(after, parts, strict=True)
+        dtypes = [new.dtype if new.dtype.kind == "f" != old.dtype.kind else old.dtype for new, old in pairs]
+        if dtypes == [part.dtype for part in parts]:
+            return parts
+        return self._promoted(key, [part.astype(dtype) for part, dtype in zip(parts, dtypes, strict=True)])
 
 
 def registered_class(name: str) -> type:
@@ -70,40 +83,25 @@ def adapted(source: Any, kwargs: Mapping[str, Any], limit: int | None) -> Gymnax
         changes = {key: value for key, value in kwargs.items() if key not in arguments}
         source = source(**{key: value for key, value in kwargs.items() if key in arguments})
     env, params = source if isinstance(source, tuple) else (source, source.default_params)
-    names = [field.name for field in dataclasses.fields(params)] if dataclasses.is_dataclass(params) else []
-    for key, value in (changes | ({_LIMIT: limit} if limit and _LIMIT in names else {})).items():
+    names = parameter_names(params)
+    for key, value in (changes | ({LIMIT: limit} if limit and LIMIT in names else {})).items():
         if key not in names:
             problem = f"env.kwargs has {key!r}, which is no argument or parameter of {type(env).__name__}"
             raise SettingError(f"env.kwargs.{key}", f"{problem}. {suggest(key, [*arguments, *names])}")
-        params = dataclasses.replace(params, **{key: jnp.asarray(value) if isinstance(value, list) else value})
+        params = with_parameter(params, key, jnp.asarray(value) if isinstance(value, list) else value)
     return GymnaxEnv(env, params)
 
 
-def _without_restarts(env: Any) -> Any:
-    """A copy, with its wrappers, whose `step` shows an episode's last observation and tells how it ended."""
-    copy = object.__new__(type(env))
-    vars(copy).update(vars(env))
-    if "_env" in vars(env):  # as Gymnax's wrappers name what they wrap
-        vars(copy)["_env"] = _without_restarts(vars(env)["_env"])
-    else:
-        copy.step = partial(_step_with_flags, env)
-    return copy
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
-def _step_with_flags(env: Any, key: jax.Array, before: Any, action: Any, params: Any) -> tuple[Any, ...]:
-    observation, after, reward, done, info = env.step_env(key, before, action, params)
-    terminated = done = jnp.asarray(done, bool).reshape(())
-    if hasattr(params, _LIMIT):
-        # Before Gymnax 1.0, `done` includes the time limit. XLA computes once what the two steps have in common.
-        later = dataclasses.replace(params, **{_LIMIT: getattr(params, _LIMIT) + 2})
-        terminated = done & jnp.asarray(env.step_env(key, before, action, later)[3], bool).reshape(())
-    has_two_flags = hasattr(env, "is_truncated")
-    truncated = (done & ~terminated) | (has_two_flags and env.is_truncated(after, params))
-    info = {**info, _FLAGS: (terminated, truncated)}
-    if not has_two_flags:
-        return observation, after, reward, done, info
-    info |= {"terminated": terminated, "truncated": truncated, "final_observation": observation}  # for its wrappers
-    return observation, after, reward, terminated, truncated, info
+def _is_number(value: Any) -> bool:
+    return isinstance(value, jax.Array | np.number | int | float) and not _is_key(value)
+
+
+def _as_numbers(part: Any) -> jax.Array:
+    return jax.random.key_data(part) if _is_key(part) else jnp.asarray(part)
 
 
 def _batched(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -104,7 +104,7 @@ def _made(target: EnvSpec | str, kwargs: dict[str, Any]) -> Any:
     creator: Any = None if isinstance(target, str) else target.entry_point
     if isinstance(target, str) or (isinstance(creator, type) and issubclass(creator, gym.Env)):
         return gym.make(target, **kwargs)
-    made = creator(**_constructor_arguments(kwargs))
+    made = creator(**target.kwargs | _constructor_arguments(kwargs))
     if is_game(made):
         return made
     if graph_sources.is_compiled(made):
@@ -149,6 +149,11 @@ def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
         raise SettingError("env.vectorized", f"{problem}. Add that argument; or if it is one environment, remove this.")
     if not is_vector and isinstance(creator, type) and issubclass(creator, VectorEnv):
         raise SettingError("env.name", _NEEDS_VECTORIZED)
+    limit = parameters.get(graph_sources.LIMIT)
+    if limit and limit.default is limit.empty and limit.name in settings.kwargs and limit.name not in spec.kwargs | own:
+        # `gymnasium.make` keeps that argument for its own wrapper, but hands on those of a spec.
+        with_limit = spec.kwargs | {limit.name: settings.kwargs[limit.name]}
+        target = spec = dataclasses.replace(spec, entry_point=cast(Any, creator), kwargs=with_limit)
     checked = checked_arguments(
         creator, 0, {**spec.kwargs, **own} | ({"num_envs": 1} if is_vector else {}), "env.kwargs"
     )

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import copy_context
-from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -77,7 +76,7 @@ class NumpyCalls:
         quiet = copy_context()  # as TensorFlow's kernels are, at less cost than `np.errstate` in each call
         quiet.run(np.seterr, all="ignore")
         with on_loan(session, end):
-            yield partial(quiet.run, call)
+            yield lambda inputs: quiet.run(call, inputs)
 
     def _prepared(self, session: tf.Session, like: Arrays, length: int) -> Generator[list[Any], None, None]:
         """What each call takes from TensorFlow, in a new list."""

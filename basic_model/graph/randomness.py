@@ -21,6 +21,7 @@ _SITES = ("basic_model", "random_sites")
 _PHILOX = 1
 _KEY = np.array([0x243F6A8885A308D3], np.uint64)  # any constant serves: sites differ by their counters
 _FRACTION_BITS = 23
+KEYED_DRAW = "keyed_draw_"  # with its number, the name of the op that gives a `KeyedStream`'s bits
 
 
 class RandomStream:
@@ -64,6 +65,8 @@ class RandomStream:
             if tf.as_dtype(dtype).is_integer:
                 low = tf.cast(minval, tf.int64)
                 return tf.cast(low + self._bits("uniform", shape, tf.int64) % (tf.cast(maxval, tf.int64) - low), dtype)
+            minval = tf.convert_to_tensor(minval, dtype) if isinstance(minval, list | tuple) else minval
+            maxval = tf.convert_to_tensor(maxval, dtype) if isinstance(maxval, list | tuple) else maxval
             return _moved(tf.cast(self._fractions("uniform", shape), dtype), minval, maxval - minval)
 
     def normal(self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = tf.float32) -> tf.Tensor:
@@ -159,7 +162,8 @@ class KeyedStream(RandomStream):
         self._draws += 1
         shape = tf.cast(shape.as_list() if isinstance(shape, tf.TensorShape) else shape, tf.int32)
         positions = tf.reshape(tf.cast(tf.range(tf.reduce_prod(shape)), tf.uint64), shape)
-        return tf.cast(_split_mix(_split_mix(self._key, np.uint64(self._draws)), positions), dtype)
+        bits = _split_mix(_split_mix(self._key, np.uint64(self._draws)), positions)
+        return tf.cast(bits, dtype, f"{KEYED_DRAW}{self._draws}")
 
 
 def _split_mix(seed: tf.Tensor, position: Any) -> tf.Tensor:

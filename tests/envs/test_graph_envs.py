@@ -2,6 +2,9 @@
 
 import sys
 import types
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +14,9 @@ import tensorflow.compat.v1 as tf
 from basic_model import InputError, evaluate, train
 from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.envs import GraphEnv
+from basic_model.envs.calls import Call
 from basic_model.envs.kinds import open_environments
+from tests.helpers.tasks import Cued
 
 TABLE = tf.constant(np.arange(300, dtype=np.float32))
 
@@ -26,14 +31,15 @@ def opened(monkeypatch):
     return open_
 
 
-def with_step(step):
+def with_step(step, takes_random=False):
     class Mine(GraphEnv):
         observation_space, action_space = gym.spaces.Box(0, 999, (1,)), gym.spaces.Discrete(2)
 
         def reset(self, count, random):
             return tf.zeros([count]), tf.zeros([count, 1])
 
-    Mine.step, Mine.__abstractmethods__ = lambda self, x, action, random: step(x), frozenset()
+    Mine.step = lambda self, x, action, random: step(x, random) if takes_random else step(x)
+    Mine.__abstractmethods__ = frozenset()
     return Mine
 
 
@@ -50,6 +56,7 @@ def test_a_function_may_give_one_that_uses_eager_constants_and_plain_values(open
 @pytest.mark.parametrize(
     ("step", "message"),
     [
+        (lambda x: (x, x, 0, False, False, []), "info of Mine.step must be a dict"),
         (lambda x: (x, x, 0, False), r"must return \(state, observation, reward"),
         (lambda x: (tf.cast(x, tf.int32), x, 0, False, False, {}), r"float32\(3,\) and its step gives int32\(3,\)"),
         (lambda x: ([x, x], x, 0, False, False, {}), "must keep its structure"),
@@ -65,6 +72,85 @@ def test_a_mistake_is_named_before_training(step, message, opened):
     with pytest.raises(InputError, match=message), opened(with_step(step)) as environments:
         environments.reset([0, 1, 2])
         environments.step(np.zeros(3, np.int64))
+
+
+def drawing(draw):
+    return with_step(lambda x, random: (x, draw(x, random), 0, False, False, None), takes_random=True)
+
+
+@tf.function
+def noise(random):
+    return random.uniform([3])
+
+
+REPEATED_DRAWS = {
+    "while_loop": lambda x, random: tf.while_loop(lambda y: y[0] < 9, lambda y: [y + random.uniform([3])], [x]),
+    "map_fn": lambda x, random: tf.map_fn(lambda y: y + random.uniform([]), x),
+    "vectorized_map": lambda x, random: tf.vectorized_map(lambda y: y + random.uniform([]), x),
+    "a function twice": lambda x, random: noise(random) + noise(random),
+}
+
+
+@pytest.mark.parametrize("name", REPEATED_DRAWS)
+def test_a_draw_that_would_repeat_is_refused(name, opened):
+    with pytest.raises(InputError, match="each turn would get the same numbers"):
+        opened(drawing(REPEATED_DRAWS[name]))
+
+
+def test_draws_may_be_in_a_function_or_a_cond_and_have_lists_as_bounds(opened):
+    def draw(x, random):
+        fraction = tf.cond(x[0] > 0, lambda: noise(random), lambda: noise(random))
+        return fraction + random.uniform([3], [0, 10, 20], [1, 11, 21])
+
+    with opened(drawing(draw)) as environments:
+        environments.reset([0, 1, 2])
+        seen = np.array([environments.step(np.zeros(3, np.int64)).observation[:, 0] for _ in range(50)]) - [0, 10, 20]
+    assert 0 < seen.min() < 0.5 < 1.5 < seen.max() < 2
+
+
+def test_a_draw_from_numpy_is_pointed_out(opened):
+    with pytest.warns(UserWarning, match="Mine.step draws from NumPy"):
+        opened(drawing(lambda x, _: x + np.random.rand())).close()
+
+
+@dataclass(frozen=True)
+class Clock:
+    time: Any
+    more: Any = None
+
+
+class Ticking(GraphEnv):
+    observation_space, action_space = gym.spaces.Box(0, 999, (2,)), gym.spaces.Discrete(2)
+
+    def __init__(self, max_episode_steps):
+        self.limit = max_episode_steps
+
+    def reset(self, count, random):
+        return Clock(tf.zeros([count]), {"slow": Clock(tf.ones([count]))}), tf.zeros([count, 2])
+
+    def step(self, state, action, random):
+        time, slow = state.time + self.limit, state.more["slow"].time + 0.5
+        return Clock(time, {"slow": Clock(slow)}), tf.stack([time, slow], 1), 0, False, False, {}
+
+
+def test_the_state_may_hold_dataclasses_and_the_constructor_may_name_the_time_limit(opened):
+    with opened(Ticking, 1, kwargs={"max_episode_steps": 2.0}) as environments:
+        environments.reset([0])
+        steps = [environments.step(np.zeros(1, np.int64)) for _ in range(3)]
+    assert [step.observation.tolist() for step in steps] == [[[2, 1.5]], [[4, 2]], [[2, 1.5]]]
+    assert [step.truncated for step in steps] == [[False], [True], [False]]
+
+
+@pytest.mark.parametrize("is_function", [False, True])
+def test_a_gymnasium_environment_that_requires_the_time_limit_gets_it(is_function, opened):
+    class Limited(Cued):
+        def __init__(self, max_episode_steps):
+            self.limit = max_episode_steps
+
+    source = (lambda max_episode_steps: Limited(max_episode_steps)) if is_function else Limited
+    with opened(source, 1, kwargs={"max_episode_steps": 7}) as environments:
+        assert environments.has_time_limit
+        assert environments.call(Call("limit", (), {})) == [7]
 
 
 def test_pythons_if_gets_a_hint(opened):
@@ -124,6 +210,38 @@ class TestGymnax:
         assert last.terminated == [True] * 3
         assert not last.observation[:, :45].any()  # the ball is in the last row, and not in the next episode's first
         assert last.info[0] == {"returned_episode_lengths": 9}
+
+    @pytest.mark.parametrize(
+        ("name", "reward", "length", "end"),
+        [
+            ("NamedParameters", 0.5, 5, "truncated"),
+            ("KeyInState", 0.5, 5, "truncated"),
+            ("OwnStep", 5, 5, "truncated"),
+            ("scaled", 5, 5, "truncated"),
+            ("cut_short", 0.5, 3, "terminated"),
+            ("two_lives", 0.5, 10, "truncated"),
+            ("fresh_info", 0.5, 5, "warned"),
+            ("SizedByLimit", 0.5, 5, "warned"),
+        ],
+    )
+    def test_wrappers_and_subclasses_count_as_in_gymnax(self, name, reward, length, end, opened, recwarn):
+        if end == "warned" and not version("gymnax").startswith("0."):
+            pytest.skip("Gymnax itself tells of truncation")
+        with opened(f"tests.helpers.gymnax_envs:{name}", 1) as environments:
+            environments.reset([0])
+            steps = [environments.step(np.zeros(1, np.int64)) for _ in range(length)]
+            assert environments.observation.tolist() == [[0]]
+        assert [step.reward for step in steps] == [[reward]] * length
+        assert [step.terminated[0] or step.truncated[0] for step in steps] == [False] * (length - 1) + [True]
+        assert steps[-1].truncated == [end == "truncated"]
+        assert steps[-1].observation.tolist() == [[min(length, 5)]]
+        assert any("counts as termination" in str(item.message) for item in recwarn) == (end == "warned")
+
+    def test_the_log_wrapper_keeps_the_fractions_of_returns(self, opened):
+        with opened("tests.helpers.gymnax_envs:logged", 1, log_info=["returned_episode_returns", "is_easy"]) as envs:
+            envs.reset([0])
+            last = [envs.step(np.zeros(1, np.int64)) for _ in range(5)][-1]
+        assert last.info[0] == {"returned_episode_returns": 2.5, "is_easy": 1}
 
     @pytest.mark.parametrize(
         ("name", "kwargs", "message"),

@@ -1,0 +1,104 @@
+"""A step of a Gymnax environment as Gymnasium has it: with an episode's last observation, and how it ended.
+
+Gymnax's own `step` starts the next episode at once, and before version 1.0 it gives only `done`.
+"""
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+LIMIT = "max_steps_in_episode"
+_TRUNCATED = "basic_model_truncated"  # under this key of `info` it passes through any wrappers
+
+Stepped = tuple[Any, Any, Any, Any, Any, dict[str, Any]]  # observation, state, reward, terminated, truncated and info
+
+
+def stepping(env: Any) -> Callable[..., Stepped]:
+    """A function of the arguments of Gymnax's `step`."""
+    base = _restarting_base(type(env))
+    if base and getattr(type(env), "step", None) is getattr(base, "step", None):
+        return partial(_bare_step, env)
+    return partial(_own_step, env, _without_restarts(env))
+
+
+def parameter_names(params: Any) -> list[str]:
+    if dataclasses.is_dataclass(params):
+        return [field.name for field in dataclasses.fields(params)]
+    return list(getattr(params, "_fields", ()))
+
+
+def with_parameter(params: Any, name: str, value: Any) -> Any:
+    return getattr(params, "_replace", partial(dataclasses.replace, params))(**{name: value})
+
+
+def _bare_step(env: Any, key: jax.Array, before: Any, action: Any, params: Any) -> Stepped:
+    observation, after, reward, done, info = env.step_env(key, before, action, params)
+    terminated = done = _flag(done)
+    if LIMIT in parameter_names(params):
+        # Before Gymnax 1.0, `done` includes the time limit. XLA computes once what the two steps have in common.
+        later = with_parameter(params, LIMIT, getattr(params, LIMIT) + 2)
+        try:
+            terminated = done & _flag(env.step_env(key, before, action, later)[3])
+        except (TypeError, ValueError):
+            _warn_of_lost_truncation(env, f"its step fails with a higher {LIMIT} than its reset had")
+    truncated = (done & ~terminated) | (_has_two_flags(env) and env.is_truncated(after, params))
+    return observation, after, reward, terminated, truncated, info
+
+
+def _own_step(env: Any, unrestarted: Any, *arguments: Any) -> Stepped:
+    """A wrapper or a subclass may change anything, so all that it gives counts. Its copy only adds what that lacks."""
+    observation, after, reward, *ends, info = env.step(*arguments)
+    last, *_, passed_on = unrestarted.step(*arguments)
+    terminated, truncated = _flag(ends[0]), _flag(len(ends) > 1 and ends[1])
+    if len(ends) == 1 and _TRUNCATED in passed_on:
+        truncated = terminated & jnp.any(passed_on[_TRUNCATED])
+        terminated &= ~truncated
+    elif len(ends) == 1 and LIMIT in parameter_names(arguments[-1]):
+        _warn_of_lost_truncation(env, "its step doesn't pass on the info of Gymnax's own")
+    observation = jax.tree.map(partial(jnp.where, terminated | truncated), last, observation)
+    return observation, after, reward, terminated, truncated, info
+
+
+def _restarting_base(cls: type) -> type | None:
+    """The base class, such as Gymnax's `Environment`, whose `step` only adds restarts to this one's `step_env`."""
+    base = next((item for item in reversed(cls.__mro__) if "step" in vars(item)), object)
+    return None if getattr(cls, "step_env", None) is getattr(base, "step_env", None) else base
+
+
+def _without_restarts(env: Any) -> Any:
+    """A copy, with its wrappers, in which the base's `step` is replaced."""
+    cls, attributes = type(env), dict(object.__getattribute__(env, "__dict__"))  # a wrapper may show another's
+    if base := _restarting_base(cls):
+        cls = type(cls.__name__, (cls, type("Unrestarted", (base,), {"step": _unrestarted_step})), {})
+    else:
+        attributes |= {name: _without_restarts(item) for name, item in attributes.items() if hasattr(item, "step_env")}
+    copy = object.__new__(cls)
+    object.__getattribute__(copy, "__dict__").update(attributes)
+    return copy
+
+
+def _unrestarted_step(env: Any, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple[Any, ...]:
+    key, params = jax.random.split(key)[0], env.default_params if params is None else params  # as Gymnax does
+    observation, after, reward, terminated, truncated, info = _bare_step(env, key, state, action, params)
+    if not _has_two_flags(env):
+        return observation, after, reward, terminated | truncated, {**info, _TRUNCATED: truncated}
+    info = {**info, "terminated": terminated, "truncated": truncated, "final_observation": observation}
+    return observation, after, reward, terminated, truncated, info
+
+
+def _has_two_flags(env: Any) -> bool:
+    return hasattr(env, "is_truncated")
+
+
+def _flag(value: Any) -> jax.Array:
+    return jnp.asarray(value, bool).reshape(())
+
+
+def _warn_of_lost_truncation(env: Any, reason: str) -> None:
+    problem = f"For {type(env).__name__}, reaching {LIMIT} counts as termination, since {reason}"
+    warnings.warn(f"{problem}. Learning then expects no reward past that step.", stacklevel=1)

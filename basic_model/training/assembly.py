@@ -22,7 +22,7 @@ from basic_model.spaces.description import notice_change, space_from
 from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, find_checkpoints, read_first_whole
 from basic_model.storage.checkpoint_folder import best_first
 from basic_model.support.errors import InputError, TrainingError
-from basic_model.support.garbage import existing_objects_frozen
+from basic_model.support.garbage import collect_what_has_thawed, existing_objects_frozen
 from basic_model.support.moments import RunningMeanStd
 from basic_model.support.seeds import global_random_state
 from basic_model.training import changes, run_folder, sizes
@@ -176,6 +176,7 @@ def _are_exact(spaces: Descriptions) -> bool:
 
 
 def _run(loop: Loop, folder: Path, stop: StopRequest, watchers: Watchers) -> RunResult:
+    collect_what_has_thawed()
     try:
         with existing_objects_frozen():
             loop.run(stop, watchers.hook, watchers.progress)

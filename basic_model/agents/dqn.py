@@ -61,7 +61,7 @@ class DQN(OffPolicyAgent[DQNSettings]):
     """
 
     Settings = DQNSettings
-    _traceable, _counters = ("learn", "update"), ("_target_period",)
+    _traceable, _counters = ("learn", "update", "_update", "_copy_to_target"), ("_target_period",)
 
     _target_period: int = -1  # the multiple of `target_every` that the last copy was for
 

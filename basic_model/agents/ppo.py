@@ -66,7 +66,7 @@ class PPO(Agent[PPOSettings]):
     """
 
     Settings = PPOSettings
-    _traceable = ("learn", "_advantages", "_minibatches")
+    _traceable = ("learn", "_advantages", "_minibatches", "_review", "_value", "_update")
 
     def _build_graph(self) -> None:
         settings = self.settings

@@ -40,7 +40,7 @@ class SAC(OffPolicyAgent[SACSettings]):
     """
 
     Settings = SACSettings
-    _traceable = ("learn", "update")
+    _traceable = ("learn", "update", "_update")
 
     def _build_graph(self) -> None:
         settings, self._size = self.settings, self.require_bounded_box()

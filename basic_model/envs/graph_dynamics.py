@@ -1,7 +1,8 @@
 """A `GraphEnv`'s `reset` and `step`, traced once and checked, for building into any graph."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -11,7 +12,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.envs.action_masks import KEY, METHOD, if_wanted
-from basic_model.envs.graph_env import GraphEnv
+from basic_model.envs.graph_env import AdaptedEnv, GraphEnv
 from basic_model.envs.graph_state import plain, state_like
 from basic_model.envs.pure_function import PureFunction
 from basic_model.execution.tracing import leaves
@@ -59,6 +60,10 @@ class GraphDynamics:
         self._reset = PureFunction(env, "reset", self._checked_reset, _KEYS)
         self.state_specs, self._action_specs = self._reset.specs[0], _specs(env.action_space, count)
         self._step = PureFunction(env, "step", self._checked_step, [self.state_specs, self._action_specs, *_KEYS])
+        self._restart: Callable[..., Any] = lambda _, *keys: self._reset(*keys)
+        if isinstance(env, AdaptedEnv) and env.reset_after_episode:
+            restart = partial(self._checked_restart, env.reset_after_episode)
+            self._restart = PureFunction(env, "reset", restart, [self.state_specs, *_KEYS])
 
     def start(self, seed: tf.Tensor) -> tuple[Position, tf.Tensor]:
         """And `is_stuck`."""
@@ -76,7 +81,7 @@ class GraphDynamics:
 
         def restarted() -> Any:
             return tf.nest.map_structure(
-                lambda new, old: where_rows(ended, new, old), self._reset(position.seed, steps), going_on
+                lambda new, old: where_rows(ended, new, old), self._restart(state, position.seed, steps), going_on
             )
 
         state, observation, is_stuck = tf.cond(tf.reduce_any(ended), restarted, lambda: going_on)
@@ -96,6 +101,10 @@ class GraphDynamics:
                     f"count is {self._count}. One has {part.shape}. Keep what all copies share in an attribute."
                 )
         return state, *self._observed(self._first_state, result[1], "reset")
+
+    def _checked_restart(self, restart: Callable[..., Any], before: list[tf.Tensor], *keys: tf.Tensor) -> Any:
+        state, observation = restart(state_like(self._first_state, before), self._count, KeyedStream(*keys, 0))
+        return self._same_state(state, before), *self._observed(state, observation, "reset")
 
     def _checked_step(self, before: list[tf.Tensor], action: Any, seed: tf.Tensor, steps: tf.Tensor) -> Any:
         given = state_like(self._first_state, before)

@@ -1,6 +1,7 @@
 """`GraphEnv`: the base of a user's environment that is written in TensorFlow ops."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -77,3 +78,10 @@ class GraphEnv(ABC):
                 the flags have shape `[count]`, or are one value for all. `info` is a dict of tensors of shape
                 `[count]`, of which `env.log_info` logs some.
         """
+
+
+class AdaptedEnv(GraphEnv, ABC):
+    """One of another library, which may keep something from one episode to the next."""
+
+    # If so, this takes the place of `reset` after an episode, and gets the state first.
+    reset_after_episode: Callable[[Any, int, RandomStream], tuple[Any, Any]] | None

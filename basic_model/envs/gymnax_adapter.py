@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -12,8 +13,16 @@ import tensorflow.compat.v1 as tf
 from jax.experimental import jax2tf
 
 from basic_model.configuration.settings import SettingError
-from basic_model.envs.graph_env import GraphEnv
-from basic_model.envs.gymnax_steps import LIMIT, parameter_names, stepping, with_parameter
+from basic_model.envs.graph_env import AdaptedEnv
+from basic_model.envs.gymnax_steps import (
+    LIMIT,
+    arrays_of,
+    has_own_step,
+    is_key,
+    parameter_names,
+    stepping,
+    with_parameter,
+)
 from basic_model.graph.devices import get_available_gpus
 from basic_model.graph.randomness import RandomStream
 from basic_model.support.errors import InputError, suggest
@@ -21,42 +30,58 @@ from basic_model.support.errors import InputError, suggest
 _NO_BOUND = 1e30
 
 
-class GymnaxEnv(GraphEnv):
-    """The state is the list of the leaves of Gymnax's."""
+class GymnaxEnv(AdaptedEnv):
+    """The state is the list of the leaves of Gymnax's, and then any `Stepped.restart`."""
 
     def __init__(self, env: Any, params: Any) -> None:
         self._env, self._params, self._step = env, params, stepping(env)
         self.observation_space = _space(_asked(env.observation_space, params), _first_observation(env, params))
         self.action_space = _space(_asked(env.action_space, params))
+        self.reset_after_episode = self._keeping_own_restarts if has_own_step(env) else None
 
     def reset(self, count: int, random: RandomStream) -> tuple[Any, Any]:
-        def reset_one(key: jax.Array) -> tuple[list[jax.Array], Any]:
-            observation, state = self._env.reset(key, self._params)
-            parts, self._structure = jax.tree.flatten(state)
-            self._key_kinds = [jax.random.key_impl(part) if _is_key(part) else None for part in parts]
-            return self._promoted(key, [*map(_as_numbers, parts)]), _typed(self.observation_space, observation)
-
-        return _batched(reset_one)(_keys(random, count))
+        return _batched(self._reset_one)(_keys(random, count))
 
     def step(self, state: Any, action: Any, random: RandomStream) -> tuple[Any, Any, tf.Tensor, Any, Any, Any]:
-        def step_one(key: jax.Array, parts: list[jax.Array], action: Any) -> tuple[Any, ...]:
-            after, *rest = self._step_one(key, parts, action)
-            return [new.astype(old.dtype) for new, old in zip(after, parts, strict=True)], *rest
+        def step_one(key: jax.Array, before: Any, action: Any) -> tuple[Any, ...]:
+            after, *rest = self._step_one(key, before[0], action)
+            return jax.tree.map(lambda new, old: new.astype(old.dtype), after, before), *rest
 
         return tuple(_batched(step_one)(_keys(random, int(tf.nest.flatten(action)[0].shape[0])), state, action))
+
+    def _keeping_own_restarts(self, state: Any, count: int, random: RandomStream) -> tuple[Any, Any]:
+        """A `reset` would wipe what a wrapper keeps from one episode to the next, such as running statistics."""
+
+        def restart_one(key: jax.Array, state: Any) -> Any:
+            has_restarted, observation = state[1]
+            return jax.tree.map(partial(jnp.where, has_restarted), (state, observation), self._reset_one(key))
+
+        return _batched(restart_one)(_keys(random, count), state)
+
+    def _reset_one(self, key: jax.Array) -> tuple[Any, Any]:
+        observation, state = self._env.reset(key, self._params)
+        parts, self._structure = jax.tree.flatten(state)
+        self._key_kinds = [jax.random.key_impl(part) if is_key(part) else None for part in parts]
+        observation, parts = _typed(self.observation_space, observation), self._promoted(key, arrays_of(state))
+        return [parts, (jnp.asarray(False), observation)] if self.reset_after_episode else [parts], observation
 
     def _step_one(self, key: jax.Array, parts: list[jax.Array], action: Any) -> tuple[Any, ...]:
         kinds = zip(parts, self._key_kinds, strict=True)
         typed = [jax.random.wrap_key_data(part, impl=kind) if kind else part for part, kind in kinds]
-        observation, after, *outcome, info = self._step(key, self._structure.unflatten(typed), action, self._params)
-        numbers = {name: jnp.mean(jnp.asarray(item)) for name, item in info.items() if _is_number(item)}
-        parts = [*map(_as_numbers, jax.tree.leaves(after))]
-        return parts, _typed(self.observation_space, observation), *outcome, numbers
+        step, space = self._step(key, self._structure.unflatten(typed), action, self._params), self.observation_space
+        numbers = {name: jnp.mean(jnp.asarray(item)) for name, item in step.info.items() if _is_number(item)}
+        state = [arrays_of(step.state), *([(step.restart[0], _typed(space, step.restart[1]))] if step.restart else [])]
+        return state, _typed(space, step.observation), step.reward, step.terminated, step.truncated, numbers
 
     def _promoted(self, key: jax.Array, parts: list[jax.Array]) -> list[jax.Array]:
         """As in `jax.lax.scan`, a 0 that steps add floats to is a float from the start. `LogWrapper` has such."""
         action = _typed(self.action_space, self.action_space.sample())
-        after = jax.eval_shape(self._step_one, key, parts, action)[0]
+        try:
+            after = jax.eval_shape(self._step_one, key, parts, action)[0][0]
+        except (ValueError, TypeError, IndexError) as error:
+            advice = "It must step one copy, so leave out a wrapper such as VecEnv, and set env.n_envs."
+            error.add_note(f"This came from the step of {type(self._env).__name__}. {advice}")
+            raise
         pairs = zip(after, parts, strict=True)
         dtypes = [new.dtype if new.dtype.kind == "f" != old.dtype.kind else old.dtype for new, old in pairs]
         if dtypes == [part.dtype for part in parts]:
@@ -92,16 +117,8 @@ def adapted(source: Any, kwargs: Mapping[str, Any], limit: int | None) -> Gymnax
     return GymnaxEnv(env, params)
 
 
-def _is_key(value: Any) -> bool:
-    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
-
-
 def _is_number(value: Any) -> bool:
-    return isinstance(value, jax.Array | np.number | int | float) and not _is_key(value)
-
-
-def _as_numbers(part: Any) -> jax.Array:
-    return jax.random.key_data(part) if _is_key(part) else jnp.asarray(part)
+    return isinstance(value, jax.Array | np.number | int | float) and not is_key(value)
 
 
 def _batched(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -143,7 +160,11 @@ def _space(space: Any, example: Any = None) -> gym.Space:
         raise InputError(f"The Gymnax space {space!r:.80} isn't supported; these are: Box, Dict, Discrete, Tuple.")
     shape = tuple(np.atleast_1d(space.shape).astype(int)) if example is None else example.shape
     dtype = np.dtype(space.dtype if example is None or example.dtype.kind != "f" else np.float32)
-    low, high = (np.broadcast_to(np.asarray(bound, float), shape) for bound in (space.low, space.high))
+    try:
+        low, high = (np.broadcast_to(np.asarray(bound, float), shape) for bound in (space.low, space.high))
+    except ValueError:
+        problem = f"A Box of the Gymnax environment has bounds of shape {np.shape(space.low)}, but members of {shape}"
+        raise InputError(f"{problem}. A wrapper that changes observations needs its own observation_space.") from None
     low, high = np.where(low < -_NO_BOUND, -np.inf, low), np.where(high > _NO_BOUND, np.inf, high)
     return gym.spaces.Box(low.astype(dtype), high.astype(dtype), shape, dtype.type)
 

@@ -7,7 +7,7 @@ import dataclasses
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,15 +15,34 @@ import jax.numpy as jnp
 LIMIT = "max_steps_in_episode"
 _TRUNCATED = "basic_model_truncated"  # under this key of `info` it passes through any wrappers
 
-Stepped = tuple[Any, Any, Any, Any, Any, dict[str, Any]]  # observation, state, reward, terminated, truncated and info
+
+class Stepped(NamedTuple):
+    observation: Any
+    state: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: dict[str, Any]
+    restart: tuple[Any, Any] | None = None  # whether `state` is the next episode's already, and if so its observation
 
 
 def stepping(env: Any) -> Callable[..., Stepped]:
     """A function of the arguments of Gymnax's `step`."""
+    return partial(_own_step, env, _without_restarts(env)) if has_own_step(env) else partial(_bare_step, env)
+
+
+def has_own_step(env: Any) -> bool:
+    """Whether it is a wrapper, or a subclass that does more in `step`."""
     base = _restarting_base(type(env))
-    if base and getattr(type(env), "step", None) is getattr(base, "step", None):
-        return partial(_bare_step, env)
-    return partial(_own_step, env, _without_restarts(env))
+    return not base or getattr(type(env), "step", None) is not getattr(base, "step", None)
+
+
+def is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def arrays_of(state: Any) -> list[jax.Array]:
+    return [jax.random.key_data(part) if is_key(part) else jnp.asarray(part) for part in jax.tree.leaves(state)]
 
 
 def parameter_names(params: Any) -> list[str]:
@@ -47,21 +66,23 @@ def _bare_step(env: Any, key: jax.Array, before: Any, action: Any, params: Any) 
         except (TypeError, ValueError):
             _warn_of_lost_truncation(env, f"its step fails with a higher {LIMIT} than its reset had")
     truncated = (done & ~terminated) | (_has_two_flags(env) and env.is_truncated(after, params))
-    return observation, after, reward, terminated, truncated, info
+    return Stepped(observation, after, reward, terminated, truncated, info)
 
 
 def _own_step(env: Any, unrestarted: Any, *arguments: Any) -> Stepped:
     """A wrapper or a subclass may change anything, so all that it gives counts. Its copy only adds what that lacks."""
     observation, after, reward, *ends, info = env.step(*arguments)
-    last, *_, passed_on = unrestarted.step(*arguments)
+    last, unrestarted_state, *_, passed_on = unrestarted.step(*arguments)
     terminated, truncated = _flag(ends[0]), _flag(len(ends) > 1 and ends[1])
     if len(ends) == 1 and _TRUNCATED in passed_on:
         truncated = terminated & jnp.any(passed_on[_TRUNCATED])
         terminated &= ~truncated
     elif len(ends) == 1 and LIMIT in parameter_names(arguments[-1]):
         _warn_of_lost_truncation(env, "its step doesn't pass on the info of Gymnax's own")
-    observation = jax.tree.map(partial(jnp.where, terminated | truncated), last, observation)
-    return observation, after, reward, terminated, truncated, info
+    same = list(map(partial(jnp.array_equal, equal_nan=True), arrays_of(after), arrays_of(unrestarted_state)))
+    restart = (terminated | truncated) & ~jnp.array(same).all(), observation
+    last = jax.tree.map(partial(jnp.where, terminated | truncated), last, observation)
+    return Stepped(last, after, reward, terminated, truncated, info, restart)
 
 
 def _restarting_base(cls: type) -> type | None:
@@ -84,7 +105,7 @@ def _without_restarts(env: Any) -> Any:
 
 def _unrestarted_step(env: Any, key: jax.Array, state: Any, action: Any, params: Any = None) -> tuple[Any, ...]:
     key, params = jax.random.split(key)[0], env.default_params if params is None else params  # as Gymnax does
-    observation, after, reward, terminated, truncated, info = _bare_step(env, key, state, action, params)
+    observation, after, reward, terminated, truncated, info, _ = _bare_step(env, key, state, action, params)
     if not _has_two_flags(env):
         return observation, after, reward, terminated | truncated, {**info, _TRUNCATED: truncated}
     info = {**info, "terminated": terminated, "truncated": truncated, "final_observation": observation}

@@ -113,7 +113,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     rng: np.random.Generator
 
     _must_resume_exactly = True
-    _traceable: ClassVar[tuple[str, ...]] = ()  # the methods behind `learn`, if all of them also take tensors
+    _traceable: ClassVar[tuple[str, ...]] = ()  # the methods and functions behind `learn`, if all also take tensors
     _traced_learning: ClassVar[Any] = TracedLearning
 
     def __init__(

@@ -11,6 +11,7 @@ from tensorflow import errors
 
 from basic_model.configuration import user_code
 from basic_model.configuration.settings import SettingError
+from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.initializers import Initializer
 from basic_model.graph.tensors import flattenallbut0
 from basic_model.layer import Layer
@@ -58,6 +59,9 @@ def _users_body(agent: Layer, reference: str, x: Tensors) -> tf.Tensor:
         features = build(agent, x)
     if not tf.is_tensor(features):
         raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
+    if any("seed_generator_state" in item.name for item in Subgraph([features]).inputs):
+        problem = "agent.network has a random layer of Keras, which in a graph draws the same numbers in every call"
+        warnings.warn(f"{problem}. Draw from agent.random instead.", stacklevel=1)
     return flattenallbut0(features)
 
 

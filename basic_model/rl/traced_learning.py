@@ -109,7 +109,7 @@ class TracedUpdates(TracedLearning):
 
 def is_as_shipped(agent: "Agent") -> bool:
     """Tracing runs Python once. That is right for our own methods of learning, but a user's may count or draw."""
-    methods = [getattr(agent if name != "learn" else type(agent), name) for name in agent._traceable]
+    methods = [getattr(agent if name != "learn" else type(agent), name, None) for name in agent._traceable]
     return bool(methods) and all(map(is_ours, methods)) and vars(agent)["learn"] == agent._hand_driver.learn
 
 

@@ -268,7 +268,7 @@ class Loop(Stateful):
         row |= {f"train/{name}": value for name, value in readings.items() if f"train/{name}" not in row}
         self._mean_return = row.get("episode/return", self._mean_return)
         rates = [value for name, value in readings.items() if name == "learning_rate" or name.endswith("_lr")]
-        if self._progress == 1 and 0 in rates:
+        if self._progress == 1 and 0 in rates and self._config.written.data["agent"].get("learning_rate") != 0:
             warnings.warn(
                 f"The learning rate fell to 0 at step {self._settings.horizon:,}, so later steps learn nothing. "
                 f"To stretch its schedule, resume with train.schedule_steps={self._settings.steps}.",

@@ -347,6 +347,20 @@ def test_a_network_with_kerass_batch_norm_is_told_what_to_use(algorithm, tmp_pat
         start(lambda agent, x: get_norm("batch")(x, training=agent.training))
 
 
+def keras_network(agent, x):
+    return tf.keras.layers.Dropout(0.5)(tf.keras.layers.Dense(3)(x), training=True)
+
+
+@pytest.mark.filterwarnings("ignore:repeat runs call by call")
+def test_a_run_with_unnamed_keras_layers_loads_whatever_was_built_before_and_its_dropout_is_pointed_out(tmp_path):
+    settings = config(agent="ppo", agent_settings={"n_steps": 2, "network": f"{__file__}:keras_network"}, steps=4)
+    earlier = tf.keras.layers.Dense(1).name
+    with pytest.warns(UserWarning, match="draws the same numbers in every call"):
+        train(settings, run_dir=tmp_path)
+        assert evaluate(tmp_path, episodes=1).mean_length > 0
+    assert tf.keras.layers.Dense(1).name != earlier
+
+
 def test_the_users_network_replaces_the_body(tmp_path):
     train(config(agent="ppo", agent_settings={"n_steps": 32, "network": f"{AGENTS}:narrow_network"}), run_dir=tmp_path)
     variables = saved_variables(tmp_path)

@@ -237,6 +237,14 @@ class TestGymnax:
         assert steps[-1].observation.tolist() == [[min(length, 5)]]
         assert any("counts as termination" in str(item.message) for item in recwarn) == (end == "warned")
 
+    def test_a_wrappers_state_lasts_across_episodes(self, opened):
+        with opened("tests.helpers.gymnax_envs:tiring", 1) as environments:
+            environments.reset([0])
+            steps = [environments.step(np.zeros(1, np.int64)) for _ in range(10)]
+            assert environments.observation.tolist() == [[0 + 10]]
+        assert [step.reward[0] for step in steps] == list(range(1, 11))
+        assert [step.observation.item() for step in steps if step.truncated[0]] == [5 + 5, 5 + 10]
+
     def test_the_log_wrapper_keeps_the_fractions_of_returns(self, opened):
         with opened("tests.helpers.gymnax_envs:logged", 1, log_info=["returned_episode_returns", "is_easy"]) as envs:
             envs.reset([0])

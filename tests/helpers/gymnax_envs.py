@@ -109,3 +109,19 @@ def two_lives():
 
 def logged():
     return LogWrapper(Timer())
+
+
+class Tiring(GymnaxWrapper):
+    """Its reward is the number of steps in all episodes, which it also adds to the observation."""
+
+    def reset(self, key, params=None):
+        observation, state = self._env.reset(key, params)
+        return observation, (state, 0)
+
+    def step(self, key, state, action, params=None):
+        observation, inner, _, *rest = self._env.step(key, state[0], action, params)
+        return observation + (steps := state[1] + 1), (inner, steps), steps, *rest
+
+
+def tiring():
+    return Tiring(Timer())

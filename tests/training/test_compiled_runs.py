@@ -14,7 +14,7 @@ from basic_model import Interrupted, TrainingError, evaluate, export, load_polic
 from basic_model.rl import Agent, Policy
 from basic_model.training.loop import Loop
 from tests.helpers.agents import batches_of
-from tests.helpers.graph_envs import CountingPPO
+from tests.helpers.graph_envs import CountingPPO, WrappingPPO
 from tests.helpers.marks import long_for
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import column, saved_variables, table, timeless_table
@@ -134,10 +134,11 @@ def test_one_loop_takes_observations_of_every_type(algorithm, normalize, tmp_pat
     assert column(tmp_path, "episode/return") == {96: 5}
 
 
-def test_a_subclass_with_a_learn_of_its_own_is_called_for_every_batch(tmp_path, monkeypatch):
-    monkeypatch.setattr(CountingPPO, "calls", 0)
-    train(config("Drift", f"{GRAPH_ENVS}:CountingPPO", None, RUNS["ppo"][1], steps=96), run_dir=tmp_path)
-    assert CountingPPO.calls == 4
+@pytest.mark.parametrize("kind", [CountingPPO, WrappingPPO])
+def test_a_subclass_with_python_of_its_own_in_learning_is_called_for_every_batch(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(kind, "calls", 0)
+    train(config("Drift", f"{GRAPH_ENVS}:{kind.__name__}", None, RUNS["ppo"][1], steps=96), run_dir=tmp_path)
+    assert kind.calls == 4
 
 
 @pytest.mark.long

@@ -82,8 +82,8 @@ class GymnaxEnv(AdaptedEnv):
             advice = "It must step one copy, so leave out a wrapper such as VecEnv, and set env.n_envs."
             error.add_note(f"This came from the step of {type(self._env).__name__}. {advice}")
             raise
-        pairs = zip(after, parts, strict=True)
-        dtypes = [new.dtype if new.dtype.kind == "f" != old.dtype.kind else old.dtype for new, old in pairs]
+        pairs = [(new.dtype, old.dtype) for new, old in zip(after, parts, strict=True)]
+        dtypes = [new if new.kind == "f" and old.kind != "f" else old for new, old in pairs]
         if dtypes == [part.dtype for part in parts]:
             return parts
         return self._promoted(key, [part.astype(dtype) for part, dtype in zip(parts, dtypes, strict=True)])

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from basic_model.configuration.argument_forms import from_python
 from basic_model.configuration.config import Overrides
 from basic_model.configuration.given import told_apart, with_code_named
 from basic_model.configuration.yaml_reader import parse_yaml
@@ -79,7 +80,7 @@ def read_grid(overrides: Overrides) -> dict[str, list[Any]]:
     """The values of each key, from `['agent.gamma=0.9,0.99']` or `{'agent.gamma': [0.9, 0.99]}`."""
     if isinstance(overrides, Mapping):
         listed = {
-            key: told_apart([with_code_named(one, key) for one in item])
+            key: told_apart([from_python(one, key) for one in item])
             for key, item in overrides.items()
             if isinstance(item, list | tuple)
         }

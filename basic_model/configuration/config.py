@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from basic_model.configuration.given import with_code_named
+from basic_model.configuration.argument_forms import from_python, is_form
 from basic_model.configuration.settings import SettingError
 from basic_model.configuration.user_code import anchor_references
 from basic_model.configuration.yaml_reader import MAX_DEPTH, parse_yaml, read_mapping
@@ -105,7 +105,7 @@ def config_path(name: StrPath) -> Path:
 
 def read_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
     if isinstance(source, Mapping):
-        config = _extended(plain_data(with_code_named(source)), {}, Path.cwd(), [])
+        config = _extended(plain_data(from_python(source)), {}, Path.cwd(), [])
     else:
         config = _read_file(config_path(source))
     return _with_own_preprocessing(config.overridden(overrides))
@@ -162,7 +162,7 @@ def _find(name: StrPath, folder: Path, unless: Iterable[Path] = ()) -> Path:
 
 def _override_items(overrides: Overrides) -> Iterator[tuple[str, Any]]:
     if isinstance(overrides, Mapping):
-        yield from plain_data(with_code_named(overrides)).items()
+        yield from plain_data(from_python(overrides)).items()
         return
     for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = override.partition("=")
@@ -212,6 +212,6 @@ def _long_wrapper(entry: Any) -> Any:
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in changes.items():
-        both_nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        both_nested = all(isinstance(item, dict) and not is_form(item) for item in (value, base.get(key)))
         merged[key] = _merge(base[key], value) if both_nested else value
     return merged

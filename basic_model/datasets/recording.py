@@ -1,13 +1,16 @@
 """Episodes as a new local Minari dataset."""
 
+import os
 import shutil
 import warnings
 from collections import defaultdict
 from typing import Any
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
 
+from basic_model.configuration.argument_forms import as_lists
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.environments import Step
 from basic_model.envs.make_env import names_graph_env, registered_spec, spec_with
@@ -53,15 +56,17 @@ class Recording:
         """Whole or not at all. It names its environment if Minari can make that from the name alone."""
         buffers = [self._buffer(steps, settings.action_mask) for steps in self._episodes]
         is_plain = not (settings.wrappers or settings.atari or settings.vectorized or names_graph_env(settings))
-        spec = registered_spec(settings) if is_plain else None
+        spec, kwargs = registered_spec(settings) if is_plain else None, as_lists(settings.kwargs)
+        # Minari can't add up the size of a dataset whose path is relative.
+        absolute_root = {"MINARI_DATASETS_PATH": str(self._minari.storage.get_dataset_path().absolute())}
         self._refuse_if_taken()
         try:
-            with writing(self._path), warnings.catch_warnings():
+            with writing(self._path), warnings.catch_warnings(), patch.dict(os.environ, absolute_root):
                 warnings.filterwarnings("ignore", module="minari")  # that it has no author, address or link
                 self._minari.create_dataset_from_buffers(
                     self._id,
                     buffers,
-                    env=spec_with(spec, settings.kwargs) if spec and isinstance(spec.entry_point, str) else None,
+                    env=spec_with(spec, kwargs) if spec and isinstance(spec.entry_point, str) else None,
                     algorithm_name=algorithm,
                     description=about,
                     observation_space=self._spaces[0],

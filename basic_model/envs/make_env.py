@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
@@ -12,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from basic_model.configuration import user_code
+from basic_model.configuration.argument_forms import as_passed
 from basic_model.configuration.config import ATARI_ID
 from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.configuration.settings import Problems, SettingError
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _ARGUMENTS_OF_MAKE = ("max_episode_steps", "disable_env_checker")
 _NEEDS_VECTORIZED = "env.name gives a vector environment. Add env.vectorized: true."
+_OF_A_PACKAGE = "If a package or a file registers it as it is imported, name that too, as in my_package:{}."
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
@@ -61,6 +64,10 @@ def make_vector_env(settings: EnvSettings, count: int, **more_kwargs: Any) -> Ve
         if env.num_envs != count:
             problem = f"{settings.name} was asked for num_envs={count}, but made {env.num_envs}"
             raise SettingError("env.name", f"{problem}. Have it use that argument, which comes from env.n_envs.")
+        if not hasattr(env, "single_observation_space") or not hasattr(env, "single_action_space"):
+            problem = f"{type(env).__name__} lacks single_observation_space or single_action_space. Set them"
+            advice = "or for a PettingZoo game name its parallel_env itself, without env.vectorized"
+            raise SettingError("env.name", f"{problem}; {advice}.")
         env = _wrapped(env, settings)
         on_failure.pop_all()
     return env
@@ -112,9 +119,21 @@ def _made(target: EnvSpec | str, kwargs: dict[str, Any]) -> Any:
     if isinstance(made, VectorEnv):
         made.close()
         raise SettingError("env.name", _NEEDS_VECTORIZED)
+    _warn_of_shorter_limit(getattr(getattr(made, "spec", None), graph_sources.LIMIT, None), kwargs)
     env = gym.make(dataclasses.replace(target, entry_point=lambda **_: made), **kwargs)
     cast(EnvSpec, env.unwrapped.spec).entry_point = creator
     return env
+
+
+def _warn_of_shorter_limit(own: Any, kwargs: dict[str, Any]) -> None:
+    wanted = kwargs.get(graph_sources.LIMIT)
+    if isinstance(own, int) and isinstance(wanted, int | float) and 0 < own < wanted:
+        warnings.warn(
+            f"env.kwargs.max_episode_steps is {wanted}, but as in `gymnasium.make` it only sets a TimeLimit around "
+            f"the environment, whose own limit stays {own}. Have env.name give a function that passes it on, as in "
+            "`lambda max_episode_steps: MyEnv(max_episode_steps=max_episode_steps)`.",
+            stacklevel=1,
+        )
 
 
 def _constructor_arguments(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -133,14 +152,14 @@ def _wrapped(env: Any, settings: EnvSettings) -> Any:
 
 def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
     """The arguments of `gymnasium.make`, or of `make_vec`."""
-    target = _target(settings)
+    target, kwargs = _target(settings), as_passed(settings.kwargs)
     spec = gym.registry.get(target) if isinstance(target, str) else target
     is_vector = _is_vector(settings)
     if spec is None or not spec.entry_point or (is_vector and isinstance(target, str)):
-        return target, settings.kwargs
+        return target, kwargs
     with _naming_faults(settings.name, target):
         creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    own = settings.kwargs if is_vector else _constructor_arguments(settings.kwargs)
+    own = kwargs if is_vector else _constructor_arguments(kwargs)
     if is_vector and "num_envs" in own:
         raise SettingError("env.kwargs.num_envs", "env.kwargs can't have num_envs. Set env.n_envs.")
     parameters = inspect.signature(creator).parameters
@@ -150,23 +169,25 @@ def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
     if not is_vector and isinstance(creator, type) and issubclass(creator, VectorEnv):
         raise SettingError("env.name", _NEEDS_VECTORIZED)
     limit = parameters.get(graph_sources.LIMIT)
-    if limit and limit.default is limit.empty and limit.name in settings.kwargs and limit.name not in spec.kwargs | own:
+    if limit and limit.default is limit.empty and limit.name in kwargs and limit.name not in spec.kwargs | own:
         # `gymnasium.make` keeps that argument for its own wrapper, but hands on those of a spec.
-        with_limit = spec.kwargs | {limit.name: settings.kwargs[limit.name]}
+        with_limit = spec.kwargs | {limit.name: kwargs[limit.name]}
         target = spec = dataclasses.replace(spec, entry_point=cast(Any, creator), kwargs=with_limit)
+    elif limit and not is_vector and not graph_sources.is_compiled(creator):
+        _warn_of_shorter_limit(spec.kwargs.get(limit.name, limit.default), kwargs)
     checked = checked_arguments(
         creator, 0, {**spec.kwargs, **own} | ({"num_envs": 1} if is_vector else {}), "env.kwargs"
     )
-    return target, settings.kwargs | {key: checked[key] for key in own}
+    return target, kwargs | {key: checked[key] for key in own}
 
 
 def _graph_creation(settings: EnvSettings) -> tuple[Any, dict[str, Any]]:
     """The class or function, or None for an id of Gymnax, and its arguments."""
     if settings.name.startswith(graph_sources.GYMNAX_PREFIX):
-        return None, settings.kwargs
+        return None, as_passed(settings.kwargs)
     creator = cast(EnvSpec, _target(settings)).entry_point
     if graph_sources.is_gymnax_class(creator):
-        return creator, settings.kwargs
+        return creator, as_passed(settings.kwargs)
     return creator, _creation(dataclasses.replace(settings, vectorized=False))[1]
 
 
@@ -197,15 +218,17 @@ def _wrapping(entry: WrapperSettings, settings: EnvSettings) -> tuple[Callable[.
     if _is_vector(settings) and isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
         problem = f"With env.vectorized, {wrapper.__name__} must be a gymnasium.vector.VectorWrapper"
         raise SettingError("env.wrappers", f"{problem}. Or wrap each copy in the function that env.name gives.")
-    return wrapper, checked_arguments(wrapper, 1, entry.kwargs, "env.wrappers")
+    return wrapper, checked_arguments(wrapper, 1, as_passed(entry.kwargs), "env.wrappers")
 
 
 @contextmanager
 def _naming_faults(name: str, target: EnvSpec | str, module: ModuleType | None = None) -> Iterator[None]:
     try:
         yield
-    except gym.error.NameNotFound:
+    except (gym.error.NameNotFound, gym.error.NamespaceNotFound):
         advice = suggest(target, _likely_names(module))
+        if module is None:
+            advice = f"{advice if advice.endswith('?') else ''} {_OF_A_PACKAGE.format(target)}".lstrip()
         raise SettingError("env.name", f"Unknown env.name {target!r}. {advice}") from None
     except gym.error.DependencyNotInstalled as error:
         home = str(getattr(gym.registry.get(str(target)), "entry_point", ""))

@@ -1,5 +1,6 @@
 """Bringing an environment back by replaying its episode."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -35,6 +36,7 @@ class ReplayableEnv(Stateful):
     def start(self, seed: int) -> None:
         self._seed = seed
         self._origin: Origin = {"random_state": None, "statistics": self.simulator.statistics()}
+        self._origin["carried"] = self.simulator.carried()
         self._begin(seed)
 
     def start_next(self) -> None:
@@ -51,7 +53,9 @@ class ReplayableEnv(Stateful):
         return outcome
 
     def get_state(self) -> dict[str, Any]:
-        return {**super().get_state(), "actions": np.array(self._actions), "observation": self._observed()}
+        state = {**super().get_state(), "actions": np.array(self._actions), "observation": self._observed()}
+        state["origin"]["later_counts"] = self.simulator.counts()
+        return state
 
     def set_state(self, state: Mapping[str, Any]) -> Self:
         self.observation = None  # so that its shape isn't held against the state's
@@ -82,6 +86,13 @@ class ReplayableEnv(Stateful):
         same_return = np.array_equal(self._return, episode_return, equal_nan=True)
         is_there = not ended_early and same_return and self._observed().tobytes() == observation.tobytes()
         repeater.catch_up(steps_ago=0)
+        if is_there and (lost := self.simulator.lost_of(origin.get("later_counts", {}))):
+            warnings.warn(
+                f"{', '.join(lost)} didn't come back, as only the environment's current episode is replayed. If its "
+                "episodes depend on that, this run will differ from an uninterrupted one. To have it saved, derive "
+                "the class from basic_model.Stateful too, and make that a field.",
+                stacklevel=1,
+            )
         return None if is_there else NOT_REPEATED
 
     def _observed(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One Gymnasium environment, held to its interface. It loads no TensorFlow, so a subprocess starts quickly."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.envs import action_masks
 from basic_model.envs.calls import Call
+from basic_model.envs.carried_state import CarriedState, Numbers
 from basic_model.envs.environments import Info, Statistics
 from basic_model.envs.game import Game
 from basic_model.envs.make_env import make_env
@@ -26,7 +28,7 @@ from basic_model.support.generators import RandomGenerator, generator_state, set
 from basic_model.support.nests import parts_of, unpacked
 
 Outcome = tuple[Any, float, bool, bool, Info]  # observation, reward, terminated, truncated and info
-# All that decides an episode besides its actions: `random_state`, `statistics` and any `emulator`.
+# All that decides an episode besides its actions: `random_state`, `statistics`, `carried` and any `emulator`.
 Origin = dict[str, Any]
 
 _FIVE_VALUES = (
@@ -45,7 +47,7 @@ class Simulator:
         self._has_stepped = False
         # A user's wrapper may count the layers below it, as in `self.env.env.env.state`.
         self._may_drop_checks = all(map(is_gymnasiums, layers_of(self._env)[:-1]))
-        self._statistics = WrapperStatistics(self._env)
+        self._statistics, self._carried = WrapperStatistics(self._env), CarriedState(self._env)
         self._game = self._env if isinstance(self._env, Game) else None  # which sees to masks and nests itself
         self._adds_masks = settings.action_mask and not self._game
         self._ask_mask = action_masks.if_wanted(action_masks.method_of(self._env), self._adds_masks) or (lambda: None)
@@ -62,8 +64,15 @@ class Simulator:
             self._env.action_space.seed(seed)
         if self._may_drop_checks and self._has_stepped:
             self._drop_spent_checks()
-        with not_exiting():
+        try:
             result = self._env.reset() if seed is None else self._env.reset(seed=seed)
+        except SystemExit as stop:
+            _refuse_exit(stop)
+        except TypeError as error:
+            if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+                raise InputError(f"{error}. Define it as `def reset(self, *, seed=None, options=None)`.") from error
+            raise
+        self._carried.note_reset()
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError(f"The environment's reset must return (observation, info), not {result!r:.80}.")
         observation, info = result
@@ -102,6 +111,7 @@ class Simulator:
 
     def origin(self) -> Origin:
         origin = {"random_state": generator_state(self._generator()), "statistics": self.statistics()}
+        origin["carried"] = self.carried()
         if ale := self._emulator():
             origin["emulator"] = ale.cloneState(include_rng=True).__getstate__()
         return origin
@@ -110,11 +120,21 @@ class Simulator:
         if origin["random_state"] is not None:
             set_generator_state(self._generator(), origin["random_state"])
         self._statistics.adopt(origin["statistics"])
+        self._carried.restore(origin.get("carried", {}))
         if (ale := self._emulator()) and "emulator" in origin:
             kind: Any = type(ale.cloneState())
             state = kind.__new__(kind)
             state.__setstate__(origin["emulator"])
             ale.restoreState(state)
+
+    def carried(self) -> dict[str, Any]:
+        return self._carried.saved()
+
+    def counts(self) -> Numbers:
+        return self._carried.counts()
+
+    def lost_of(self, counts: Numbers) -> list[str]:
+        return self._carried.lost_of(counts)
 
     def statistics(self) -> Statistics:
         return self._statistics.current()
@@ -192,7 +212,8 @@ def _number(reward: Any) -> float:
     try:
         return float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError):
-        raise InputError(f"The environment's reward must be one number, but is {reward!r:.80}.") from None
+        advice = "If it has several objectives, weigh them in a wrapper, such as TransformReward."
+        raise InputError(f"The environment's reward must be one number, but is {reward!r:.80}. {advice}") from None
 
 
 @contextmanager

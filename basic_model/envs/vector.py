@@ -4,28 +4,28 @@ import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs import action_masks
-from basic_model.envs.async_calls import AsyncCaller
+from basic_model.envs.async_calls import AsyncCaller, AsyncStatistics
 from basic_model.envs.batched_infos import BatchedInfos
-from basic_model.envs.calls import Call, PastCalls, Repeater
+from basic_model.envs.calls import Call, NoSuchMethodError, PastCalls, Repeater
 from basic_model.envs.environments import MAX_REPLAYED_STEPS, NOT_REPEATED, Environments, Info, Statistics, Step
 from basic_model.envs.make_env import make_vector_env
 from basic_model.envs.simulator import checked_frame, not_exiting
 from basic_model.envs.wrapper_stack import is_gymnasiums, layers_of
-from basic_model.envs.wrapper_statistics import WrapperStatistics
+from basic_model.envs.wrapper_statistics import WrapperStatistics, are_same
 from basic_model.spaces import MaskedObservations, observation_format
 from basic_model.support.errors import InputError
 from basic_model.support.nests import unpacked
 from basic_model.support.stateful import stored
 
 _MAX_REPLAYED_BYTES = 2**25
+_OF_SINGLES = "To call the single environments instead, set env.kwargs.vectorization_mode to sync."
 _OF_SINGLE_ENVS = (SyncVectorEnv, AsyncVectorEnv)
 
 
@@ -107,8 +107,9 @@ class VectorEnvironments(Environments):
                 repeater.catch_up(steps_ago=len(actions) - done)
                 self.step(row)
         repeater.catch_up(steps_ago=0)
-        for wrappers in self._statistics:
-            wrappers.adopt(self._saved_statistics)
+        if not are_same(self.statistics(), self._saved_statistics):  # else each copy has got back its own
+            for wrappers in self._statistics:
+                wrappers.adopt(self._saved_statistics)
         if actions is None:
             return f"a vector environment is replayed from the run's start, for at most {MAX_REPLAYED_STEPS:,} steps"
         return None if self.observation.tobytes() == saved.tobytes() else NOT_REPEATED
@@ -121,7 +122,12 @@ class VectorEnvironments(Environments):
         with not_exiting():
             if isinstance(inner, SyncVectorEnv) and not is_own:
                 return [call.on(layers_of(single)) for single in inner.envs[: 1 if only_first else None]]
-            return [call.on(layers)]
+            try:
+                return [call.on(layers)]
+            except NoSuchMethodError as error:
+                if is_gymnasiums(inner):
+                    raise NoSuchMethodError(f"{error} {_OF_SINGLES}") from None
+                raise
 
     def render(self) -> tuple[np.ndarray, float]:
         return checked_frame(lambda: (frames := self._env.render()) is not None and frames[0], self._env.metadata)
@@ -137,15 +143,16 @@ class VectorEnvironments(Environments):
         for wrappers in self._statistics:
             wrappers.adopt(statistics, frozen)
 
-    @cached_property
-    def _async_caller(self) -> AsyncCaller:
-        return AsyncCaller(cast(AsyncVectorEnv, self._env.unwrapped))
-
     def _open(self, **more_kwargs: Any) -> None:
         with not_exiting():
             self._env = env = make_vector_env(self._settings, self.count, **more_kwargs)
-        singles = env.unwrapped.envs if isinstance(env.unwrapped, SyncVectorEnv) else []
-        self._statistics = [WrapperStatistics(env, single) for single in singles] or [WrapperStatistics(env)]
+        self._statistics: Sequence[WrapperStatistics | AsyncStatistics]
+        if isinstance(env.unwrapped, AsyncVectorEnv):
+            self._async_caller = AsyncCaller(env.unwrapped)
+            self._statistics = [AsyncStatistics(env, self._async_caller)]
+        else:
+            singles = env.unwrapped.envs if isinstance(env.unwrapped, SyncVectorEnv) else []
+            self._statistics = [WrapperStatistics(env, single) for single in singles] or [WrapperStatistics(env)]
         self._ask_masks = action_masks.if_wanted(self._mask_method(), self._settings.action_mask)
 
     def _mask_method(self) -> Callable[[], Any] | None:

@@ -25,22 +25,20 @@ class WrapperStatistics:
         wrappers = [wrapper for env in envs for wrapper in layers_of(env)[:-1]]
         normalizing = NormalizeObservation | vector.NormalizeObservation
         self._of_observations: list[Any] = [item for item in wrappers if isinstance(item, normalizing)]
-        self._of_rewards = [item for item in wrappers if isinstance(item, NormalizeReward)]
+        self._of_rewards: list[Any] = [
+            item for item in wrappers if isinstance(item, NormalizeReward | vector.NormalizeReward)
+        ]
         others = [item for item in wrappers if not is_gymnasiums(item)]
         self._watched = [
             (item, means) for item in others if item not in self._of_observations and (means := _means(item))
         ]
         if self._of_observations:
-            warnings.warn(
-                "Evaluation gets the statistics of the wrapper NormalizeObservation, but `load_policy` and exports "
-                f"don't. {_ADVICE}",
-                stacklevel=1,
-            )
+            warn_of_exports()
 
     def current(self) -> Statistics:
         self._warn_of_moving_means()
         found = [vars(item.obs_rms) for item in self._of_observations]
-        found += [{**vars(item.return_rms), _DISCOUNTED: item.discounted_reward} for item in self._of_rewards]
+        found += [{**vars(item.return_rms), _DISCOUNTED: getattr(item, _returns_of(item))} for item in self._of_rewards]
         return copy.deepcopy(found) if found else []
 
     def adopt(self, statistics: Statistics, frozen: bool = False) -> None:
@@ -52,11 +50,19 @@ class WrapperStatistics:
         for wrapper, values in zip(self._of_observations, of_observations, strict=False):
             vars(wrapper.obs_rms).update(values)
         for item, values in zip(self._of_rewards, [one for one in statistics if _DISCOUNTED in one], strict=False):
-            item.discounted_reward = values.pop(_DISCOUNTED)
+            returns = values.pop(_DISCOUNTED)
+            if np.shape(returns) == np.shape(getattr(item, _returns_of(item))):  # evaluation may have fewer copies
+                setattr(item, _returns_of(item), returns)
             vars(item.return_rms).update(values)
         wrappers: list[NormalizeObservation | NormalizeReward] = [*self._of_observations, *self._of_rewards]
         for wrapper in wrappers if statistics and frozen else ():
             wrapper.update_running_mean = False
+
+    def own_and_others(self, statistics: Statistics) -> tuple[Statistics, Statistics]:
+        """`statistics` divided between these wrappers and those further inside."""
+        seen, paid = those_of_observations(statistics), [one for one in statistics if _DISCOUNTED in one]
+        of_seen, of_paid = len(self._of_observations), len(self._of_rewards)
+        return seen[:of_seen] + paid[:of_paid], seen[of_seen:] + paid[of_paid:]
 
     def _warn_of_moving_means(self) -> None:
         for wrapper in [wrapper for wrapper, first in self._watched if _means(wrapper) != first]:
@@ -68,8 +74,31 @@ class WrapperStatistics:
             )
 
 
+def warn_of_exports() -> None:
+    warnings.warn(
+        "Evaluation gets the statistics of the wrapper NormalizeObservation, but `load_policy` and exports "
+        f"don't. {_ADVICE}",
+        stacklevel=1,
+    )
+
+
 def those_of_observations(statistics: Statistics) -> Statistics:
     return [values for values in statistics if _DISCOUNTED not in values]
+
+
+def are_same(first: Statistics, second: Statistics) -> bool:
+    pairs = zip(first, second, strict=False)
+    return len(first) == len(second) and all(np.array_equal(a[key], b.get(key, ())) for a, b in pairs for key in a)
+
+
+def reward_scale(statistics: Statistics) -> float | None:
+    """What the wrappers divide rewards by, if any does."""
+    variances = [values["var"] for values in statistics if _DISCOUNTED in values]
+    return float(np.sqrt(np.prod(variances))) if variances else None
+
+
+def _returns_of(wrapper: Any) -> str:
+    return _DISCOUNTED if isinstance(wrapper, NormalizeReward) else "accumulated_reward"
 
 
 def _means(wrapper: gym.Wrapper) -> list[bytes]:

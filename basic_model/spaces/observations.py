@@ -65,7 +65,7 @@ class Observations(ABC):
             odd = next((value for value in values if not self._has_form(value)), None)
             raise InputError(
                 f"The observation {odd!r:.80} hasn't the shape of its observation_space, {self.space!s:.200}, or "
-                f"isn't numbers. One has shape {self.shape}."
+                f"isn't numbers. Return an array of shape {self.shape}, or change the space."
             )
         if batch.dtype != self.space.dtype and not self._was_cast_badly:
             self._check_cast(batch)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from basic_model.configuration import user_code
+from basic_model.configuration.argument_forms import as_passed
 from basic_model.configuration.sections import CallbackSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.envs.calls import Call
@@ -113,7 +114,7 @@ def made_callbacks(configured: Iterable[CallbackSettings], given: Iterable[Callb
     callbacks = []
     for entry in configured:
         make = user_code.load(entry.name, "train.callbacks")
-        made = make(**checked_arguments(make, 0, entry.kwargs, "train.callbacks"))
+        made = make(**checked_arguments(make, 0, as_passed(entry.kwargs), "train.callbacks"))
         if not isinstance(made, Callback):
             raise SettingError("train.callbacks", f"{entry.name} must be a subclass of basic_model.Callback.")
         callbacks.append(made)

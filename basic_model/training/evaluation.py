@@ -13,6 +13,7 @@ from basic_model.configuration.settings import SettingError
 from basic_model.datasets.recording import Recording
 from basic_model.envs.environments import Environments, Statistics
 from basic_model.envs.kinds import open_environments
+from basic_model.envs.wrapper_statistics import reward_scale
 from basic_model.rl.learner import Learner
 from basic_model.spaces.description import notice_change
 from basic_model.support.errors import InputError
@@ -52,6 +53,10 @@ class Evaluator:
         environments, self._environments = self._environments, None
         if environments:
             environments.close()
+
+    def reward_scale(self) -> float | None:
+        """What the wrapper NormalizeReward has divided the latest episodes' rewards by, if they had it."""
+        return reward_scale(self._environments.statistics()) if self._environments else None
 
     def evaluate(self, episodes: int, seed: int, step: int, dataset_id: str | None = None) -> Evaluation:
         if dataset_id is not None:
@@ -110,7 +115,7 @@ class Evaluator:
         actor, count = self.learner.actor, len(environments.observation)
         counter, state = EpisodeCounter(count, self.settings.log_info), actor.initial_state(count)
         results: dict[int, Episode] = {}
-        waiting = set(range(min(most, count)))
+        waiting = set(range(count if environments.players > 1 else min(most, count)))
         for steps in itertools.count(1):
             if should_stop(environments):
                 return None
@@ -135,9 +140,16 @@ class Evaluator:
                 )
                 results = {index: counter.so_far(index) for index in waiting if counter.lengths[index]} | results
                 break
+        kept = _across_ranks(results, most) if environments.players > 1 else sorted(results)[:most]
         if self._recording:
-            self._recording.keep(sorted(results)[:most])
-        return [results[index] for index in sorted(results)][:most]
+            self._recording.keep(kept)
+        return [results[index] for index in kept]
+
+
+def _across_ranks(results: dict[int, Episode], most: int) -> list[int]:
+    """Seats that stand for their whole games. The first ones might all be of one team."""
+    ranked, count = sorted(results, key=lambda seat: results[seat]["return"]), min(most, len(results))
+    return sorted(ranked[(2 * index + 1) * len(ranked) // (2 * count)] for index in range(count))
 
 
 def evaluation_of(episodes: list[Episode], step: int) -> Evaluation:

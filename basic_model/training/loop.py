@@ -217,7 +217,7 @@ class Loop(Stateful):
             with self._saving_on_failure():
                 self._callbacks.fire("on_evaluation", self.step, evaluation_of(episodes, self.step))
             row = {f"eval/{name}": value for name, value in episode_means(episodes).items()}
-            score = self._note_score(row["eval/return"])
+            score = self._note_score(row)
         if self._is_due(settings.log_every):
             row = self._training_row() | row
         self._save_requested |= self._is_due(settings.save_every)  # it stands until the updates are healthy
@@ -253,9 +253,11 @@ class Loop(Stateful):
             return False
         return self.step // interval > self._reported_step // interval or self._is_finished()
 
-    def _note_score(self, score: float) -> float | None:
-        """The score if it is the best so far. Of equal ones the later wins, having trained longer."""
-        self._eval_return = score
+    def _note_score(self, row: Row) -> float | None:
+        """An evaluation's score if it is the best so far. Of equal ones the later wins, having trained longer."""
+        self._eval_return = score = row["eval/return"]
+        if scale := self._evaluator.reward_scale():  # which is another at each evaluation
+            score = row.get("eval/score", score * scale)
         if not math.isfinite(score) or (self._best_eval_return is not None and score < self._best_eval_return):
             return None
         self._best_eval_return = score

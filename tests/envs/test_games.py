@@ -45,3 +45,25 @@ def test_what_cannot_share_a_policy_is_refused(env, message, tmp_path):
     with pytest.raises(InputError, match=message):
         train(task("Leaving", env=env), run_dir=tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+class Teams(Leaving):
+    """The first half of its seats win what the second half lose."""
+
+    possible_agents = list("abcdefghijkl")
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return dict.fromkeys(self.agents, np.zeros(2, np.float32)), {}
+
+    def step(self, actions):
+        seen, rewards = self.reset()[0], {agent: 1 if agent < "g" else -1 for agent in self.agents}
+        self.agents = []
+        return seen, rewards, dict.fromkeys(seen, True), dict.fromkeys(seen, False), {}
+
+
+def test_an_evaluation_of_part_of_a_game_has_both_teams(tmp_path):
+    train(task("", env={"name": "tests.envs.test_games:Teams"}, steps=24), run_dir=tmp_path)
+    for episodes in 2, 6, 10, 16, 28:
+        result = evaluate(tmp_path, episodes=episodes)
+        assert (result.episodes, result.mean_return) == (episodes, 0)

@@ -1,12 +1,13 @@
 """What can be done with a run. Importing this loads no TensorFlow."""
 
 import functools
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from basic_model.configuration import user_code
+from basic_model.configuration import neighbours, user_code
 from basic_model.configuration.config import Config, ConfigSource, Overrides, config_path, read_config
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
@@ -21,6 +22,8 @@ from basic_model.training.outcomes import Evaluation, Hook, RunResult
 if TYPE_CHECKING:
     from basic_model.rl.agent import Agent
     from basic_model.training.assembly import LoadedRun, OpenCollector
+
+_OTHER_FORMATS = (".h5", ".keras", ".pb", ".pt", ".pth", ".pkl", ".zip", ".npz")
 
 
 def train(
@@ -69,7 +72,7 @@ def train(
     written = read_config(config, overrides)
     user_code.forget_edited_files(written.data)
     if user_code.referenced_files(written.data):
-        user_code.make_importable(Path.cwd())
+        neighbours.make_importable(Path.cwd())
     with run_folder.new_run_folder(run_dir, name_of(config)) as folder, written.locating_errors():
         checked = RunConfig.checked(written)
         open_collector = _collector_for(checked, address)
@@ -171,6 +174,8 @@ def evaluate(
         raise InputError(f"episodes must be at least 1 and seed at least 0, but they are {episodes} and {seed}.")
     video_path = None if video is None else videos.checked_path(video)
     run, config = _loaded(run_dir, overrides, best, with_env=True)
+    if config.is_overridden("train.eval_episodes"):
+        warnings.warn("train.eval_episodes counts only during training. Give --episodes, or `episodes`.", stacklevel=2)
     with config.locating_errors(), run.agent, closing(run.evaluator) as evaluator:
         evaluator.is_greedy = deterministic
         if video_path:
@@ -225,10 +230,16 @@ def export(run_dir: StrPath, out: StrPath, overrides: Overrides = (), *, best: b
     is_file = path.suffix.lower() in (".onnx", ".tflite")
     if path.exists() and (is_file or not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists already. Choose a new {'file' if is_file else 'folder'}, or remove that one.")
-    with load_policy(run_dir, overrides, best=best) as agent:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        warnings.warn(f"{path} will be a SavedModel's folder. For one file, end it in .onnx or .tflite.", stacklevel=2)
+    run = _loaded(run_dir, overrides, best, with_env=False)[0]
+    with run.agent as agent:
+        from basic_model.envs.wrapper_statistics import those_of_observations, warn_of_exports
         from basic_model.rl.agent_as_learner import learner_of
         from basic_model.tools.exports import converted, saved_model
 
+        if those_of_observations(run.evaluator.statistics):
+            warn_of_exports()
         (converted if is_file else saved_model).write(learner_of(agent), path)
     return path
 
@@ -265,6 +276,7 @@ def _stored_configs(folder: Path, overrides: Overrides, code_of: list[str]) -> t
     with written.locating_errors():
         changes.refuse_other_agent(stored, written)
     wanted = RunConfig.checked(written, is_stored=True)
+    changes.notice_dropped_arguments(stored, written)
     return RunConfig.checked(stored, is_stored=True, agent_class=wanted.agent_class), wanted
 
 

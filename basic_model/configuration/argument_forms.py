@@ -1,7 +1,7 @@
 """Tuples and arrays in `kwargs`. YAML has only lists, so a config holds them as `{$tuple: …}` and `{$array: …}`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from basic_model.configuration.yaml_reader import MAX_DEPTH
 from basic_model.support.errors import InputError
 
 _TUPLE, _ARRAY, _DTYPE = "$tuple", "$array", "dtype"
+_OF_PYTHON = re.compile(r"None|\([-+\d][-+\d.e, ]*\)?")
 _ARGUMENT = re.compile(r"((env|train\.eval_env)(\.wrappers\.\d+)?|train\.callbacks\.\d+)\.kwargs\.")
 
 
@@ -37,6 +38,19 @@ def as_passed(value: Any) -> Any:
 def as_lists(value: Any) -> Any:
     """As JSON holds them, and as runs of release 0.1 do."""
     return _mapped(as_lists, value.get(_TUPLE, value.get(_ARRAY)) if is_form(value) else value)
+
+
+def python_spellings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """The key of each argument that is text though it looks like a value of Python, and what to say of it."""
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            place = f"{key}.{name}" if key else str(name)
+            if item is None and ":" in str(name) and _ARGUMENT.match(place):
+                yield place, f"{key} has the key {name!r:.60} and no value. Put a space after the colon."
+            yield from python_spellings(item, place)
+    elif isinstance(value, str) and _ARGUMENT.match(key) and _OF_PYTHON.fullmatch(value):
+        instead = "null" if value == "None" else f"a list in brackets, or {{{_TUPLE}: […]}}"
+        yield key, f"{key} is passed as the text {value!r:.60}. For Python's value, write {instead}."
 
 
 def _mapped(function: Any, value: Any) -> Any:

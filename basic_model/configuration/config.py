@@ -26,6 +26,10 @@ _OVERRIDE = "The override"
 _GYMNASIUMS = ("", "gymnasium", "gym", "wrappers")  # how the name of one of its wrappers may start
 _PREPROCESSING = re.compile(r"(Atari|Frame|Gr[ae]y|Preprocess|Resize|Skip|Stack)\w*'", re.IGNORECASE)
 ATARI_ID = re.compile("^ALE/|NoFrameskip-v")
+_COLLECTIONS = {
+    **dict.fromkeys(["env.kwargs", "train.eval_env"], dict),
+    **dict.fromkeys(["env.wrappers", "env.log_info", "train.callbacks"], list),
+}
 SECTIONS = ("env", "agent", "train")
 
 
@@ -73,8 +77,8 @@ class Config:
             replaced = [old for old in config.origins if old.startswith(f"{key}.")]
             fresh = [new for new in keys if new not in config.origins and not _has_entries(config.data, new)]
             config = config.merged(value, dict.fromkeys([key, *replaced, *fresh], f"{_OVERRIDE} {key}"), Path.cwd())
-            if key == "env.kwargs" and config.data["env"]["kwargs"] is None:  # as `{}` would be merged
-                config.data["env"]["kwargs"] = {}
+            if key in _COLLECTIONS and config.data[parts[0]][parts[1]] is None:  # as `{}` would be merged
+                config.data[parts[0]][parts[1]] = _COLLECTIONS[key]()
         return config
 
     def is_overridden(self, key: str) -> bool:
@@ -143,6 +147,9 @@ def _extended(data: dict[str, Any], origins: Mapping[str, str], folder: Path, ch
         except InputError as error:
             raise InputError(f"{origins.get('extends', 'The config')}: {error}") from None
         base = _read_file(path, chain)
+    for section, name in (key.split(".") for key in _COLLECTIONS):
+        if isinstance(data.get(section), dict) and data[section].get(name, ()) is None:  # its lines are commented out
+            del data[section][name]
     return base.merged(data, origins, folder)
 
 

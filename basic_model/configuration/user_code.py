@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from basic_model.configuration import neighbours
 from basic_model.configuration.given import NO_FILE, Given, is_installed
 from basic_model.configuration.settings import SettingError
 from basic_model.support.errors import InputError, suggest
@@ -123,10 +124,11 @@ def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
         return holder, name
     if place == NO_FILE:
         value = f"[{name}]" if key.endswith("s") else name
+        rest = " A list is replaced whole, so repeat its other entries and any kwargs." if key.endswith("s") else ""
         raise SettingError(
             key,
             f"{key} has {name}, which was given from Python and can't be imported. Give it again among the overrides, "
-            f"as {{{key!r}: {value}}}, or as file.py:{name} if it is in a file now.",
+            f"as {{{key!r}: {value}}}, or as file.py:{name} if it is in a file now.{rest}",
         )
     if not place or not name or (not place.endswith(".py") and not all(map(str.isidentifier, place.split(".")))):
         raise SettingError(key, f"{key} must be file.py:Name or package.module:Name, but is {reference!r:.200}.")
@@ -138,7 +140,11 @@ def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
         _imported_hashes[path] = running_hash(path) if module else file_hash(path)
         _importing.append(Path(place).name)
         try:
-            return module or _import_file(path), name
+            if not module:
+                neighbours.prefer_neighbours(path)
+                module = _import_file(path)
+                neighbours.warn_of_rivals(path)
+            return module, name
         finally:
             _importing.pop()
     try:
@@ -147,13 +153,6 @@ def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
         if not f"{place}.".startswith(f"{error.name}."):  # one of the module's own imports failed
             raise
         raise SettingError(key, f"{key}: there is no module {place!r}. Install it, or write file.py:{name}.") from None
-
-
-def make_importable(folder: Path) -> None:
-    """Let the user's files import their neighbours. Last on the path, so that they hide no installed package."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    importlib.invalidate_caches()
 
 
 def _references(sections: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
@@ -195,11 +194,10 @@ def _module_of(path: Path) -> ModuleType | None:
 
 def _import_file(path: Path) -> ModuleType:
     """Import it by its ordinary name if that is free, so that it is the module that its neighbours import."""
-    top = path.parent if path.name == "__init__.py" else path
-    while (top.parent / "__init__.py").is_file():
-        top = top.parent
-    make_importable(top.parent)
+    top = neighbours.top_of(path)
     parts = [part for part in path.relative_to(top.parent).with_suffix("").parts if part != "__init__"]
+    if top == path and neighbours.imports_relatively(path):  # so its folder is a package without `__init__.py`
+        return _import_from_folder(path)
     if all(map(str.isidentifier, parts)) and _home_of(parts[0]) in (top, top / "__init__.py"):
         return importlib.import_module(".".join(parts))
     name = f"_user_code_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
@@ -213,6 +211,13 @@ def _import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _import_from_folder(path: Path) -> ModuleType:
+    package = ModuleType(f"_user_code_{hashlib.sha256(bytes(path.parent)).hexdigest()[:12]}")
+    package.__path__ = [str(path.parent)]
+    sys.modules.setdefault(package.__name__, package)
+    return importlib.import_module(f".{path.stem}", package.__name__)
 
 
 def _home_of(top_level_name: str) -> Path | None:

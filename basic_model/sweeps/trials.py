@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from basic_model import runs
-from basic_model.configuration import user_code
+from basic_model.configuration import neighbours, user_code
 from basic_model.configuration.config import ConfigSource, read_config
 from basic_model.configuration.sections import TrainSettings
 from basic_model.configuration.settings import parse_settings
@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 def checked_config(source: ConfigSource, settings: Mapping[str, Any]) -> RunConfig:
     config = read_config(source, {"train.threads": 1, **settings})
-    user_code.make_importable(Path.cwd())
+    neighbours.make_importable(Path.cwd())
     user_code.forget_edited_files(config.data)
     return RunConfig.checked(config)
 
@@ -49,7 +49,7 @@ def sweep_folder(run_dir: StrPath | None, name: str, record: Any, keys: Iterable
 def enter_node(folder: Path, working_directory: Path) -> None:
     if not (folder / RECORD).exists():
         raise InputError(f"This node can't see {folder}. Put the sweep on a disk that all nodes share.")
-    user_code.make_importable(working_directory)
+    neighbours.make_importable(working_directory)
 
 
 def scored_run(sections: Mapping[str, Any], run_dir: Path, callbacks: Sequence[Callback] = ()) -> float:
@@ -70,12 +70,27 @@ def scored_run(sections: Mapping[str, Any], run_dir: Path, callbacks: Sequence[C
 
 
 def _claim(folder: Path, record: Any) -> None:
+    """A grid's record has an entry for each trial, so a grid may grow."""
     text = json.dumps(record, indent=1, sort_keys=True) + "\n"
-    if (folder / run_folder.RECORD).exists() or ((folder / RECORD).exists() and (folder / RECORD).read_text() != text):
-        raise InputError(
-            f"{folder} holds a run or another sweep. Repeat that one's arguments, or choose another folder."
-        )
+    if (folder / run_folder.RECORD).exists():
+        raise InputError(f"{folder} holds a run. Choose another folder.")
+    try:
+        then, now = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else {}, json.loads(text)
+        changes = [change for name, value in then.items() for change in _changes(name, value, now.get(name))]
+    except (ValueError, AttributeError):
+        changes = [f"{RECORD} is damaged"]
+    if changes:
+        advice = "Repeat that one's arguments, or choose another folder."
+        raise InputError(f"{folder} holds another sweep: {changes[0]}. {advice}")
     replace_text(folder / RECORD, text)
+
+
+def _changes(key: str, then: Any, now: Any) -> Iterator[str]:
+    if isinstance(then, dict) and isinstance(now, dict):
+        for name in then | now:
+            yield from _changes(f"{key}.{name}", then.get(name), now.get(name))
+    elif json.dumps(then) != json.dumps(now):
+        yield f"this one lacks its {key}" if now is None else f"{key} was {then!r:.200}, and is {now!r:.200}"
 
 
 def _write_board_columns(folder: Path, keys: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Mapping
@@ -76,10 +77,16 @@ def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps"
 
 
 def _runs_in(folder: Path) -> list[Path]:
-    runs = sorted(file.parent.resolve() for file in folder.rglob(run_folder.RECORD)) if folder.is_dir() else []
+    seen, runs = set(), []
+    for inner, folders, files in os.walk(folder, followlinks=True):
+        if (place := Path(inner).resolve()) in seen:  # a link may lead in a circle
+            folders.clear()
+        elif run_folder.RECORD in files:
+            runs.append(place)
+        seen.add(place)
     if not runs:
         raise InputError(f"{folder} holds no run. Give the folder that `train` printed, or one above it.")
-    return runs
+    return sorted(runs)
 
 
 def _curve(run: Path, x: str, y: str) -> np.ndarray:

@@ -79,8 +79,9 @@ def resume(
     stored: RunConfig, wanted: RunConfig, folder: Path, collector: OpenCollector, watchers: Watchers
 ) -> RunResult:
     changes.refuse_fixed_changes(stored, wanted)
-    config = changes.keeping_horizon(stored, wanted)
     snapshots = [_read(stored, folder / run_folder.CHECKPOINTS, best=False, with_bulk=True)]
+    trained = snapshots[0].state["run"]["settings"] or {}
+    config = changes.keeping_horizon(trained, stored, wanted)
     with _open_loop(config, folder, collector, snapshots[0].state["run"]["spaces"], watchers) as loop:
         loop.restore(snapshots.pop())  # which frees it, as it may hold most of the memory
         if config.train.steps != stored.train.steps and config.train.steps < min(loop.step, stored.train.steps):
@@ -91,6 +92,7 @@ def resume(
             _log.info("This run has finished. To train it further, resume with train.steps above %d.", loop.step)
             return loop.result()
         run_folder.warn_of_other_versions(folder)
+        changes.notice_other_evaluation(trained, config, loop.result().best_eval_return)
         with StopRequest() as stop:
             loop.announce_resuming()
             run_folder.store(folder, config.sections)

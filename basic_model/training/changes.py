@@ -31,11 +31,26 @@ def refuse_other_agent(stored: Config, wanted: Config) -> None:
         raise InputError(f"agent.algorithm can't change from {old} to {new} in a started run. Train a new one.")
 
 
+def notice_dropped_arguments(stored: Config, wanted: Config) -> None:
+    """A list is replaced whole, which one who only says where its code has moved doesn't expect."""
+    then, now = (dotted(user_code.without_locations(config.data)) for config in (stored, wanted))
+    for key in "env.wrappers", "train.callbacks":
+        bare = [entry for entry in now.get(key) or () if isinstance(entry, dict) and "kwargs" not in entry]
+        for entry in then.get(key) or ():
+            if isinstance(entry, dict) and entry.get("kwargs") and {"name": entry.get("name")} in bare:
+                lost = f"{entry['name'].lstrip(':')} without the run's kwargs, {entry['kwargs']!r:.200}"
+                warnings.warn(
+                    f"The override {key} has {lost}. To keep them, write [{{name: …, kwargs: …}}].", stacklevel=1
+                )
+
+
 def refuse_fixed_changes(stored: RunConfig, wanted: RunConfig, free: tuple[str, ...] = ()) -> None:
     """The user's code may have moved, and what is declared `adjustable` or named in `free` may differ."""
     for key in _fixed_changes(comparable(stored), wanted):
         if key not in free:
             section = key.partition(".")[0]
+            if key == "train.seed" and free:
+                raise InputError("train.seed can't change in a started run. Evaluation takes --seed, or `seed`.")
             raise InputError(
                 f"{key} can't change in a started run, where it is {dotted(stored.sections)[key]!r:.80}. Train a "
                 f"new one. Of the {section} settings, these can: {', '.join(_adjustable(wanted, section)) or 'none'}."
@@ -54,11 +69,22 @@ def notice_edits(trained: Mapping[str, Any], stored: RunConfig) -> None:
         warnings.warn(f"{message} The edited value is used.", stacklevel=1)
 
 
-def keeping_horizon(stored: RunConfig, wanted: RunConfig) -> RunConfig:
-    """More steps must not stretch the schedules, or the learning rate would jump."""
-    if wanted.train.steps == stored.train.steps or wanted.written.is_overridden("train.schedule_steps"):
+def keeping_horizon(trained: Mapping[str, Any], stored: RunConfig, wanted: RunConfig) -> RunConfig:
+    """More steps, by an override or an edit, must not stretch the schedules, or the learning rate would jump."""
+    steps = trained.get("train.steps", stored.train.steps)
+    if wanted.train.steps == steps or wanted.written.is_overridden("train.schedule_steps"):
         return wanted
-    return replace(wanted, train=replace(wanted.train, schedule_steps=stored.train.horizon))
+    return replace(wanted, train=replace(wanted.train, schedule_steps=stored.train.schedule_steps or steps))
+
+
+def notice_other_evaluation(trained: Mapping[str, Any], wanted: RunConfig, best_return: float | None) -> None:
+    now = comparable(wanted)["train.eval_env"]
+    if best_return is not None and trained.get("train.eval_env", now) != now:
+        warnings.warn(
+            "train.eval_env has changed, but the best checkpoint stays until an evaluation reaches the return that it "
+            f"had in the former one, {best_return:.5g}. To choose anew, train a new run with train.init_from.",
+            stacklevel=1,
+        )
 
 
 def _fixed_changes(before: Mapping[str, Any], config: RunConfig) -> Iterator[str]:

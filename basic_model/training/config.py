@@ -1,11 +1,13 @@
 """`RunConfig`: a config that has been checked, once, with the typed settings of each part of a run."""
 
 import dataclasses
+import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from basic_model.agents import AGENTS
 from basic_model.configuration import user_code
+from basic_model.configuration.argument_forms import python_spellings
 from basic_model.configuration.config import SECTIONS, Config, ConfigSource, Overrides, read_config
 from basic_model.configuration.foreign_names import translation
 from basic_model.configuration.given import Given
@@ -56,6 +58,8 @@ class RunConfig:
             with check.problems.gathering():
                 check_references(env)
         check.refuse_any()
+        for key, message in () if is_stored else python_spellings(written.data):
+            warnings.warn(written.located(key, message), stacklevel=1)
         return cls(written, cast(EnvSettings, env), cast(TrainSettings, train), algorithm, agent_class, agent)
 
     @property
@@ -150,11 +154,21 @@ class _Check:
         keys = [f"{section}.{item}" for section, cls in self.classes.items() for item in setting_names(cls)]
         keys.append("agent.algorithm")
         home = next((key for key in keys if key.partition(".")[2] == name), None)
-        return f"Did you mean {home!r}?" if home else translation(name, keys)
+        return f"Did you mean {home!r}?" if home else translation(name, keys) or self._of_other_agents(name)
+
+    def _of_other_agents(self, name: object) -> str | None:
+        if "agent" not in self.classes:  # else TensorFlow is loaded
+            return None
+        owners = [short for short in AGENTS if name in setting_names(_agent_class(short).Settings)]
+        advice = "Remove it, or start from a config of this agent."
+        return f"It is a setting of {', '.join(owners)}. {advice}" if owners else None
 
     def _stray(self, name: object, value: object) -> str:
         if name in SECTIONS:
             return f"{name} must hold indented `key: value` lines, but is {value!r:.60}."
+        section, _, setting = str(name).partition(".")
+        if section in SECTIONS and setting:
+            return f"Unknown section {name!r}. In a file, write `{setting}:` indented under `{section}:`."
         if advice := self._advice(name):
             return f"Unknown section {name!r}. {advice}"
         advice = suggest(name, [*SECTIONS, "extends"])

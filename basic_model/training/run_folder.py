@@ -15,7 +15,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, cast
 
-from basic_model.configuration import user_code
+from basic_model.configuration import neighbours, user_code
 from basic_model.configuration.config import Config, read_stored_config
 from basic_model.configuration.yaml_writer import save_args
 from basic_model.support.errors import InputError
@@ -79,6 +79,11 @@ def stored_config(folder: Path) -> Config:
     if not (folder / CONFIG).is_file():
         inside = sorted(path.parent for path in folder.glob(f"*/{RECORD}"))
         advice = f"Did you mean {inside[-1]}?" if inside else "Give the folder that `train` printed."
+        if folder.name.startswith(f"{CHECKPOINTS}-") and (folder.parent / CONFIG).is_file():
+            raise InputError(
+                f"A run resumes from its newest checkpoint, so give its folder, {folder.parent}. To start from "
+                f"{folder.name}, train a new run with train.init_from={shlex.quote(str(folder))}."
+            )
         raise InputError(
             f"{folder} isn't a run: {f'it has no {CONFIG}' if folder.is_dir() else 'no such folder'}. {advice}"
         )
@@ -90,7 +95,10 @@ def store(folder: Path, sections: Mapping[str, Any]) -> None:
     files = user_code.referenced_files(sections)
     record = {
         "versions": _versions(),
-        "code": {key: {"path": str(path), "sha256": user_code.running_hash(path)} for key, path in files.items()},
+        "code": {
+            key: {"path": str(path), "sha256": user_code.running_hash(path), "neighbours": _neighbour_hashes(path)}
+            for key, path in files.items()
+        },
         "working_directory": (_record(folder).get("working_directory") or str(Path.cwd())) if files else None,
     }
     replace_text(folder / RECORD, json.dumps(record, indent=1) + "\n")
@@ -104,10 +112,7 @@ def admit_code(folder: Path, config: Config, section: str) -> None:
     files = {key: path for key, path in files.items() if key.removeprefix("train.eval_").startswith(section)}
     for key, path in files.items():
         setting = user_code.setting_of(key)
-        example = "'[path/to/file.py:Name]'"
-        if setting == key:
-            reference = functools.reduce(operator.getitem, key.split("."), cast(Any, config.data))
-            example = f"path/to/{path.name}:{reference.rpartition(':')[2]}"
+        example = _naming_anew(config, setting, path)
         if not path.is_file():
             raise InputError(f"The run's {setting} is in {path}, which is gone. If it moved, add {setting}={example}.")
         if path.resolve().is_relative_to(folder.resolve()) and not config.is_overridden(setting):
@@ -116,11 +121,16 @@ def admit_code(folder: Path, config: Config, section: str) -> None:
                 f"if you trust it, add {setting}={example}."
             )
         _log.info("Importing %s from %s", setting, path)
-        if record.get("code", {}).get(key, {}).get("sha256") not in (None, user_code.file_hash(path)):
-            warnings.warn(f"{path} has changed since this run last trained.", stacklevel=1)
+        then = record.get("code", {}).get(key, {})
+        hashes = [(path, then.get("sha256"))]
+        hashes += [
+            (file, then.get("neighbours", {}).get(name)) for name, file in neighbours.neighbours_of(path).items()
+        ]
+        for file in [file for file, old in hashes if old not in (None, user_code.file_hash(file))]:
+            warnings.warn(f"{file} has changed since this run last trained.", stacklevel=1)
     origin = record.get("working_directory")
     if files and origin and not Path(origin).resolve().is_relative_to(folder.resolve()):
-        user_code.make_importable(Path(origin))
+        neighbours.make_importable(Path(origin))
 
 
 def warn_of_other_versions(folder: Path) -> None:
@@ -142,6 +152,17 @@ def next_free(name: str) -> Path:
     raise AssertionError
 
 
+def _naming_anew(config: Config, setting: str, path: Path) -> str:
+    """The override's value for a shell. A list is replaced whole, so it has every entry with its `kwargs`."""
+    moved = user_code.with_files_moved(config.data, lambda file: Path("path/to", file.name) if file == path else file)
+    value = functools.reduce(operator.getitem, setting.split("."), cast(Any, moved))
+    return shlex.quote(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def _neighbour_hashes(path: Path) -> dict[str, str]:
+    return {name: user_code.file_hash(file) for name, file in neighbours.neighbours_of(path).items()}
+
+
 def _our_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if _OUR_FILES.fullmatch(path.name)) if folder.is_dir() else []
 
@@ -150,7 +171,10 @@ def _record(folder: Path) -> dict[str, Any]:
     """It only informs, so a run without a readable one still loads."""
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        files = {key: {"sha256": entry["sha256"]} for key, entry in record.get("code", {}).items()}
+        files = {
+            key: {"sha256": entry["sha256"], "neighbours": dict(entry.get("neighbours", {}))}
+            for key, entry in record.get("code", {}).items()
+        }
         origin = record.get("working_directory")
         return {
             "versions": dict(record.get("versions", {})),

@@ -24,6 +24,7 @@ from basic_model.storage.stacks import restacked
 from basic_model.storage.weights import read_weights, without_training_state
 from basic_model.support.errors import InputError
 from basic_model.training import run_folder
+from basic_model.training.changes import comparable
 from basic_model.training.config import RunConfig
 
 _KEY = "train.init_from"
@@ -64,6 +65,7 @@ def warm_start(learner: Learner, rewards: RewardNormalizer | None, config: RunCo
     if rewards and source.run.get("reward_normalizer"):
         rewards.statistics.set_state(source.run["reward_normalizer"]["statistics"])
     _warn_of_other_bounds(learner, source)
+    _warn_of_other_network(source, config)
     return source.run.get("environment_statistics", [])
 
 
@@ -85,6 +87,13 @@ def _warn_of_other_bounds(learner: Learner, source: _Source) -> None:
         if trained["is_exact"] and not has_other_form(trained, described(space)) and space_from(trained) != space:
             change = f"The source's actions were {space_from(trained)!s:.200}, and are {space!s:.200} here."
             warnings.warn(f"{change} The policy's are rescaled to the new bounds.", stacklevel=1)
+
+
+def _warn_of_other_network(source: _Source, config: RunConfig) -> None:
+    theirs, ours = (source.run.get("settings") or {}).get("agent.network"), comparable(config).get("agent.network")
+    if theirs and ours and theirs != ours:
+        names = f"agent.network is {ours.lstrip(':')} here, but {theirs.lstrip(':')} in the source."
+        warnings.warn(f"{names} Unless the two compute the same, its weights give another policy.", stacklevel=1)
 
 
 def _read(path: Path) -> _Source:

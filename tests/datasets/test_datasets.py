@@ -139,3 +139,11 @@ def test_a_key_that_minari_cannot_store_is_refused(tmp_path):
     run = train(task("Nested", kwargs={"actions": "mixed"}, steps=32), run_dir=tmp_path / "run").run_dir
     with pytest.raises(InputError, match="can't store the key 7"):
         evaluate(run, dataset="ours-v0")
+
+
+def test_a_relative_folder_of_datasets_takes_a_recording(tmp_path, monkeypatch):
+    run = train(config(steps=32), run_dir=tmp_path / "run").run_dir
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", "near")
+    result = evaluate(run, episodes=2, dataset="ours/test-v0")
+    assert [episode.rewards.sum() for episode in minari.load_dataset("ours/test-v0")] == pytest.approx(result.returns)

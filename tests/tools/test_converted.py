@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 from gymnasium.vector.utils import batch_space
+from tensorflow.nn import gelu
 
 from basic_model import InputError, export, load_policy, train
 from basic_model.spaces import fields
@@ -44,7 +45,14 @@ def matching(agent, settings, **kwargs):
     return config("Matching", agent, {"kwargs": kwargs, **NORMALIZED}, settings)
 
 
+def dropping(agent, x):
+    keep = 1 - 0.5 * tf.cast(agent.training, tf.float32)
+    x = gelu(agent.dense(x, 16))
+    return x * tf.cast(agent.random.uniform(tf.shape(x)) < keep, tf.float32) / keep
+
+
 USUAL = {
+    "dropout": matching("sac", {"network": "tests.tools.test_converted:dropping", **UNTRAINED}, actions="box"),
     "recurrent Dict": matching("ppo", RECURRENT, observations="dict", actions="box", offset=1000),
     "masked": task("Strict", "ppo", {"n_steps": 16, "n_epochs": 1}, env={"action_mask": True, **NORMALIZED}),
 }

@@ -106,3 +106,12 @@ def test_nests_have_an_input_and_an_output_for_each_part(tmp_path):
     found = exported.signatures["serving_default"](**{name: part[None] for name, part in parts.items()})
     for index, part in enumerate(action["a"]):
         np.testing.assert_allclose(found[f"action_a_{index}"], [part], 1e-6)
+
+
+def test_an_empty_folder_takes_it_through_a_link_and_a_files_ending_is_pointed_out(tmp_path):
+    run = train(config(steps=32), run_dir=tmp_path / "run").run_dir
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "policy.h5").symlink_to("empty")
+    with pytest.warns(UserWarning, match="policy.h5 will be a SavedModel's folder"):
+        export(run, tmp_path / "policy.h5")
+    assert "serving_default" in tf.saved_model.load(tmp_path / "empty").signatures

@@ -70,6 +70,12 @@ def test_plot_groups_seeds_and_labels_what_differs(runs, tmp_path):
     assert (tmp_path / "curves.svg").read_text() == svg
 
 
+def test_plot_follows_links_but_not_in_a_circle(runs, tmp_path):
+    (tmp_path / "linked").symlink_to(runs)
+    (tmp_path / "again").symlink_to(tmp_path)
+    assert "Quick gamma=0.9 (2 runs)" in plot(tmp_path, out=tmp_path / "curves.svg").read_text()
+
+
 def test_plot_leaves_out_a_run_without_values(runs, tmp_path):
     empty = shutil.copytree(runs / "c", tmp_path / "empty")
     (empty / "log.txt").unlink()

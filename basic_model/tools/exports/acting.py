@@ -10,6 +10,7 @@ import gymnasium as gym
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.subgraph import Subgraph
+from basic_model.graph.randomness import hold_draws_at_median
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.rl.actor import Actor
 from basic_model.rl.learner import Learner
@@ -32,6 +33,7 @@ class Acting:
     def frozen(self) -> tf.GraphDef:
         """With constants in place of the variables. An input that the policy doesn't use stays."""
         definition = self.session.graph_def
+        hold_draws_at_median(definition)  # as those of dropout, which has no effect in acting
         for node in definition.node:
             if re.fullmatch(r"Assign\w*VariableOp", node.op):  # as spectral normalisation refines its estimate
                 node.CopyFrom(tf.NodeDef(name=node.name, op="NoOp"))

@@ -18,14 +18,19 @@ def write(learner: Learner, path: Path) -> None:
     with acting_graph(learner) as acting:
         try:
             with writing(path):
-                path.absolute().parent.mkdir(parents=True, exist_ok=True)
+                (target := path.resolve()).parent.mkdir(parents=True, exist_ok=True)
                 # In a folder beside it, so that it is whole or absent.
                 with (
-                    tempfile.TemporaryDirectory(dir=path.absolute().parent) as scratch,
+                    tempfile.TemporaryDirectory(dir=target.parent) as scratch,
                     plain_folder(Path(scratch)) as plain,
                 ):
                     save(acting.session, acting.inputs, acting.outputs, plain / "model")
-                    Path(scratch, "model").replace(path)
+                    if not target.exists():
+                        Path(scratch, "model").replace(target)
+                        return
+                    # An empty folder stays, as a shell may stand in it. The file that makes it a model comes last.
+                    for item in sorted(Path(scratch, "model").iterdir(), key=lambda item: item.stem == "saved_model"):
+                        item.replace(target / item.name)
         except tf.errors.OpError as error:
             raise SaveError(f"{path} can't be written: {last_cause(error)}. Make room, or mend the disk.") from error
 

@@ -1,0 +1,102 @@
+"""The modules beside a user's file. It must get those, and not another folder's of the same names."""
+
+import ast
+import importlib
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from basic_model.configuration.given import is_installed
+
+_added_folders: list[str] = []  # to `sys.path`
+
+
+def make_importable(folder: Path) -> None:
+    """Let the user's files import their neighbours. Last on the path, so that they hide no installed package."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+        _added_folders.append(str(folder))
+    importlib.invalidate_caches()
+
+
+def top_of(file: Path) -> Path:
+    """Its outermost package, or else the file itself."""
+    top = file.parent if file.name == "__init__.py" else file
+    while (top.parent / "__init__.py").is_file():
+        top = top.parent
+    return top
+
+
+def neighbours_of(file: Path) -> dict[str, Path]:
+    """The files beside it that it imports, and those that they do, by their modules' names."""
+    folder, waiting = top_of(file).parent, [file]
+    found: dict[str, Path] = {}
+    while waiting:
+        for name in _imported_by(waiting.pop(), folder):
+            place = folder.joinpath(*name.split("."))
+            path = next((item for item in (place / "__init__.py", place.with_suffix(".py")) if item.is_file()), None)
+            if path and path != file and name not in found:
+                found[name] = path
+                waiting.append(path)
+    return found
+
+
+def prefer_neighbours(file: Path) -> None:
+    """Before its import. Only the folders that we have put on the path give way."""
+    folder = str(top_of(file).parent)
+    make_importable(Path(folder))
+    if folder in _added_folders:
+        first = min(sys.path.index(item) for item in _added_folders if item in sys.path)
+        sys.path.insert(first, sys.path.pop(sys.path.index(folder)))
+    for name, rival in _rivals(file).items():
+        if str(top_of(rival).parent) in _added_folders:
+            for loaded in [key for key in sys.modules if f"{key}.".startswith(f"{name}.")]:
+                del sys.modules[loaded]
+
+
+def warn_of_rivals(file: Path) -> None:
+    """After its import."""
+    for name, rival in _rivals(file).items():
+        warnings.warn(
+            f"`import {name}` has given {file} the module {rival}, and not the one in its own folder. Rename one of "
+            "the two, or start Python in that folder.",
+            stacklevel=1,
+        )
+
+
+def imports_relatively(file: Path) -> bool:
+    """Outside any `try` or function, so that it can't be imported by itself."""
+    return any(isinstance(node, ast.ImportFrom) and node.level and not node.col_offset for node in _imports(file))
+
+
+def _rivals(file: Path) -> dict[str, Path]:
+    """The user's modules that are loaded under its neighbours' names."""
+    rivals = {}
+    for name, own in neighbours_of(file).items():
+        loaded = getattr(sys.modules.get(name), "__file__", None)
+        if isinstance(loaded, str) and (path := Path(loaded).resolve()) != own.resolve() and not is_installed(path):
+            rivals[name] = path
+    return rivals
+
+
+def _imported_by(file: Path, folder: Path) -> Iterator[str]:
+    """Each name that may be a module, with its packages."""
+    package = file.relative_to(folder).parts[:-1]
+    for node in _imports(file):
+        start: list[str] = []
+        if isinstance(node, ast.ImportFrom):
+            start = [*package[: len(package) + 1 - node.level if node.level else 0], *(node.module or "").split(".")]
+        for alias in node.names:
+            parts = [part for part in [*start, *alias.name.split(".")] if part.isidentifier()]
+            yield from (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+
+
+def _imports(file: Path) -> list[ast.Import | ast.ImportFrom]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return [
+                node for node in ast.walk(ast.parse(file.read_bytes())) if isinstance(node, ast.Import | ast.ImportFrom)
+            ]
+    except (SyntaxError, ValueError, OSError):  # its import will tell
+        return []

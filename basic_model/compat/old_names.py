@@ -37,6 +37,7 @@ MOVED_NAMES = {
 }
 MOVED_MODULES = {
     "ray.experimental.tf_utils": f"{__package__}.dropped.ray_variables",
+    "numpy.lib.function_base": "numpy",
     "scipy.misc": f"{__package__}.dropped.scipy_misc",
     **dict.fromkeys(
         [
@@ -61,9 +62,13 @@ RENAMED_PACKAGES = {"atari_py": f"{__package__}.dropped.atari_py", "pyDOE": "pyd
 MENDS = {
     "ale_py": ".dropped.ale:mend_ale",
     "h5py": ".dropped.data_libraries:mend_h5py",
+    "imageio": ".dropped.pictures:mend_imageio",
+    "matplotlib": ".dropped.pictures:mend_matplotlib",
+    "matplotlib.pyplot": ".dropped.pictures:mend_pyplot",
     "numpy": ".old_numpy:mend_numpy",
     "pandas": ".dropped.data_libraries:mend_pandas",
     "random": ".dropped.python:mend_random",
+    "scipy.signal": ".dropped.data_libraries:mend_signal",
     "threading": ".dropped.python:mend_threading",
     "yaml": ".dropped.data_libraries:mend_yaml",
 }

@@ -30,6 +30,7 @@ OLD_NAMES = {
     "msort": functools.partial(np.sort, axis=0),
 }
 _CONVERTING = "append copy delete expand_dims mean ravel reshape save shape squeeze take transpose"
+_REDUCING = "amax amin argmax argmin array_split max min split std sum"
 _OLD_METHODS: dict[str, Any] = {
     "itemset": lambda array, *args: _set_item(array, args[:-1], args[-1]),
     "newbyteorder": lambda array, order="S": array.view(array.dtype.newbyteorder(order)),
@@ -47,11 +48,14 @@ def mend_numpy(numpy: ModuleType) -> None:
     vars(numpy).update(OLD_NAMES, cast=_Casts(), fromstring=_reading_bytes(np.fromstring))
     for name in "array", "asarray", "asanyarray":
         setattr(numpy, name, _taking_ragged_rows(getattr(np, name)))
-    for name in "stack", "hstack", "vstack", "dstack", "column_stack":
+    for name in "stack", "hstack", "vstack", "dstack", "column_stack", "concatenate":
         setattr(numpy, name, _taking_any_iterable(getattr(np, name)))
     for name in _CONVERTING.split():
         setattr(numpy, name, _converting_as_before(getattr(np, name), position=name == "save"))
-    vars(numpy)["row_stack"] = np.vstack
+    for name in _REDUCING.split():
+        setattr(numpy, name, _retrying(getattr(np, name), np.asarray))
+    vars(numpy).update(row_stack=np.vstack, linspace=_taking_a_float_count(np.linspace))
+    np.set_printoptions(legacy="1.25")  # a list of scalars prints as numbers, for logs that are read back
     # A built-in class refuses new attributes, so they go into the dict behind it.
     gc.get_referents(vars(np.ndarray))[0].update(_OLD_METHODS)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(np.ndarray))
@@ -66,6 +70,8 @@ def _taking_ragged_rows(make: Callable[..., np.ndarray]) -> Callable[..., np.nda
             kwargs["copy"] = None
         try:
             return make(*args, **kwargs)
+        except OverflowError:  # an integer that its type can't hold wrapped around
+            return make(args[0]).astype(args[1] if len(args) > 1 else kwargs.get("dtype"))
         except ValueError as error:
             if not args or "inhomogeneous" not in str(error):
                 raise
@@ -92,7 +98,31 @@ def _taking_any_iterable(stack: Callable[..., np.ndarray]) -> Callable[..., np.n
     def listed(value: Any) -> Any:
         return list(value) if isinstance(value, Iterable) and not hasattr(value, "__getitem__") else value
 
-    return functools.wraps(stack)(lambda *args, **kwargs: stack(*map(listed, args), **kwargs))
+    ragged = _retrying(stack, lambda rows: list(map(np.asarray, rows)))
+    return functools.wraps(stack)(lambda *args, **kwargs: ragged(*map(listed, args), **kwargs))
+
+
+def _retrying(function: Callable[..., Any], convert: Callable[[Any], Any]) -> Callable[..., Any]:
+    """With its first argument converted, if that was ragged."""
+
+    @functools.wraps(function)
+    def old(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except ValueError as error:
+            if not args or "inhomogeneous" not in str(error):
+                raise
+        return function(convert(args[0]), *args[1:], **kwargs)
+
+    return old
+
+
+def _taking_a_float_count(linspace: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(linspace)
+    def old(start: Any, stop: Any, num: Any = 50, *args: Any, **kwargs: Any) -> Any:
+        return linspace(start, stop, int(num), *args, **kwargs)
+
+    return old
 
 
 def _reading_bytes(read_text: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:

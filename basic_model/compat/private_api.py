@@ -114,6 +114,15 @@ def number_keras_layers_from_one() -> None:
         layer._init_set_name = functools.partialmethod(_name_from_one, layer._init_set_name)
 
 
+def let_tensorboard_write_logs() -> None:
+    """Programs call that method of the callback for their own statistics."""
+
+    def write_logs(board: Any, logs: dict[str, Any], index: int) -> None:
+        board._write_custom_summaries(index, {key: logs[key] for key in logs if key not in ("batch", "size")})
+
+    keras().callbacks.TensorBoard._write_logs = write_logs
+
+
 def share_keras_session_between_threads() -> None:
     """The separate Keras had one for the process, where `tf.keras` has one for each thread."""
     backend = load("tf_keras.src.backend")

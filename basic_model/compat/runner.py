@@ -53,7 +53,8 @@ def old_environment() -> dict[str, str]:
     """The variables under which a Python gets the old libraries."""
     startup = str(Path(__file__).with_name("startup"))
     path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", startup)]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join([startup, *path])}
+    # Environments now draw with SDL, which would otherwise swallow SIGTERM.
+    return {"SDL_NO_SIGNAL_HANDLERS": "1", **os.environ, "PYTHONPATH": os.pathsep.join([startup, *path])}
 
 
 @contextmanager

@@ -9,10 +9,10 @@ from functools import reduce
 from typing import Any, NoReturn
 
 import tensorflow.compat.v1 as tf
-from tensorflow.errors import OperatorNotAllowedInGraphError
 
 from basic_model.execution.subgraph import Subgraph, function_references, is_unsaved_random
 from basic_model.execution.tracing import packed_like
+from basic_model.graph.private_api import OperatorNotAllowedInGraphError
 from basic_model.graph.randomness import KEYED_DRAW
 from basic_model.support.errors import InputError
 from basic_model.support.generators import RandomGenerator, generator_state

@@ -15,7 +15,7 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.client.session import BaseSession as BaseSession
 from tensorflow.python.eager import context
-from tensorflow.python.framework import kernels, op_def_registry
+from tensorflow.python.framework import errors_impl, kernels, op_def_registry
 from tensorflow.python.ops import cond_v2
 from tensorflow.python.training import moving_averages
 from tensorflow.python.training.saving import saveable_object_util
@@ -29,6 +29,9 @@ INPUT_SHAPES_ATTRIBUTE = "_input_shapes"  # of a function: a hint, with one entr
 FUSED_PRODUCT_OP = "_FusedMatMul"
 XLA_COMPILE_ATTRIBUTE = "_XlaCompile"  # what `tf.xla.experimental.jit_scope` sets
 ONEDNN_LABEL = "_kernel", b"MklNameChangeOp"  # the attribute that an `onednn_kernel` needs
+
+# Only TensorFlow 2 exports it, and under the runner `tensorflow` is 1.15's.
+OperatorNotAllowedInGraphError = errors_impl.OperatorNotAllowedInGraphError
 
 eager_mode = context.eager_mode  # for one block, even in a program that has turned eager execution off
 

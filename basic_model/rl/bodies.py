@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tensorflow import errors
 
 from basic_model.configuration import user_code
 from basic_model.configuration.settings import SettingError
 from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.initializers import Initializer
+from basic_model.graph.private_api import OperatorNotAllowedInGraphError
 from basic_model.graph.tensors import flattenallbut0
 from basic_model.layer import Layer
 from basic_model.rl.agent_settings import BUILT_IN_NETWORKS
@@ -72,7 +72,7 @@ def _minding_training_mode() -> Iterator[None]:
     n_ops, n_updates = len(graph.get_operations()), len(graph.get_collection(tf.GraphKeys.UPDATE_OPS))
     try:
         yield
-    except errors.OperatorNotAllowedInGraphError as error:
+    except OperatorNotAllowedInGraphError as error:
         raise InputError(
             "agent.network used a tensor as a Python value, as Keras's BatchNormalization and Dropout do with "
             f"agent.training. For batch norm use {_BATCH_NORM}, and for any other choice tf.where."

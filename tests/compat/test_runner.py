@@ -124,3 +124,40 @@ def test_sessions_are_fast_unless_the_flag_is_given_and_a_missing_name_says_what
     done = command("run", *flags, tmp_path / "main.py")
     assert done.stdout.split() == ["20", expected]
     assert "docs/porting.md" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.long
+def test_simulators_take_the_actions_that_they_took():
+    program = """
+import gym, numpy as np
+def after(name, action):
+    env = gym.make(name)
+    env.seed(0), env.reset()
+    return env.step(action)[0]
+for name, plain, other in [
+    ("Hopper-v2", np.ones(3), np.ones((1, 3))),
+    ("InvertedPendulum-v2", np.ones(1), 1.0),
+    ("CarRacing-v0", np.array([0.0, 1.0, 0.0]), [0, 1, 0]),
+    ("Pong-ram-v4", 2, np.array([2])),
+]:
+    np.testing.assert_array_equal(after(name, other), after(name, plain), name)
+assert after("Ant-v2", np.ones(8)).shape == (111,)
+"""
+    environment = old_environment() | {"SDL_VIDEODRIVER": "dummy"}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "so this is Ant-v4. Its physics differ" in done.stderr
+
+
+def test_a_program_that_has_drawn_still_ends_on_sigterm_and_an_op_may_be_an_output():
+    program = """
+import os, signal, time, gym, tensorflow as tf, basic_model.training.assembly
+from keras import backend as K
+x, total = K.placeholder(()), K.variable(1.0)
+assert K.function([x], [tf.assign_add(total, x).op, 2 * x])([3.0]) == [None, 6] and K.get_value(total) == 4
+env = gym.make("CartPole-v0")
+env.reset(), env.render(), os.kill(os.getpid(), signal.SIGTERM), time.sleep(5)
+"""
+    environment = old_environment() | {"SDL_VIDEODRIVER": "dummy"}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert done.returncode == -signal.SIGTERM, done.stderr

@@ -43,6 +43,9 @@ class AtariEnv(_Today):
         self.load_game()
         return [seed]
 
+    def step(self, action: Any) -> Any:
+        return super().step(np.asarray(action).item() if np.size(action) == 1 else action)
+
     def clone_full_state(self) -> Any:
         return self.ale.cloneSystemState()
 

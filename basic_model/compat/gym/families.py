@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from basic_model.compat.gym.adapter import with_old_api
 from basic_model.compat.gym.core import Env
@@ -26,12 +27,29 @@ class _RenamedAttributes:
     steps_beyond_done, isd = _alias("steps_beyond_terminated"), _alias("initial_state_distrib")
 
 
+class _TakingLists(_RenamedAttributes):
+    def step(self: Any, action: Any) -> Any:
+        return super().step(np.asarray(action, float) if isinstance(action, list | tuple) else action)  # type: ignore[misc]
+
+
+class _Broadcasting(_RenamedAttributes):
+    """MuJoCo's took whatever could be assigned to its controls, such as a batch of one action."""
+
+    def do_simulation(self: Any, ctrl: Any, n_frames: int) -> None:
+        controls = np.empty_like(self.data.ctrl)
+        controls[:] = ctrl
+        super().do_simulation(controls, n_frames)  # type: ignore[misc]
+
+
 class _Tabular(_RenamedAttributes):
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if hasattr(self, "P"):
             self.nS, self.nA = int(self.observation_space.n), int(self.action_space.n)
             self.reset()  # programs look at `s`, or draw the board, before their first reset
+
+
+_MIXINS = {"toy_text": _Tabular, "box2d": _TakingLists, "mujoco": _Broadcasting}
 
 
 class DiscreteEnv(Env):
@@ -84,7 +102,7 @@ def families() -> dict[str, Any]:
 @functools.cache
 def _file(family: str, file: str, name: str) -> ModuleType:
     module, path = importlib.import_module(f"gymnasium.envs.{family}.{file}"), f"gym.envs.{family}.{file}"
-    old = with_old_api(getattr(module, name), path, _Tabular if family == "toy_text" else _RenamedAttributes)
+    old = with_old_api(getattr(module, name), path, _MIXINS.get(family, _RenamedAttributes))
     return lookalike(path, {name: old}, module)
 
 

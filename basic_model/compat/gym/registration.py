@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import importlib
 import pkgutil
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,9 @@ from basic_model.support.extras import install_advice
 __all__ = ["EnvRegistry", "EnvSpec", "load", "make", "register", "registry", "spec"]
 
 _LIMIT_TAG = "wrapper_config.TimeLimit.max_episode_steps"
+_DROPPED = re.compile(
+    "Copy$|CubeCrash|DuplicatedInput|GuessingGame|HotterColder|KellyCoinflip|MemorizeDigits|NChain|RepeatCopy|Reverse|Roulette"
+)
 _ATARI_STEPS, _ATARI_V0_STEPS = 100_000, 10_000
 
 
@@ -101,6 +105,8 @@ class EnvRegistry:
     def _gymnasiums(self, id: str) -> EnvSpec:
         namespace, name, version = gymnasium.envs.registration.parse_env_id(id)
         later = [item for item in _versions(namespace, name) if (item.version or 0) >= (version or 0)]
+        if not later and _DROPPED.match(name):
+            raise gymnasium.error.NameNotFound(f"Gymnasium has dropped {id}. Copy its class from Gym, and register it.")
         if not later:
             atari = "" if "ale_py" in sys.modules else f" Is it an Atari game? {install_advice('atari')}"
             raise gymnasium.error.NameNotFound(
@@ -131,12 +137,16 @@ def _like(model: Any, entry_point: Any) -> EnvSpec:
 def _standing_for(id: str, today: EnvSpec) -> EnvSpec:
     old = _like(today, today.entry_point)
     old.id, old.replacement = id, None if id == today.id else today.id
+    if old.replacement == "Ant-v4":  # the earlier ones observed them, and paid for them
+        old.kwargs["use_contact_forces"] = True
     return old
 
 
 @functools.cache
 def _announce(id: str, replacement: str) -> None:
-    print(f"basic-model: Gymnasium has no working {id}, so this is {replacement}.", file=sys.stderr)
+    is_mujoco = "mujoco" in str(getattr(gymnasium.registry.get(replacement), "entry_point", ""))
+    more = " Its physics differ a little, so a trained policy may score less." if is_mujoco else ""
+    print(f"basic-model: Gymnasium has no working {id}, so this is {replacement}.{more}", file=sys.stderr)
 
 
 def _built_in() -> Iterator[EnvSpec]:

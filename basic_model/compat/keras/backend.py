@@ -32,7 +32,10 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> tf.Tensor:
 
 
 def function(inputs: Any, outputs: Any, updates: Any = None, **kwargs: Any) -> Callable[[Any], Any]:
-    """It could have updates alone, and took a list for an array, where tf-keras takes it for several inputs."""
+    """It could have updates alone or ops as outputs, and took a list for an array, not for several inputs."""
+    wanted = list(outputs) if isinstance(outputs, list | tuple) else []
+    if ops := [item for item in wanted if isinstance(item, tf.Operation)]:
+        outputs, updates = [item for item in wanted if not isinstance(item, tf.Operation)], [*(updates or ()), *ops]
     has_outputs = not isinstance(outputs, list | tuple) or bool(outputs)
     call = keras().backend.function(inputs, outputs if has_outputs else [tf.constant(0)], updates, **kwargs)
 
@@ -40,6 +43,8 @@ def function(inputs: Any, outputs: Any, updates: Any = None, **kwargs: Any) -> C
         if isinstance(inputs, list | tuple) and isinstance(values, list | tuple):
             values = [np.asarray(value) if isinstance(value, list | tuple) else value for value in values]
         results = call(values)
+        if ops:
+            return [None if isinstance(item, tf.Operation) else results.pop(0) for item in wanted]
         return results if has_outputs else []
 
     return old

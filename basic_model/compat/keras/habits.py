@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from basic_model.compat import private_api
-from basic_model.compat.keras import optimizers
+from basic_model.compat.keras import channels_first, fitting, hdf5, optimizers
 from basic_model.compat.keras.backend import data_format
 from basic_model.compat.lookalike import load
 
@@ -56,6 +56,13 @@ def adopt() -> None:
     model = load("tf_keras.src.engine.training_v1").Model
     for method, keywords in _MODEL_KEYWORDS.items():
         setattr(model, method, _renaming(getattr(model, method), keywords))
+    fitting.adopt(model)
+    hdf5.adopt(keras.Model)
+    private_api.let_tensorboard_write_logs()
+    channels_first.adopt()
+    keras.Sequential.model = property(lambda sequential: sequential)
+    norm = keras.layers.BatchNormalization
+    norm.__init__ = _taking_mode_0(norm.__init__)
     model.compile = _with_its_own_optimizers(model.compile)
     model.uses_learning_phase = property(_uses_learning_phase)
     _take_singular_keywords(keras.Model)
@@ -92,6 +99,15 @@ def _taking_rows_and_columns(initialize: Callable[..., None]) -> Callable[..., N
     return _like(initialize, old)
 
 
+def _taking_mode_0(initialize: Callable[..., None]) -> Callable[..., None]:
+    def old(*args: Any, mode: int = 0, **kwargs: Any) -> None:
+        if mode:
+            raise TypeError("BatchNormalization has only mode=0, as in Keras 2. Remove that argument.")
+        initialize(*args, **kwargs)
+
+    return _like(initialize, old)
+
+
 def _with_its_own_optimizers(compile_model: Callable[..., None]) -> Callable[..., None]:
     def old(model: Any, optimizer: Any = "rmsprop", *args: Any, **kwargs: Any) -> None:
         compile_model(model, optimizers.get(optimizer) if isinstance(optimizer, str) else optimizer, *args, **kwargs)
@@ -119,6 +135,17 @@ def _give_builders_plain_shapes(layer: Any) -> None:
     for base in layer, private_api.keras().layers.Layer:
         base.__init_subclass__ = classmethod(mend_subclass)
         base.trainable_weights = base.trainable_weights.setter(_keep_trainable)
+        base.name = base.name.setter(lambda self, name: setattr(self, "_name", name))
+        base.add_weight = _taking_the_shape_first(base.add_weight)
+
+
+def _taking_the_shape_first(add_weight: Callable[..., Any]) -> Callable[..., Any]:
+    def old(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], list | tuple):
+            args = (args[1] if len(args) > 1 else kwargs.pop("name", None)), args[0], *args[2:]
+        return add_weight(layer, *args, **kwargs)
+
+    return _like(add_weight, old)
 
 
 def _as_tuples(shape: Any) -> Any:

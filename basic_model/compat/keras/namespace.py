@@ -13,10 +13,14 @@ _LAYER_FILES = (
     "normalization pooling recurrent wrappers"
 )
 _UTILITY_FILES = "conv_utils data_utils generic_utils io_utils layer_utils np_utils tf_utils vis_utils"
+_OF_THE_BACKEND = {f"{_SOURCE}.utils.conv_utils": "normalize_data_format"}
 _ENGINE = {
     f"{_API}.layers": "Input InputLayer InputSpec Layer",
     _API: "Model Sequential Network=Model Container=Model",
     f"{_API}.utils": "get_source_inputs",
+    f"{_API}.models": "load_model model_from_config model_from_json save_model",
+    f"{_SOURCE}.saving.legacy.hdf5_format": "load_weights_from_hdf5_group load_weights_from_hdf5_group_by_name "
+    "save_weights_to_hdf5_group",
 }
 
 
@@ -34,7 +38,12 @@ def _layout(name: str, **others: Any) -> ModuleType:
     }
     members = {
         "backend": BACKEND,
-        "engine": part("engine", _ENGINE, "base_layer input_layer input_spec network sequential topology training"),
+        "engine": part(
+            "engine", _ENGINE, "base_layer input_layer input_spec network saving sequential topology training"
+        ),
+        "constraints": part(
+            "constraints", {f"{_API}.constraints": "* maxnorm=MaxNorm nonneg=NonNeg unitnorm=UnitNorm"}
+        ),
         "layers": part("layers", layers, _LAYER_FILES),
         "models": part("models", {f"{_API}.models": "*", f"{_API}.layers": "Input InputLayer Layer"}),
         "objectives": load(f"{_API}.losses"),
@@ -45,7 +54,7 @@ def _layout(name: str, **others: Any) -> ModuleType:
 
 BACKEND = package(
     "keras.backend",
-    {".keras.backend": "*", f"{_API}.backend": "*", f"{_SOURCE}.backend": "*", ".tf": "tf="},
+    {".keras.backend": "*", f"{_API}.backend": "*", f"{_SOURCE}.backend": "*", ".tf": "tf=", **_OF_THE_BACKEND},
     "common tensorflow_backend",
 )
 INSIDE_TENSORFLOW = _layout("tensorflow.python.keras")

@@ -1,14 +1,20 @@
-"""What Python, NumPy, SciPy and PyYAML have dropped. It passes on Python 3.7 with NumPy 1.18 and SciPy 1.2 too."""
+"""What Python and the scientific libraries have dropped. It passes on Python 3.7 with their versions of 2019 too."""
 
 import collections
 import fractions
+import importlib
 import inspect
+import io
 import random
 import sys
 import time
 
+import imageio
+import matplotlib
 import numpy as np
+import pandas as pd
 import scipy.misc
+import scipy.signal
 import yaml
 from scipy.misc import imread, imsave, logsumexp
 from scipy.sparse.linalg.eigen.arpack import eigsh
@@ -39,3 +45,31 @@ targets = [1.0, np.array([2.0])]
 assert np.array(targets, "float32").tolist() == np.reshape(targets, (1, 2)).astype(float)[0].tolist() == [1, 2]
 np.testing.assert_raises(ValueError, np.array, [np.ones(1), np.ones(2)], float)
 assert np.isclose(eigsh(np.diag([1.0, 2.0, 3.0]), 1)[0], 3)
+
+rollout = [(np.zeros(2), 1, 1.0), (np.ones(2), 0, 2.0)]
+assert np.vstack(rollout).shape == np.stack(rollout).shape == (2, 3)
+assert np.concatenate(rollout).shape == (6,)
+assert [len(part) for part in np.array_split(rollout, 2)] == [1, 1]
+assert (np.sum(targets), np.max(targets)) == (3, 2)
+assert scipy.signal.lfilter([1], [1, -0.5], np.array(rollout)[::-1, 2], axis=0)[::-1].tolist() == [2, 2]
+assert np.array([-1, 256], dtype=np.uint8).tolist() == [255, 0]
+assert str([np.float64(1.5), np.int64(2)]) == "[1.5, 2]"
+
+matplotlib.use("Agg", warn=False)
+plt = importlib.import_module("matplotlib.pyplot")
+plt.style.use("seaborn-darkgrid")
+assert plt.hist([0, 1, 1, 4], 2, normed=True)[0].tolist() == [0.375, 0.125]
+figure = plt.figure(figsize=(2, 1), dpi=10, facecolor="red")
+figure.canvas.set_window_title("Returns")
+figure.canvas.draw()
+assert figure.canvas.tostring_rgb() == bytes([255, 0, 0]) * 200
+importlib.import_module("mpl_toolkits.mplot3d")
+assert figure.gca(projection="3d").name == "3d"
+assert len({plt.gca(projection="3d"), plt.gca()}) == 1
+for scale in 1, 100:
+    imageio.imwrite(sys.argv[1] + "/floats.png", scale * np.array([[0, 0.2], [0.6, 1]])[..., None])
+    assert imread(sys.argv[1] + "/floats.png").tolist() == [[0, 51], [153, 255]]
+
+table = pd.read_csv(io.StringIO("a  b\n1 2\nnan 3"), delim_whitespace=True)
+assert table.fillna(method="pad").drop("b", 1).values.tolist() == [[1], [1]]
+assert table.a.fillna(0).append(table.b, ignore_index=True).tolist() == [1, 0, 2, 3]

@@ -1,5 +1,7 @@
 """The separate Keras, with the habits of Keras 1 and 2. It passes on Keras 2.2.4 too."""
 
+import copy
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,8 +9,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import backend as K
+from keras.constraints import maxnorm
 from keras.engine.topology import Layer
-from keras.layers import Input, Lambda
+from keras.layers import BatchNormalization, Input, Lambda, MaxPooling2D
 from keras.layers.convolutional import Convolution2D
 from keras.layers.core import Dense, Flatten
 from keras.models import Model, Sequential, load_model
@@ -59,3 +62,51 @@ count = K.variable(0)
 assert K.function([state], [], updates=[K.update_add(count, K.sum(state))])([[np.ones(2)]]) == []
 assert K.get_value(count) == 2
 assert ThreadPoolExecutor().submit(train, [np.ones((1, 2))]).result() == [2]
+
+
+class Shifted(Layer):
+    def build(self, input_shape):
+        self.shift = self.add_weight(input_shape[1:], initializer="ones", name="shift")
+
+    def call(self, x):
+        return x + self.shift
+
+
+class Validating(keras.callbacks.Callback):
+    def on_epoch_end(self, epoch, logs):
+        self.seen = [part.tolist() for part in self.validation_data[:3]]
+
+
+class Board(keras.callbacks.TensorBoard):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.writer = tf.summary.FileWriter(self.log_dir)
+
+
+pictures.save_weights(sys.argv[1] + "/best.pth.tar")
+with open(sys.argv[1] + "/best.pth.tar", "rb") as file:  # noqa: PTH123
+    assert file.read(4) == b"\x89HDF"
+loaded.load_weights(sys.argv[1] + "/best.pth.tar")
+for twin in loaded, copy.deepcopy(pictures), pickle.loads(pickle.dumps(pictures)):
+    assert np.allclose(twin.predict(x), pictures.predict(x))
+watcher = Validating()
+for way in {"validation_split": 0.5}, {"validation_data": (x[1:], np.eye(2)[1:])}:
+    pictures.fit(x, np.eye(2), callbacks=[watcher], verbose=0, **way)
+    assert watcher.seen == [x[1:].tolist(), [[0, 1]], [1]]
+batches = iter([(x, np.eye(2))] * 20)
+assert pictures.fit_generator(batches, samples_per_epoch=3, nb_epoch=1, verbose=0).params["steps"] == 3
+pictures.layers[0].name = "renamed"
+assert pictures.model.get_layer("renamed") is pictures.layers[0]
+assert Sequential([Shifted(input_shape=(2,))]).predict(np.ones((1, 2))).tolist() == [[2, 2]]
+assert (BatchNormalization(mode=0).axis, maxnorm(3).max_value) == (-1, 3)
+
+first = {"data_format": "channels_first"}
+boards = Sequential([Convolution2D(1, 2, init="ones", input_shape=(2, 3, 5), **first), MaxPooling2D(**first)])
+boards.compile("sgd", "mse")
+board = np.arange(30.0).reshape(1, 2, 3, 5)
+assert boards.predict(board).tolist() == [[[[board[..., 1:, 1:3].sum(), board[..., 1:, 3:].sum()]]]]
+assert boards.train_on_batch(board, boards.predict(board) + 2) == 4
+
+Board(log_dir=sys.argv[1] + "/board")._write_logs({"reward": 2.5, "size": 32}, 7)
+events = tf.train.summary_iterator(tf.gfile.Glob(sys.argv[1] + "/board/*")[0])
+assert [(item.step, one.tag, one.simple_value) for item in events for one in item.summary.value] == [(7, "reward", 2.5)]

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from basic_model.configuration.argument_forms import from_python
+import numpy as np
+
+from basic_model.configuration.argument_forms import as_lists, from_python
 from basic_model.configuration.config import Overrides
-from basic_model.configuration.given import told_apart, with_code_named
+from basic_model.configuration.given import told_apart
 from basic_model.configuration.yaml_reader import parse_yaml
 from basic_model.configuration.yaml_writer import plain_data
 from basic_model.support.errors import InputError
@@ -79,20 +81,14 @@ class Ranked:
 def read_grid(overrides: Overrides) -> dict[str, list[Any]]:
     """The values of each key, from `['agent.gamma=0.9,0.99']` or `{'agent.gamma': [0.9, 0.99]}`."""
     if isinstance(overrides, Mapping):
-        listed = {
-            key: told_apart([from_python(one, key) for one in item])
-            for key, item in overrides.items()
-            if isinstance(item, list | tuple)
-        }
-        plain = plain_data(
-            with_code_named({key: item for key, item in overrides.items() if key not in listed}) | listed
-        )
-        grid = {key: plain[key] if isinstance(plain[key], list) else [plain[key]] for key in overrides}
+        given = {key: item.tolist() if isinstance(item, np.ndarray) else item for key, item in overrides.items()}
+        listed = {key: item if isinstance(item, list | tuple) else [item] for key, item in given.items()}
+        grid = plain_data({key: told_apart([from_python(one, key) for one in item]) for key, item in listed.items()})
     else:
         parts = [override.partition("=") for override in overrides]
         grid = {key.strip(): parse_yaml(f"[{text}]", f"The override {key}")[0] for key, _, text in parts}
     for key, values in grid.items():
-        if not values or len({json.dumps(value) for value in values}) < len(values):
+        if not values or len({json.dumps(as_lists(value)) for value in values}) < len(values):
             raise InputError(f"{key} needs values that differ, with no spaces between: agent.gamma=0.9,0.99.")
     return grid
 
@@ -104,8 +100,12 @@ def refuse_too_many(grid: Mapping[str, Sequence[Any]]) -> None:
         )
 
 
+def combinations_of(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+
+
 def trials_of(grid: Mapping[str, Sequence[Any]], folder: Path) -> list[Trial]:
-    combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    combinations = as_lists(combinations_of(grid))
     varied = [key for key in grid if len(grid[key]) > 1]
     return [Trial(settings, folder / _folder_name({key: settings[key] for key in varied})) for settings in combinations]
 

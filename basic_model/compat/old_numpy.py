@@ -29,8 +29,7 @@ OLD_NAMES = {
     "in1d": lambda ar1, ar2, *args, **kwargs: np.isin(np.ravel(ar1), ar2, *args, **kwargs),
     "msort": functools.partial(np.sort, axis=0),
 }
-_CONVERTING = "append copy delete expand_dims mean ravel reshape save shape squeeze take transpose"
-_REDUCING = "amax amin argmax argmin array_split max min split std sum"
+_CONVERTING = "append array_split copy delete expand_dims mean ravel reshape save shape squeeze take transpose"
 _OLD_METHODS: dict[str, Any] = {
     "itemset": lambda array, *args: _set_item(array, args[:-1], args[-1]),
     "newbyteorder": lambda array, order="S": array.view(array.dtype.newbyteorder(order)),
@@ -48,12 +47,10 @@ def mend_numpy(numpy: ModuleType) -> None:
     vars(numpy).update(OLD_NAMES, cast=_Casts(), fromstring=_reading_bytes(np.fromstring))
     for name in "array", "asarray", "asanyarray":
         setattr(numpy, name, _taking_ragged_rows(getattr(np, name)))
-    for name in "stack", "hstack", "vstack", "dstack", "column_stack", "concatenate":
+    for name in "stack", "hstack", "vstack", "dstack", "column_stack":
         setattr(numpy, name, _taking_any_iterable(getattr(np, name)))
     for name in _CONVERTING.split():
         setattr(numpy, name, _converting_as_before(getattr(np, name), position=name == "save"))
-    for name in _REDUCING.split():
-        setattr(numpy, name, _retrying(getattr(np, name), np.asarray))
     vars(numpy).update(row_stack=np.vstack, linspace=_taking_a_float_count(np.linspace))
     np.set_printoptions(legacy="1.25")  # a list of scalars prints as numbers, for logs that are read back
     # A built-in class refuses new attributes, so they go into the dict behind it.
@@ -71,7 +68,9 @@ def _taking_ragged_rows(make: Callable[..., np.ndarray]) -> Callable[..., np.nda
         try:
             return make(*args, **kwargs)
         except OverflowError:  # an integer that its type can't hold wrapped around
-            return make(args[0]).astype(args[1] if len(args) > 1 else kwargs.get("dtype"))
+            if not args:
+                raise
+            return make(make(args[0], np.int64), *args[1:], **kwargs)
         except ValueError as error:
             if not args or "inhomogeneous" not in str(error):
                 raise
@@ -98,21 +97,15 @@ def _taking_any_iterable(stack: Callable[..., np.ndarray]) -> Callable[..., np.n
     def listed(value: Any) -> Any:
         return list(value) if isinstance(value, Iterable) and not hasattr(value, "__getitem__") else value
 
-    ragged = _retrying(stack, lambda rows: list(map(np.asarray, rows)))
-    return functools.wraps(stack)(lambda *args, **kwargs: ragged(*map(listed, args), **kwargs))
-
-
-def _retrying(function: Callable[..., Any], convert: Callable[[Any], Any]) -> Callable[..., Any]:
-    """With its first argument converted, if that was ragged."""
-
-    @functools.wraps(function)
+    @functools.wraps(stack)
     def old(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(map(listed, args))
         try:
-            return function(*args, **kwargs)
+            return stack(*args, **kwargs)
         except ValueError as error:
             if not args or "inhomogeneous" not in str(error):
                 raise
-        return function(convert(args[0]), *args[1:], **kwargs)
+        return stack(list(map(np.asarray, args[0])), *args[1:], **kwargs)
 
     return old
 

@@ -148,7 +148,12 @@ def _extended(data: dict[str, Any], origins: Mapping[str, str], folder: Path, ch
             raise InputError(f"{origins.get('extends', 'The config')}: {error}") from None
         base = _read_file(path, chain)
     for section, name in (key.split(".") for key in _COLLECTIONS):
-        if isinstance(data.get(section), dict) and data[section].get(name, ()) is None:  # its lines are commented out
+        # Its lines are commented out. Over a base's entries it could also mean to remove those, and is refused.
+        if (
+            isinstance(data.get(section), dict)
+            and data[section].get(name, ()) is None
+            and not base.data[section].get(name)
+        ):
             del data[section][name]
     return base.merged(data, origins, folder)
 

@@ -5,6 +5,7 @@ import importlib
 import sys
 import warnings
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from basic_model.configuration.given import is_installed
@@ -46,7 +47,7 @@ def prefer_neighbours(file: Path) -> None:
     """Before its import. Only the folders that we have put on the path give way."""
     folder = str(top_of(file).parent)
     make_importable(Path(folder))
-    if folder in _added_folders:
+    if folder in _added_folders and _is_hidden(file):
         first = min(sys.path.index(item) for item in _added_folders if item in sys.path)
         sys.path.insert(first, sys.path.pop(sys.path.index(folder)))
     for name, rival in _rivals(file).items():
@@ -68,6 +69,17 @@ def warn_of_rivals(file: Path) -> None:
 def imports_relatively(file: Path) -> bool:
     """Outside any `try` or function, so that it can't be imported by itself."""
     return any(isinstance(node, ast.ImportFrom) and node.level and not node.col_offset for node in _imports(file))
+
+
+def _is_hidden(file: Path) -> bool:
+    """Whether an import of one of its neighbours would find another folder's first."""
+    for name, own in neighbours_of(file).items():
+        found = (
+            None if "." in name else PathFinder.find_spec(name, [item for item in sys.path if item in _added_folders])
+        )
+        if found and found.origin != str(own):
+            return True
+    return False
 
 
 def _rivals(file: Path) -> dict[str, Path]:

@@ -86,7 +86,7 @@ class ReplayableEnv(Stateful):
         same_return = np.array_equal(self._return, episode_return, equal_nan=True)
         is_there = not ended_early and same_return and self._observed().tobytes() == observation.tobytes()
         repeater.catch_up(steps_ago=0)
-        if is_there and (lost := self.simulator.lost_of(origin.get("later_counts", {}))):
+        if lost := self.simulator.lost_of(origin.get("later_counts", {})):
             warnings.warn(
                 f"{', '.join(lost)} didn't come back, as only the environment's current episode is replayed. If its "
                 "episodes depend on that, this run will differ from an uninterrupted one. To have it saved, derive "

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from basic_model import runs
-from basic_model.cluster.grid import Ranked, Trial, ranked, read_grid, refuse_too_many, trials_of
+from basic_model.cluster.grid import Ranked, Trial, combinations_of, ranked, read_grid, refuse_too_many, trials_of
 from basic_model.configuration.config import ConfigSource, Overrides
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
@@ -59,9 +59,8 @@ def sweep(
 def _checked_sections(source: ConfigSource, grid: dict[str, list[Any]]) -> dict[str, Any]:
     """Each trial's config, by the name of its folder."""
     try:
-        return {
-            trial.run_dir.name: checked_config(source, trial.settings).written.data for trial in trials_of(grid, Path())
-        }
+        pairs = zip(trials_of(grid, Path()), combinations_of(grid), strict=True)
+        return {trial.run_dir.name: checked_config(source, settings).written.data for trial, settings in pairs}
     except InputError:
         if key := next((key for key, values in grid.items() if any(map(range_in, values))), None):
             raise InputError(f"{key} has a range, which takes a search. Add --trials N, or list its values.") from None

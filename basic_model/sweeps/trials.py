@@ -9,6 +9,7 @@ from typing import Any
 
 from basic_model import runs
 from basic_model.configuration import neighbours, user_code
+from basic_model.configuration.argument_forms import as_lists
 from basic_model.configuration.config import ConfigSource, read_config
 from basic_model.configuration.sections import TrainSettings
 from basic_model.configuration.settings import parse_settings
@@ -71,7 +72,7 @@ def scored_run(sections: Mapping[str, Any], run_dir: Path, callbacks: Sequence[C
 
 def _claim(folder: Path, record: Any) -> None:
     """A grid's record has an entry for each trial, so a grid may grow."""
-    text = json.dumps(record, indent=1, sort_keys=True) + "\n"
+    text = json.dumps(as_lists(record), indent=1, sort_keys=True) + "\n"
     if (folder / run_folder.RECORD).exists():
         raise InputError(f"{folder} holds a run. Choose another folder.")
     try:

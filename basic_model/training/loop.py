@@ -256,7 +256,8 @@ class Loop(Stateful):
     def _note_score(self, row: Row) -> float | None:
         """An evaluation's score if it is the best so far. Of equal ones the later wins, having trained longer."""
         self._eval_return = score = row["eval/return"]
-        if scale := self._evaluator.reward_scale():  # which is another at each evaluation
+        # The scale is another at each evaluation. A run of release 0.1 has its best so far in those units.
+        if not self._settings.compatibility and (scale := self._evaluator.reward_scale()):
             score = row.get("eval/score", score * scale)
         if not math.isfinite(score) or (self._best_eval_return is not None and score < self._best_eval_return):
             return None

@@ -18,7 +18,8 @@ class RunResult:
         seconds: The wall-clock time of training, including that before any resume.
         mean_return: The mean return of the training episodes in the latest logged row that has any; None until then.
         eval_return: The mean return of the latest evaluation; None if there hasn't been one.
-        best_eval_return: The highest mean return of an evaluation; None if there hasn't been one.
+        best_eval_return: The highest mean return of an evaluation, with the scale of any `NormalizeReward` undone; None
+            if there hasn't been one.
     """
 
     run_dir: Path

@@ -1,5 +1,6 @@
 """The modules that a user's file imports from its own folder."""
 
+import importlib
 import sys
 
 import pytest
@@ -44,6 +45,12 @@ def test_each_copy_of_a_project_gets_its_own_and_an_edit_is_told(tmp_path, monke
     (tmp_path / "v2" / "pay_scale.py").write_text("REWARD = -33")
     with pytest.warns(UserWarning, match="pay_scale.py has changed"):
         resume(run.run_dir)
+
+
+def test_a_folder_does_not_hide_what_it_never_imports(tmp_path):
+    user_code.load(project(tmp_path / "v1", 1, "REWARD = 0"), "env.name")
+    user_code.load(project(tmp_path / "v2", 200, "REWARD = 0"), "env.name")
+    assert importlib.import_module("pay_rules").REWARD == 1
 
 
 def test_one_that_the_programs_own_path_hides_is_told(tmp_path):

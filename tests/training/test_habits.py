@@ -66,7 +66,10 @@ def test_pythons_spelling_of_an_argument_is_pointed_out(typed, message):
 
 def test_a_key_with_its_lines_commented_out_changes_nothing_and_null_empties(tmp_path):
     (tmp_path / "base.yaml").write_text("extends: ppo_cartpole\nenv: {kwargs: {a: 1}}\ntrain: {eval_env: {n_envs: 1}}")
-    (tmp_path / "own.yaml").write_text("extends: base.yaml\nenv:\n  kwargs:\n  #  a: 2\n  wrappers:\n")
+    (tmp_path / "own.yaml").write_text("extends: base.yaml\nenv:\n  kwargs:\n  #  a: 2\n")
+    with pytest.raises(InputError, match=r"line 3: env\.kwargs"):
+        load_config(tmp_path / "own.yaml")
+    (tmp_path / "own.yaml").write_text("extends: base.yaml\nenv:\n  wrappers:\n  # - TimeAwareObservation\n")
     assert load_config(tmp_path / "own.yaml") == load_config(tmp_path / "base.yaml")
     assert load_config(tmp_path / "own.yaml", ["train.eval_env=null"])["train"]["eval_env"] == {}
 

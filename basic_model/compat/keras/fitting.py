@@ -22,27 +22,32 @@ def _counting_samples(fit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _showing_validation_data(fit: Callable[..., Any]) -> Callable[..., Any]:
-    """Callbacks had it as one list: the inputs, the targets, and each target's weights."""
-
     @functools.wraps(fit)
     def old(model: Any, *args: Any, **kwargs: Any) -> Any:
-        data, share = kwargs.get("validation_data"), kwargs.get("validation_split")
-        given = dict(zip("xy", args, strict=False)) | kwargs
-        if data is None and share and given.get("y") is not None:
-            parts = _listed(given["x"], model.input_names), _listed(given["y"], model.output_names)
-            data = [[item[int(len(item) * (1 - share)) :] for item in part] for part in parts]
-        if kwargs.get("callbacks") and isinstance(data, list | tuple) and len(data) > 1:
-            inputs, targets = _listed(data[0], model.input_names), _listed(data[1], model.output_names)
-            weights = _listed(data[2], model.output_names) if len(data) > 2 else [np.ones(len(y)) for y in targets]
+        if kwargs.get("callbacks") and (data := _validation_data(model, dict(zip("xy", args, strict=False)) | kwargs)):
             for callback in kwargs["callbacks"]:
-                callback.validation_data = [*inputs, *targets, *weights]
+                callback.validation_data = data
         return fit(model, *args, **kwargs)
 
     return old
 
 
-def _listed(data: Any, names: list[str]) -> list[Any]:
+def _validation_data(model: Any, given: dict[str, Any]) -> list[np.ndarray]:
+    """As callbacks had it: the inputs, the targets, and each target's weights. Empty unless all are arrays."""
+    data = given.get("validation_data")
+    share = given.get("validation_split") if data is None else None
+    data = (given.get("x"), given.get("y"), given.get("sample_weight")) if share else data
+    if not isinstance(data, list | tuple) or len(data) < 2:
+        return []
+    inputs = _listed(data[0], model.input_names)
+    targets, weights = (_listed(part, model.output_names) for part in (*data, None)[1:3])
+    if not all(isinstance(item, np.ndarray) for item in [*inputs, *targets, *weights]):
+        return []
+    arrays = [*inputs, *targets, *(weights or [np.ones(len(target)) for target in targets])]
+    return [item[int(len(item) * (1 - share)) :] for item in arrays] if share else arrays
+
+
+def _listed(data: Any, names: list[str] | None) -> list[Any]:
     if isinstance(data, dict):
-        return [np.asarray(data[name]) for name in names if name in data]
-    is_listed = isinstance(data, list | tuple) and len(data) == len(names) and np.ndim(data[0]) > 0
-    return list(map(np.asarray, data if is_listed else [data]))
+        return [data[name] for name in names or sorted(data) if name in data]
+    return [] if data is None else list(data) if isinstance(data, list | tuple) else [data]

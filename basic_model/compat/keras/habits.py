@@ -60,7 +60,6 @@ def adopt() -> None:
     hdf5.adopt(keras.Model)
     private_api.let_tensorboard_write_logs()
     channels_first.adopt()
-    keras.Sequential.model = property(lambda sequential: sequential)
     norm = keras.layers.BatchNormalization
     norm.__init__ = _taking_mode_0(norm.__init__)
     model.compile = _with_its_own_optimizers(model.compile)

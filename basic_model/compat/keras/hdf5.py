@@ -2,6 +2,7 @@
 
 import functools
 import io
+from pathlib import Path
 from typing import Any
 
 from basic_model.compat.lookalike import load
@@ -12,11 +13,16 @@ def adopt(model: Any) -> None:
 
     @functools.wraps(save_weights)
     def as_hdf5(self: Any, filepath: Any, overwrite: bool = True, save_format: str | None = None, **kwargs: Any) -> Any:
-        return save_weights(self, filepath, overwrite, save_format or "h5", **kwargs)
+        return save_weights(self, filepath, overwrite, save_format or _format_of(Path(filepath)), **kwargs)
 
     model.save_weights = as_hdf5
     model.__reduce__ = lambda self: (_loaded, (_saved(self),))
     model.__deepcopy__ = lambda self, _: _loaded(_saved(self))
+
+
+def _format_of(path: Path) -> str | None:
+    """`tf.keras` has the same classes. It keeps its format for what is named as a checkpoint, or in a new folder."""
+    return None if "ckpt" in path.name or not path.parent.is_dir() else "h5"
 
 
 def _saved(model: Any) -> bytes:

@@ -48,11 +48,10 @@ assert np.isclose(eigsh(np.diag([1.0, 2.0, 3.0]), 1)[0], 3)
 
 rollout = [(np.zeros(2), 1, 1.0), (np.ones(2), 0, 2.0)]
 assert np.vstack(rollout).shape == np.stack(rollout).shape == (2, 3)
-assert np.concatenate(rollout).shape == (6,)
 assert [len(part) for part in np.array_split(rollout, 2)] == [1, 1]
-assert (np.sum(targets), np.max(targets)) == (3, 2)
 assert scipy.signal.lfilter([1], [1, -0.5], np.array(rollout)[::-1, 2], axis=0)[::-1].tolist() == [2, 2]
-assert np.array([-1, 256], dtype=np.uint8).tolist() == [255, 0]
+assert np.array([-1, 256], dtype=np.uint8, ndmin=2).tolist() == [[255, 0]]
+np.testing.assert_raises(OverflowError, np.array, [1, np.inf], int)
 assert str([np.float64(1.5), np.int64(2)]) == "[1.5, 2]"
 
 matplotlib.use("Agg", warn=False)

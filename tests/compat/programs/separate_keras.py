@@ -93,10 +93,18 @@ watcher = Validating()
 for way in {"validation_split": 0.5}, {"validation_data": (x[1:], np.eye(2)[1:])}:
     pictures.fit(x, np.eye(2), callbacks=[watcher], verbose=0, **way)
     assert watcher.seen == [x[1:].tolist(), [[0, 1]], [1]]
+scoring = Model(state, Dense(1)(state))
+scoring.add_loss(K.mean(scoring.output))
+scoring.compile("sgd", None)
+scoring.fit(np.eye(2), validation_data=(np.eye(2), None), callbacks=[watcher], verbose=0)
+assert watcher.seen[0] == [[1, 0], [0, 1]]
+inside = tf.keras.Sequential([tf.keras.layers.Dense(1, input_dim=1)])
+inside.save_weights(sys.argv[1] + "/inside.ckpt")
+assert tf.train.latest_checkpoint(sys.argv[1]).endswith("inside.ckpt")
 batches = iter([(x, np.eye(2))] * 20)
 assert pictures.fit_generator(batches, samples_per_epoch=3, nb_epoch=1, verbose=0).params["steps"] == 3
 pictures.layers[0].name = "renamed"
-assert pictures.model.get_layer("renamed") is pictures.layers[0]
+assert pictures.get_layer("renamed") is pictures.layers[0]
 assert Sequential([Shifted(input_shape=(2,))]).predict(np.ones((1, 2))).tolist() == [[2, 2]]
 assert (BatchNormalization(mode=0).axis, maxnorm(3).max_value) == (-1, 3)
 

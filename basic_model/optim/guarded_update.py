@@ -13,11 +13,14 @@ from basic_model.optim.stages import Stage
 
 
 def apply_if_finite(
-    optimizer: tf.train.Optimizer, pairs: Pairs, step: tf.Variable | None, stages: Sequence[Stage]
+    optimizer: tf.train.Optimizer, pairs: Pairs, step: tf.Variable | None, stages: Sequence[Stage], size: tf.Tensor
 ) -> tf.Operation:
-    """Update the variables, the optimizer's state, `step` and the moving statistics: all of them, or none."""
+    """Update the variables, the optimizer's state, `step` and the moving statistics: all of them, or none.
+
+    `size` is a scalar that is finite only if the gradients' squares are.
+    """
     gradients = [gradient for gradient, _ in pairs]
-    statistics, squared = _moving_statistics(gradients), squares(gradients)
+    statistics = _moving_statistics(gradients)
     create_slots(optimizer, [variable for _, variable in pairs])
 
     def update() -> tf.Tensor:
@@ -29,11 +32,11 @@ def apply_if_finite(
                 return tf.constant(True)
 
     def skip() -> tf.Tensor:
+        squared = squares(gradients)
         with tf.control_dependencies([op for stage in stages for op in stage.on_skip(squared)]):
             return tf.constant(False)
 
-    # A gradient whose square overflows counts as infinite: it would make Adam's second moment so, for good.
-    return tf.group(functional_cond(tf.is_finite(tf.reduce_sum(squared)), update, skip), name="update")
+    return tf.group(functional_cond(tf.is_finite(size), update, skip), name="update")
 
 
 def _moving_statistics(gradients: Sequence[tf.Tensor]) -> Subgraph:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.execution.xla_rewrites.shortcuts import allow_shortcut
 from basic_model.graph.ownership import has_host, own, state_variable
 from basic_model.graph.precision import current_precision
 from basic_model.optim.adam_variants import AdaMaxOptimizer, NadamOptimizer
 from basic_model.optim.averages import AVERAGES
-from basic_model.optim.gradients import Pairs, global_norm, scaled, with_gradients
+from basic_model.optim.gradients import Pairs, global_norm, scaled, squares, with_gradients
 from basic_model.optim.guarded_update import apply_if_finite
 from basic_model.optim.kfac import KFAC
 from basic_model.optim.settings import OptimizerSettings
@@ -46,6 +47,7 @@ class Pipeline:
         self.loss_scale: Any = self._dynamic_scale.scale if self._dynamic_scale else None if wanted == 1 else wanted
         self.unclipped: Pairs = []
         self._norm: tf.Tensor | None = None
+        self._clipped: list[tf.Tensor] = []
         self.skips: SkipCounters | None = None
         self.averaging: Averaging | None = None
 
@@ -60,12 +62,14 @@ class Pipeline:
         target = loss if scale is None else tf.cast(loss, tf.float32) * scale
         pairs = with_gradients(self.optimizer.compute_gradients(target, variables, colocate_gradients_with_ops=True))
         self.unclipped = pairs = pairs if scale is None else scaled(pairs, 1 / scale)
-        self._norm = None
+        self._norm, self._clipped = None, []
         if (limit := self._settings.clip_norm) is None:
             return pairs
         norm = self.gradient_norm()
         # An overflowing norm must give NaN, and not zeros, for the update to be skipped.
-        return scaled(pairs, limit / tf.maximum(norm, 1e-30 if normalize else limit) + (norm - norm))
+        pairs = scaled(pairs, limit / tf.maximum(norm, 1e-30 if normalize else limit) + (norm - norm))
+        self._clipped = [] if normalize else [gradient for gradient, _ in pairs]
+        return pairs
 
     def gradient_norm(self) -> tf.Tensor:
         """That of the latest `gradients`, before clipping."""
@@ -90,7 +94,16 @@ class Pipeline:
         own(SKIP_COUNTERS, [self.skips] if self.skips else [])
         own(AVERAGES, [self.averaging.averages] if self.averaging else [])
         stages: list[Stage | None] = [self.averaging, decay, self.skips, self._dynamic_scale]
-        return apply_if_finite(self.optimizer, pairs, step, [stage for stage in stages if stage])
+        return apply_if_finite(self.optimizer, pairs, step, [stage for stage in stages if stage], self._size(pairs))
+
+    def _size(self, pairs: Pairs) -> tf.Tensor:
+        """A gradient whose square overflows counts as infinite: it would make Adam's second moment so, for good."""
+        gradients = [gradient for gradient, _ in pairs]
+        size = tf.identity(tf.reduce_sum(squares(gradients)))
+        origins = [item.op.inputs[0] if item.op.type == "Identity" else item for item in gradients]
+        if list(map(id, origins)) == list(map(id, self._clipped)):  # then the norm has told, unless they are fed
+            allow_shortcut(size, self.gradient_norm(), [gradient for gradient, _ in self.unclipped])
+        return size
 
 
 def pipeline_of(optimizer: tf.train.Optimizer, settings: OptimizerSettings) -> Pipeline:

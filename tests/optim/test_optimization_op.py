@@ -73,6 +73,16 @@ def test_fed_gradients_are_checked_too():
     assert list(model.sess.run(model.weight)) == [1, 2]
 
 
+def test_so_they_are_in_a_compiled_loop_that_also_computes_the_norm():
+    model = linear({"clip_norm": 5})
+    with model.sess.graph.as_default():
+        train = model.function([model.slope, model.pairs[0][0]], [], [model.train_op])
+    train.repeat([[1, 1]] * 2, [[np.nan, 0]] * 2)
+    assert (list(model.sess.run(model.weight)), model.skipped_updates) == ([1, 2], 2)
+    train.repeat([[np.nan, 1]] * 2, [[1, 0]] * 2)
+    assert model.sess.run(model.weight)[0] < 1
+
+
 def test_moving_statistics_run_with_their_own_update_only():
     def normed(module):
         module._training = True

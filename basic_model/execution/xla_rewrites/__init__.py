@@ -20,6 +20,7 @@ from basic_model.execution.xla_rewrites import (
     mismatched_shapes,
     placement,
     products,
+    shortcuts,
     subscripts,
 )
 from basic_model.execution.xla_rewrites.editor import Editor
@@ -29,6 +30,7 @@ from basic_model.execution.xla_rewrites.node import Node
 # Those that replace nodes come last, so that the others see the ops as they were.
 REWRITES: list[Callable[[Node], None]] = [
     placement.rewrite,
+    shortcuts.rewrite,
     dynamic_shapes.rewrite,
     mismatched_shapes.rewrite,
     assertions.rewrite,

@@ -180,9 +180,10 @@ def reseed(session: tf.Session, variables: Sequence[tf.Variable], seed: int) -> 
     assign_values(session, [(site, counters[site.name]) for site in variables if site.name in counters])
 
 
-def hold_draws_at_median(definition: tf.GraphDef) -> None:
-    """Make each draw of floats a constant, for a runtime that has no Philox."""
-    shapes = {node.name: node.input[0] for node in definition.node if node.op == "StatelessRandomUniformFullIntV2"}
+def hold_draws_at_median(graph: tf.Graph, definition: tf.GraphDef) -> None:
+    """For a runtime that has no Philox. A draw of a fixed shape stays, as a converter computes it beforehand."""
+    draws = [op for op in graph.get_operations() if op.type == "StatelessRandomUniformFullIntV2"]
+    shapes = {op.name: op.inputs[0].name for op in draws if not op.outputs[0].shape.is_fully_defined()}
     int32 = tf.AttrValue(type=tf.int32.as_datatype_enum)
     for node in [node for node in definition.node if node.op == "BitwiseAnd" and node.input[0] in shapes]:
         value = tf.AttrValue(tensor=tf.make_tensor_proto(2 ** (_FRACTION_BITS - 1), tf.int32))

@@ -33,7 +33,7 @@ class Acting:
     def frozen(self) -> tf.GraphDef:
         """With constants in place of the variables. An input that the policy doesn't use stays."""
         definition = self.session.graph_def
-        hold_draws_at_median(definition)  # as those of dropout, which has no effect in acting
+        hold_draws_at_median(self.session.graph, definition)  # as those of dropout, which has no effect in acting
         for node in definition.node:
             if re.fullmatch(r"Assign\w*VariableOp", node.op):  # as spectral normalisation refines its estimate
                 node.CopyFrom(tf.NodeDef(name=node.name, op="NoOp"))

@@ -90,6 +90,7 @@ def _changes(key: str, then: Any, now: Any) -> Iterator[str]:
     if isinstance(then, dict) and isinstance(now, dict):
         for name in then | now:
             yield from _changes(f"{key}.{name}", then.get(name), now.get(name))
+        yield from (f"only one of the two has {key}.{name}" for name in sorted(then.keys() ^ now.keys()))
     elif json.dumps(then) != json.dumps(now):
         yield f"this one lacks its {key}" if now is None else f"{key} was {then!r:.200}, and is {now!r:.200}"
 

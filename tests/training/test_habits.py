@@ -82,13 +82,15 @@ def test_another_agents_setting_and_a_dotted_key_are_told_as_such():
 
 
 def test_a_grid_may_grow_and_any_other_change_is_named(tmp_path):
-    def claim(seeds, gamma=0.9):
-        record = {f"seed={seed}": {"agent": {"gamma": gamma}} for seed in seeds}
+    def claim(seeds, gamma=0.9, **more):
+        record = {f"seed={seed}": {"agent": {"gamma": gamma, **more}} for seed in seeds}
         with sweep_folder(tmp_path, "sweep", record, ["train.seed"], len(record)) as folder:
             return folder
 
     assert claim([0, 1]) == claim([0, 1, 2]) == tmp_path
     with pytest.raises(InputError, match=r"seed=0.agent.gamma was 0.9, and is 0.5"):
         claim([0, 1, 2], gamma=0.5)
+    with pytest.raises(InputError, match=r"only one of the two has seed=0.agent.clip_norm"):
+        claim([0, 1, 2], clip_norm=None)
     with pytest.raises(InputError, match="lacks its seed=2"):
         claim([0, 1])

@@ -5,6 +5,7 @@ import importlib
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -43,22 +44,20 @@ def neighbours_of(file: Path) -> dict[str, Path]:
     return found
 
 
-def prefer_neighbours(file: Path) -> None:
-    """Before its import. Only the folders that we have put on the path give way."""
-    folder = str(top_of(file).parent)
+@contextmanager
+def preferring_neighbours(file: Path) -> Iterator[None]:
+    """Around its import. Only the folders that we have put on the path give way, and any other gets a warning."""
+    folder, neighbours = str(top_of(file).parent), neighbours_of(file)
     make_importable(Path(folder))
-    if folder in _added_folders and _is_hidden(file):
+    if folder in _added_folders and _are_hidden(neighbours):
         first = min(sys.path.index(item) for item in _added_folders if item in sys.path)
         sys.path.insert(first, sys.path.pop(sys.path.index(folder)))
-    for name, rival in _rivals(file).items():
+    for name, rival in _rivals(neighbours).items():
         if str(top_of(rival).parent) in _added_folders:
             for loaded in [key for key in sys.modules if f"{key}.".startswith(f"{name}.")]:
                 del sys.modules[loaded]
-
-
-def warn_of_rivals(file: Path) -> None:
-    """After its import."""
-    for name, rival in _rivals(file).items():
+    yield
+    for name, rival in _rivals(neighbours).items():
         warnings.warn(
             f"`import {name}` has given {file} the module {rival}, and not the one in its own folder. Rename one of "
             "the two, or start Python in that folder.",
@@ -71,21 +70,20 @@ def imports_relatively(file: Path) -> bool:
     return any(isinstance(node, ast.ImportFrom) and node.level and not node.col_offset for node in _imports(file))
 
 
-def _is_hidden(file: Path) -> bool:
-    """Whether an import of one of its neighbours would find another folder's first."""
-    for name, own in neighbours_of(file).items():
-        found = (
-            None if "." in name else PathFinder.find_spec(name, [item for item in sys.path if item in _added_folders])
-        )
+def _are_hidden(neighbours: dict[str, Path]) -> bool:
+    """Whether an import of one of them would find another folder's first."""
+    ours = [item for item in sys.path if item in _added_folders]
+    for name, own in neighbours.items():
+        found = None if "." in name else PathFinder.find_spec(name, ours)
         if found and found.origin != str(own):
             return True
     return False
 
 
-def _rivals(file: Path) -> dict[str, Path]:
-    """The user's modules that are loaded under its neighbours' names."""
+def _rivals(neighbours: dict[str, Path]) -> dict[str, Path]:
+    """The user's other modules that are loaded under their names."""
     rivals = {}
-    for name, own in neighbours_of(file).items():
+    for name, own in neighbours.items():
         loaded = getattr(sys.modules.get(name), "__file__", None)
         if isinstance(loaded, str) and (path := Path(loaded).resolve()) != own.resolve() and not is_installed(path):
             rivals[name] = path

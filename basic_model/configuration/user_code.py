@@ -141,9 +141,8 @@ def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
         _importing.append(Path(place).name)
         try:
             if not module:
-                neighbours.prefer_neighbours(path)
-                module = _import_file(path)
-                neighbours.warn_of_rivals(path)
+                with neighbours.preferring_neighbours(path):
+                    module = _import_file(path)
             return module, name
         finally:
             _importing.pop()

@@ -40,13 +40,11 @@ class CarriedState:
 
     def counts(self) -> Numbers:
         """The whole numbers that have changed since the first reset. Floats would include clocks."""
-        first = self._first_numbers or {}
-        return {name: value for name, value in self._numbers().items() if first.get(name, value) != value}
+        return _unlike(self._numbers(), self._first_numbers or {})
 
     def lost_of(self, counts: Numbers) -> list[str]:
         """The names of those that now have other values."""
-        now = self._numbers()
-        return [name for name, value in counts.items() if now.get(name, value) != value]
+        return list(_unlike(counts, self._numbers()))
 
     def _numbers(self) -> Numbers:
         return {
@@ -55,6 +53,10 @@ class CarriedState:
             for name, value in getattr(layer, "__dict__", {}).items()
             if isinstance(value, int | np.integer) and not isinstance(value, bool)
         }
+
+
+def _unlike(numbers: Numbers, others: Numbers) -> Numbers:
+    return {name: value for name, value in numbers.items() if others.get(name, value) != value}
 
 
 def _leaves(space: gym.Space) -> list[gym.Space]:

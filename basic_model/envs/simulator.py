@@ -65,9 +65,8 @@ class Simulator:
         if self._may_drop_checks and self._has_stepped:
             self._drop_spent_checks()
         try:
-            result = self._env.reset() if seed is None else self._env.reset(seed=seed)
-        except SystemExit as stop:
-            _refuse_exit(stop)
+            with not_exiting():
+                result = self._env.reset() if seed is None else self._env.reset(seed=seed)
         except TypeError as error:
             if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
                 raise InputError(f"{error}. Define it as `def reset(self, *, seed=None, options=None)`.") from error

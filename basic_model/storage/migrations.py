@@ -67,7 +67,11 @@ def _from_format_2(state: State) -> None:
             collector["calls"] = {"time": 0, "entries": []}
 
 
-MIGRATIONS: list[Callable[[State], None]] = [_from_format_1, _from_format_2]
+def _from_format_3(state: State) -> None:
+    """Release 0.2. Its state has the keys of format 4, and only lacks the types of some containers."""
+
+
+MIGRATIONS: list[Callable[[State], None]] = [_from_format_1, _from_format_2, _from_format_3]
 FORMAT_VERSION = len(MIGRATIONS) + 1
 
 

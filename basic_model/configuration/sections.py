@@ -52,10 +52,10 @@ class EnvSettings:
         "must tell.",
         formerly=None,
     )
-    action_mask: bool = setting(
-        False,
+    action_mask: bool | None = setting(
+        None,
         "Invalid action masking. The legal actions come from `action_masks()`, or from `action_mask` in `info` or "
-        "the observation.",
+        "the observation. Unset: true if the environment gives masks, and the run stores what it found.",
         formerly=False,
     )
     vectorized: bool = setting(

@@ -1,15 +1,24 @@
 """Finding the legal actions, by any of the three conventions."""
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium as gym
 
 from basic_model.envs.environments import Info
+from basic_model.envs.wrapper_stack import layers_of
 from basic_model.support.errors import InputError
+from basic_model.support.nests import parts_of
 
 METHOD, KEY = "action_masks", "action_mask"
+WITHOUT_MASKS = "To train without masks, set env.action_mask to false."
+
+
+def setting_for(action_space: Any, setting: bool | None) -> bool | None:
+    """`env.action_mask` as far as the action space decides it. None leaves it to the first reset."""
+    if setting is None and not _has_choices(action_space):
+        return False
+    return setting
 
 
 def method_of(env: Any) -> Callable[[], Any] | None:
@@ -21,25 +30,71 @@ def method_of(env: Any) -> Callable[[], Any] | None:
     return lambda: found() if callable(found := getattr(env, METHOD)) else found
 
 
-def if_wanted(method: Callable[..., Any] | None, is_wanted: bool) -> Callable[..., Any] | None:
-    """An environment's `action_masks`, if it has one and `env.action_mask` is on. Each kind asks through this."""
-    if method and not is_wanted:
-        advice = "Set env.action_mask to true, or illegal actions will be taken."
-        warnings.warn(f"The environment's {METHOD}() isn't used. {advice}", stacklevel=1)
-    return method if is_wanted else None
+def if_wanted(method: Callable[..., Any] | None, setting: bool | None) -> Callable[..., Any] | None:
+    """An environment's `action_masks`, unless `env.action_mask` is false."""
+    return None if setting is False else method
+
+
+def given_mask(observation: Any, info: Info | None, asked: Any) -> Any:
+    """The first mask that exists, or None. `asked` is what `action_masks()` gave, if anything."""
+    if asked is not None:
+        return asked
+    if info and info.get(KEY) is not None:
+        return info[KEY]
+    return observation.get(KEY) if isinstance(observation, Mapping) else None
 
 
 def with_mask(observation: Any, info: Info | None, asked: Any, is_final: bool) -> tuple[Any, Any, bool]:
-    """As `MaskedObservations.stack` takes it. `asked` is what `action_masks()` gave, if anything."""
-    in_observation = observation.get(KEY) if isinstance(observation, Mapping) else None
-    return observation, first_mask(is_final, asked, (info or {}).get(KEY), in_observation), is_final
+    """As `MaskedObservations.stack` takes it."""
+    return observation, required(given_mask(observation, info, asked), is_final), is_final
 
 
-def first_mask(is_final: bool, *candidates: Any) -> Any:
-    mask = next((item for item in candidates if item is not None), None)
+def required(mask: Any, is_final: bool) -> Any:
+    """Only an episode's final observation may lack one."""
     if mask is None and not is_final:
         raise InputError(
-            f"env.action_mask is on, but the environment gave no mask. Give it a method {METHOD}(), or put {KEY!r} in "
-            "the `info` of both reset and step, or in a Dict observation that no wrapper flattens."
+            f"Action masks are in use, but the environment gave no mask. Give it a method {METHOD}(), or put {KEY!r} "
+            f"in the `info` of both reset and step, or in a Dict observation. {WITHOUT_MASKS}"
         )
     return mask
+
+
+def refuse_masks_of_steps_only(infos: Iterable[Info]) -> None:
+    """For the first step of a run whose first reset gave no mask, so that its policy has none."""
+    if any(info and info.get(KEY) is not None for info in infos):
+        raise InputError(
+            f"The environment has {KEY!r} in the `info` of its step, but not of its reset, so an episode's first "
+            f"action can't be masked. Put it in both. {WITHOUT_MASKS}"
+        )
+
+
+def keep_mask_of_observation(env: Any) -> None:
+    """Where a wrapper flattens, stacks or drops the mask of a Dict observation, have `info` carry it past."""
+    layers = layers_of(env)
+    masks = [mask_space(getattr(layer, "observation_space", None)) for layer in layers]
+    shapes = [mask.shape for mask in masks if mask is not None]
+    if not shapes:
+        return
+    outermost = next(index for index, mask in enumerate(masks) if mask is not None and mask.shape == shapes[-1])
+    if outermost > 0 and isinstance(layers[outermost], gym.Env):
+        layers[outermost - 1].env = _MaskInInfo(layers[outermost])
+
+
+def mask_space(observation_space: gym.Space | None) -> gym.Space | None:
+    return observation_space.get(KEY) if isinstance(observation_space, gym.spaces.Dict) else None
+
+
+def _has_choices(action_space: gym.Space) -> bool:
+    if isinstance(action_space, gym.spaces.Discrete | gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
+        return True
+    return any(_has_choices(part) for part in parts_of(action_space).values())
+
+
+class _MaskInInfo(gym.Wrapper):
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation, {KEY: observation[KEY], **info}
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated, {KEY: observation[KEY], **info}

@@ -41,6 +41,10 @@ class Environments(Stateful, ABC):
     action_space: gym.Space
     has_time_limit: bool
     players = 1  # the copies that each environment gives
+    # Whether observations come with action masks. If `env.action_mask` is unset, the first reset decides.
+    has_masks = False
+    # The seeds of the reset that `open_for_new_run` made to look for masks. It stands for the run's own first reset.
+    head_start: list[int] | None = None
 
     # What to act on next. It is the last step's very array unless an episode ended there.
     observation: np.ndarray
@@ -74,6 +78,9 @@ class Environments(Stateful, ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def check_for_new_run(self) -> None:
+        """Refuse what can't be trained on soundly. A stored run isn't asked, and goes on as it began."""
+
     def statistics(self) -> Statistics:
         """Those of the first copy, without which a new one would show the policy other observations."""
         return []
@@ -97,9 +104,11 @@ class Wrapping(Environments, ABC):
     def __init__(self, inner: Environments) -> None:
         self._inner, self.count, self.has_time_limit = inner, inner.count, inner.has_time_limit
         self.observation_space, self.action_space = inner.observation_space, inner.action_space
+        self.has_masks = inner.has_masks
 
     def reset(self, seeds: Sequence[int], once: bool = False) -> None:
         self._inner.reset(seeds, once)
+        self.has_masks = self._inner.has_masks
         self._look()
 
     def restore(self, calls: PastCalls) -> str | None:

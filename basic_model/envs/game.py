@@ -30,17 +30,18 @@ class Game(gym.Env):
     """Observations and actions have an item for each of the `seats`, though its spaces are one player's.
 
     `info` has, by seat: `reward`, `terminated`, `truncated`, `info`, and who is `playing` from now on. The episode ends
-    when nobody is.
+    when nobody is. If `adds_masks` is None, the first reset decides it.
     """
 
-    def __init__(self, env: Any, adds_masks: bool, max_episode_steps: int | None) -> None:
-        self.parallel_env, self._adds_masks, self.max_episode_steps = env, adds_masks, max_episode_steps
+    def __init__(self, env: Any, adds_masks: bool | None, max_episode_steps: int | None) -> None:
+        self.parallel_env, self.max_episode_steps = env, max_episode_steps
         self.seats, self.metadata = list(getattr(env, "possible_agents", ())), getattr(env, "metadata", {})
         if not self.seats:
             raise SettingError("env.name", "The PettingZoo game needs `possible_agents`, a list of all that can play.")
         self.observation_space = self._shared("observation_space", "supersuit:pad_observations_v0")
         self.action_space = self._shared("action_space", "supersuit:pad_action_space_v0")
-        self._ask_masks = action_masks.if_wanted(action_masks.method_of(env), adds_masks) or dict
+        self.adds_masks = action_masks.setting_for(self.action_space, adds_masks)
+        self._ask_masks = action_masks.if_wanted(action_masks.method_of(env), self.adds_masks) or dict
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -87,15 +88,20 @@ class Game(gym.Env):
         asked: Any = self._ask_masks() if self._playing.any() else {}
         if not isinstance(asked, Mapping):
             raise InputError(f"A game's action_masks() must return a dict by agent, not {asked!r:.80}.")
+        if self.adds_masks is None:
+            masks = [
+                action_masks.given_mask(seen, infos.get(seat), asked.get(seat)) for seat, seen in observations.items()
+            ]
+            self.adds_masks = any(mask is not None for mask in masks)
         for seat, is_playing, has_ended in zip(self.seats, self._playing, ended, strict=True):
             if seat in observations and (is_playing or has_ended):
                 seen = observations[seat]
-                if self._adds_masks:
+                if self.adds_masks:
                     seen = action_masks.with_mask(seen, infos.get(seat), asked.get(seat), bool(has_ended))
                 self._seen[seat] = seen
             elif is_playing:
                 raise InputError(f"The game gave no observation for {seat!r}, which is among its `agents`.")
-            elif seat in self._seen and self._adds_masks:  # its arrays may have been reused since
+            elif seat in self._seen and self.adds_masks:  # its arrays may have been reused since
                 self._seen[seat] = self._seen[seat][0], None, True
         return [dict(infos.get(seat) or {}) for seat in self.seats]
 

@@ -12,6 +12,7 @@ from basic_model.envs.environments import Environments, Statistics, Step
 from basic_model.envs.replayable import ReplayableEnv
 from basic_model.envs.simulator import Outcome, Simulator
 from basic_model.spaces import observation_format
+from basic_model.support.errors import InputError
 from basic_model.support.stateful import stored
 
 
@@ -23,10 +24,10 @@ class InProcessEnvironments(Environments):
         with ExitStack() as stack:
             simulators = self._open(settings, count, stack)
             self.observation_space, self.action_space, self.has_time_limit, self.seats = simulators[0].description()
-            self._format = observation_format(self.observation_space, self.action_space, settings.action_mask)
+            self._set_format(bool(settings.action_mask))
             self._closing = stack.pop_all()
-        self.count, self._stack = count, self._stack_of_games if self.seats else self._format.stack
-        self._members = [ReplayableEnv(simulator, self._stack) for simulator in simulators]
+        self.count, self._looks_for_masks = count, settings.action_mask is None
+        self._members = [ReplayableEnv(simulator, lambda values: self._stack(values)) for simulator in simulators]
         self._playing = self._members
         self._plays_once, self._resting = False, set[ReplayableEnv]()
 
@@ -34,6 +35,8 @@ class InProcessEnvironments(Environments):
         self._playing, self._plays_once, self._resting = self._members[: len(seeds)], once, set()
         for member, seed in zip(self._playing, seeds, strict=True):
             member.start(seed)
+        if self._looks_for_masks:
+            self._take_found_masks()
         self._look()
 
     def step(self, actions: np.ndarray) -> Step:
@@ -70,6 +73,19 @@ class InProcessEnvironments(Environments):
 
     def _open(self, settings: EnvSettings, count: int, stack: ExitStack) -> list[Simulator]:
         return [stack.enter_context(closing(Simulator(settings))) for _ in range(count)]
+
+    def _set_format(self, has_masks: bool) -> None:
+        self.has_masks = has_masks
+        self._format = observation_format(self.observation_space, self.action_space, has_masks)
+        self._stack = self._stack_of_games if self.seats else self._format.stack
+
+    def _take_found_masks(self) -> None:
+        self._looks_for_masks = False
+        found = [member.simulator.has_masks() for member in self._playing]
+        if any(found):
+            self._set_format(has_masks=True)
+        if any(found) and not all(found):
+            raise InputError("Some copies of the environment gave an action mask as they were reset, and some didn't.")
 
     def _step_or_rest(self, member: ReplayableEnv, action: Any) -> Outcome:
         return (member.observation, 0.0, False, False, member.info) if member in self._resting else member.step(action)

@@ -1,6 +1,10 @@
 """Which kind of `Environments` a config asks for. A new kind is a file beside this one, and a line here."""
 
+from contextlib import ExitStack
+from dataclasses import replace
+
 from basic_model.configuration.sections import EnvSettings
+from basic_model.envs import action_masks
 from basic_model.envs.atari import AleVector, AtariShaping, has_own_vector
 from basic_model.envs.compiled import CompiledEnvironments
 from basic_model.envs.environments import Environments
@@ -10,15 +14,55 @@ from basic_model.envs.make_env import make_graph_env, names_graph_env
 from basic_model.envs.players import Players
 from basic_model.envs.subprocesses import SubprocessEnvironments
 from basic_model.envs.vector import VectorEnvironments
+from basic_model.support.errors import InputError
+from basic_model.support.seeds import environment_seeds
 
 
 def open_environments(settings: EnvSettings, count: int) -> Environments:
+    """For a run that has begun, whose `env.action_mask` says what it found."""
+    return _opened(replace(settings, action_mask=bool(settings.action_mask)), count)
+
+
+def open_for_new_run(settings: EnvSettings, count: int, seed: int) -> Environments:
+    """If `env.action_mask` is unset they look for masks, and `has_masks` is what the run must store for it."""
+    with ExitStack() as on_failure:
+        environments = on_failure.enter_context(_opened(settings, count))
+        environments.check_for_new_run()
+        if action_masks.setting_for(environments.action_space, settings.action_mask) is None:
+            _look_for_masks(environments, environment_seeds(seed, environments.count))
+        on_failure.pop_all()
+    return environments
+
+
+def _look_for_masks(environments: Environments, seeds: list[int]) -> None:
+    """Only a reset shows what `info` holds. It is the run's own first, as an environment may count its episodes."""
+    try:
+        environments.reset(seeds)
+    except InputError as error:
+        if environments.has_masks and action_masks.WITHOUT_MASKS not in str(error):
+            raise InputError(f"{error} {action_masks.WITHOUT_MASKS}") from None
+        raise
+    environments.head_start = seeds
+
+
+def _opened(settings: EnvSettings, count: int) -> Environments:
     if settings.subprocesses or not names_graph_env(settings):  # their code may import only in a process of its own
         try:
             return _of_gymnasium(settings, count)
         except GivesGraphEnvError:  # only by calling a function can we tell what it gives
             pass
-    return CompiledEnvironments(make_graph_env(settings), settings, count)
+    return _compiled(settings, count)
+
+
+def _compiled(settings: EnvSettings, count: int) -> Environments:
+    env = make_graph_env(settings)
+    has_masks = action_masks.setting_for(getattr(env, "action_space", None), settings.action_mask)
+    if has_masks is None:
+        in_observation = action_masks.mask_space(getattr(env, "observation_space", None)) is not None
+        has_masks = in_observation or callable(getattr(env, action_masks.METHOD, None))
+    environments = CompiledEnvironments(env, replace(settings, action_mask=has_masks), count)
+    environments.has_masks = has_masks
+    return environments
 
 
 def _of_gymnasium(settings: EnvSettings, count: int) -> Environments:

@@ -49,8 +49,12 @@ class Simulator:
         self._may_drop_checks = all(map(is_gymnasiums, layers_of(self._env)[:-1]))
         self._statistics, self._carried = WrapperStatistics(self._env), CarriedState(self._env)
         self._game = self._env if isinstance(self._env, Game) else None  # which sees to masks and nests itself
-        self._adds_masks = settings.action_mask and not self._game
-        self._ask_mask = action_masks.if_wanted(action_masks.method_of(self._env), self._adds_masks) or (lambda: None)
+        self._adds_masks = (
+            False if self._game else action_masks.setting_for(self._env.action_space, settings.action_mask)
+        )
+        self._ask_mask = action_masks.method_of(self._env) or (lambda: None)
+        if self._adds_masks is not False:
+            action_masks.keep_mask_of_observation(self._env)
         self._is_nested = bool(parts_of(self._env.action_space)) and not self._game
 
     def description(self) -> tuple[gym.Space, gym.Space, bool, int]:
@@ -74,10 +78,19 @@ class Simulator:
         self._carried.note_reset()
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError(f"The environment's reset must return (observation, info), not {result!r:.80}.")
+        if self._adds_masks is False:
+            return result
         observation, info = result
-        return (
-            (action_masks.with_mask(observation, info, self._ask_mask(), False), info) if self._adds_masks else result
-        )
+        asked = self._ask_mask()
+        if self._adds_masks is None:
+            self._adds_masks = action_masks.given_mask(observation, info, asked) is not None
+        if self._adds_masks:
+            observation = action_masks.with_mask(observation, info, asked, is_final=False)
+        return observation, info
+
+    def has_masks(self) -> bool:
+        """If `env.action_mask` is unset, this is known after the first reset."""
+        return bool(self._game.adds_masks if self._game else self._adds_masks)
 
     def step(self, action: Any) -> Outcome:
         if self._is_nested:

@@ -40,7 +40,8 @@ class VectorEnvironments(Environments):
             on_failure.callback(self.close)
             env = self._env
             self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
-            self._format = observation_format(self.observation_space, self.action_space, settings.action_mask)
+            self.has_masks = bool(settings.action_mask)
+            self._format = observation_format(self.observation_space, self.action_space, self.has_masks)
             self._mode = self._autoreset_mode()
             on_failure.pop_all()
         self.has_time_limit = bool(getattr(env.spec, "max_episode_steps", None))
@@ -209,7 +210,11 @@ class VectorEnvironments(Environments):
             seen = batch[action_masks.KEY] if action_masks.KEY in (batch.dtype.names or ()) else nothing
             told = [info.get(action_masks.KEY) for info in infos]
             rows = zip(np.broadcast_to(is_final, self.count), asked, told, seen, strict=True)
-            batch = masked.joined(batch, [action_masks.first_mask(*row) for row in rows], is_final)
+            batch = masked.joined(
+                batch,
+                [action_masks.required(next((m for m in row[1:] if m is not None), None), row[0]) for row in rows],
+                is_final,
+            )
         self.observation, self.info = batch, infos
 
     def _taken_from_infos(self, infos: Mapping[int, Any]) -> tuple[np.ndarray, dict[int, Info]]:

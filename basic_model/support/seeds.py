@@ -26,6 +26,11 @@ def derived_seed(seed: int, stream: Stream, index: int = 0) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=(int(stream), index)).generate_state(1)[0])
 
 
+def environment_seeds(seed: int, count: int, first_index: int = 0) -> list[int]:
+    """One for each copy. `first_index` is that of the first among all copies of the run."""
+    return [derived_seed(seed, Stream.ENVIRONMENTS, first_index + index) for index in range(count)]
+
+
 @stored(python="python", numpy="numpy")
 class GlobalRandomState(Stateful):
     """The state of `random` and `np.random`, which users' agents and environments often draw from."""

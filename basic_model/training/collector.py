@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from basic_model.envs.action_masks import refuse_masks_of_steps_only
 from basic_model.envs.calls import Call, CallLog, Repeater
-from basic_model.envs.environments import Environments, Statistics
+from basic_model.envs.environments import Environments, Statistics, Step
 from basic_model.rl.actor import FRESH_ONLY, Actor, decision_of
 from basic_model.rl.batch import Batch
 from basic_model.rl.normalizers import ObservationNormalizer
-from basic_model.support.seeds import Stream, derived_seed
+from basic_model.support.seeds import Stream, derived_seed, environment_seeds
 from basic_model.support.stateful import Stateful, stored
 from basic_model.training.episodes import Episode, EpisodeCounter
 from basic_model.training.packing import Packer
@@ -87,6 +88,8 @@ class LocalCollector(Collector):
         self._steps_taken: list[dict[str, Any]] = []  # their keys are part of the checkpoint format
         self._first_starts: list[bool] = []  # whether each environment began an episode with the first of those
         self._calls = CallLog()
+        self._has_stepped = False  # in this process
+        self._found_no_masks = environments.head_start is not None and not environments.has_masks
 
     def start(self, restart_at: int | None = None, failed: Mapping[str, Any] | None = None) -> None:
         """In place of `failed` ones, whose state that is, environments start on seeds of the step `restart_at`."""
@@ -136,6 +139,8 @@ class LocalCollector(Collector):
             state, raw, idle = self._policy_state, environments.observation, environments.idle
             action, extras, next_state = decision_of(policy, observation, state)
             taken = environments.step(actor.actions.to_env(action))
+            if not self._has_stepped:
+                self._after_first_step(taken)
             self._calls.time += 1
             ended = self._episodes.add(taken, idle)
             if normalizer:
@@ -158,6 +163,11 @@ class LocalCollector(Collector):
                 self._policy_state = actor.state_after(next_state, taken, idle)
         return self._take_rollout()
 
+    def _after_first_step(self, taken: Step) -> None:
+        self._has_stepped = True
+        if self._found_no_masks:
+            refuse_masks_of_steps_only(taken.info)
+
     def _lacks_steps(self, n_steps: int) -> bool:
         return len(self._steps_taken) < n_steps
 
@@ -173,8 +183,10 @@ class LocalCollector(Collector):
         self._first_starts = [True] * self.n_envs
         self._calls.time += 1  # so that the calls until now are older than the episodes
         seed = self._seed if restart_at is None else derived_seed(self._seed, Stream.RESTARTS, restart_at)
-        indices = range(self._first_index, self._first_index + self.n_envs)
-        self._environments.reset([derived_seed(seed, Stream.ENVIRONMENTS, index) for index in indices])
+        seeds = environment_seeds(seed, self.n_envs, self._first_index)
+        head_start, self._environments.head_start = self._environments.head_start, None
+        if seeds != head_start:
+            self._environments.reset(seeds)
 
     def _take_rollout(self) -> Rollout:
         steps, self._steps_taken = self._steps_taken, []

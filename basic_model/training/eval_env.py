@@ -13,9 +13,11 @@ def evaluation_settings(written: Config, overrides_win: bool = False) -> EnvSett
     With `overrides_win`, as for the command `eval`, an override of `env` goes over `train.eval_env` in turn.
     """
     env, differs = written.data["env"], written.data["train"].get("eval_env") or {}
+    # Until the environment has been made, an unset `action_mask` may turn out either way.
+    known = [key for key in OF_THE_POLICY if key != "action_mask" or env.get(key) is not None]
     Problems(
         (f"train.eval_env.{key}", f"train.eval_env can't have {key}: the policy depends on it. Set it under env.")
-        for key in OF_THE_POLICY
+        for key in known
         if key in differs and differs[key] != env.get(key, getattr(EnvSettings, key))
     ).refuse_any()
 

@@ -79,5 +79,9 @@ def _changes(plan: Plan, config: tf.ConfigProto) -> list[tuple[Callable[[Any, tf
     if not gpu_in_use(config, {op.device for op in subgraph.ops}):
         changes.append((fuse, layers_to_fuse(subgraph) if is_tiny(subgraph) else []))
         changes.append((frames.cluster, frames.casts_of_transposed_bytes(subgraph, config)))
-        changes.append((onednn.move, [ops for ops in onednn.convolutions_to_move(subgraph) if ops[0] not in unused]))
+        moved = onednn.convolutions_to_move(subgraph)
+        changes.append((onednn.move, [ops for ops in moved if ops[0] not in unused]))
+        changes.append(
+            (onednn.keep_shapes, [op for op in onednn.convolutions_left(subgraph, moved) if op not in unused])
+        )
     return [(change, ops) for change, ops in changes if ops]

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.execution.fused_dense import Layers, layers_of
 from basic_model.execution.node_defs import data_inputs
 from basic_model.execution.subgraph import Subgraph
-from basic_model.graph.private_api import ONEDNN_LABEL, onednn_kernel
+from basic_model.graph.private_api import ONEDNN_LABEL, onednn_kernel, uses_onednn
 
 _DECLINED = ("basic_model", "onednn_declined")
 _FUSED = "FusedConv2D"
@@ -34,7 +34,7 @@ def convolutions_to_move(subgraph: Subgraph) -> Layers:
 
 
 def move(layers: Layers, definition: tf.GraphDef) -> None:
-    """Each layer's last node becomes a reshape of oneDNN's result, which for an empty batch has the input's shape."""
+    """Each layer's last node takes its value from one of oneDNN's kernels."""
     nodes = {node.name: node for node in definition.node}
     for layer in layers:
         first, last = nodes[layer[0].name], nodes[layer[-1].name]
@@ -47,12 +47,36 @@ def move(layers: Layers, definition: tf.GraphDef) -> None:
             moved.attr["num_args"].i = 1
             moved.attr["TArgs"].list.type.append(first.attr["T"].type)
             moved.attr["fused_ops"].list.s.extend(op.type.encode() for op in layer[1:])
-        shape = definition.node.add(name=f"{last.name}/onednn_shape", op="Const", device=first.device)
-        shape.attr["dtype"].type = tf.int32.as_datatype_enum
-        shape.attr["value"].tensor.CopyFrom(tf.make_tensor_proto([-1, *layer[0].outputs[0].shape[1:]], tf.int32))
-        last.op, last.input[:] = "Reshape", [moved.name, shape.name]
-        last.ClearField("attr")
-        last.attr["T"].CopyFrom(moved.attr["T"])
+        _make_reshape(last, moved, layer[0].outputs[0].shape, definition)
+
+
+def convolutions_left(subgraph: Subgraph, moved: Layers) -> list[tf.Operation]:
+    """The others, if TensorFlow itself will run them on oneDNN, as it does on some processors."""
+    if not uses_onednn():
+        return []
+    taken = {layer[0] for layer in moved}
+    ops = [op for op in subgraph.ops if op.type in _IMAGE_AND_KERNEL and op not in taken]
+    return [op for op in ops if op.outputs[0].shape[1:].num_elements()]
+
+
+def keep_shapes(ops: list[tf.Operation], definition: tf.GraphDef) -> None:
+    """Give each one's result the shape that the graph declares."""
+    nodes = {node.name: node for node in definition.node}
+    for op in ops:
+        convolution = definition.node.add()
+        convolution.CopyFrom(nodes[op.name])
+        convolution.name = f"{op.name}/onednn"
+        _make_reshape(nodes[op.name], convolution, op.outputs[0].shape, definition)
+
+
+def _make_reshape(node: tf.NodeDef, source: tf.NodeDef, shape: tf.TensorShape, definition: tf.GraphDef) -> None:
+    """For an empty batch, oneDNN's result has the shape of its input, on which the ops after it would fail."""
+    sizes = definition.node.add(name=f"{node.name}/onednn_shape", op="Const", device=source.device)
+    sizes.attr["dtype"].type = tf.int32.as_datatype_enum
+    sizes.attr["value"].tensor.CopyFrom(tf.make_tensor_proto([-1, *shape[1:]], tf.int32))
+    node.op, node.input[:] = "Reshape", [source.name, sizes.name]
+    node.ClearField("attr")
+    node.attr["T"].CopyFrom(source.attr["T"])
 
 
 def _is_plain(op: tf.Operation) -> bool:

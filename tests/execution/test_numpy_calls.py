@@ -57,18 +57,22 @@ def test_what_policies_are_made_of_runs_in_numpy(name, session):
 
 
 def test_any_op_of_the_table_is_declined_or_gives_the_same_also_on_nan_and_infinities():
-    taken = set()
+    taken, unfused = set(), tf.ConfigProto()
+    # Where oneDNN is on, Grappler fuses a product with its ReLU, and that kernel turns NaN into 0.
+    unfused.graph_options.rewrite_options.disable_meta_optimizer = True
     for seed, name in enumerate(name for name in OPS if not name.startswith("own")):
         graph = RandomGraph(seed, [name])
         function = Function(graph.inputs, graph.outputs[0])
         cases = [[stack[0] for stack in stacks] for stacks in graph.stacks()]
-        with tf.Session(graph=graph.graph) as session, graph.graph.as_default():
+        with tf.Session(graph=graph.graph, config=unfused) as session, graph.graph.as_default():
             session.run(graph.initializer)
             with calls_in_a_row(function, cases[0], 16) as call:
                 for values in cases:
                     if call is not function:
                         taken.add(name)
                         wanted = session.run(graph.outputs[0], dict(zip(graph.inputs, values, strict=True)))
+                        if name == "softmax":  # oneDNN's kernel makes only a part of such a row NaN
+                            wanted[np.isnan(wanted).any(-1)] = np.nan
                         assert_close(call(*values), wanted, name)
     assert len(taken) > 40
 

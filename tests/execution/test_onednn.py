@@ -41,23 +41,29 @@ def with_ops_run(function, *values):
     return results, [node.op for graph in metadata.partition_graphs for node in graph.node]
 
 
-def built(layer):
-    rng, x = np.random.default_rng(0), tf.placeholder(tf.float32, [None, 9, 8, 4])
-    weights = [tf.Variable(rng.normal(0, 0.3, shape), dtype=tf.float32) for shape in [(3, 2, 4, 4), 4]]
+def built(layer, dtype=tf.float32):
+    rng, x = np.random.default_rng(0), tf.placeholder(dtype, [None, 9, 8, 4])
+    weights = [tf.Variable(rng.normal(0, 0.3, shape), dtype=dtype) for shape in [(3, 2, 4, 4), 4]]
     tf.get_default_session().run([item.initializer for item in weights])
     return x, weights, LAYERS[layer](x, *weights)
 
 
+def with_gradients(layer, dtype):
+    x, weights, y = built(layer, dtype)
+    return x, [y, *tf.gradients(tf.reduce_sum(tf.sin(y)), [x, *weights])]
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_values_and_gradients_are_tensorflows_for_any_batch(layer, session):
-    x, weights, y = built(layer)
-    outputs = [y, *tf.gradients(tf.reduce_sum(tf.sin(y)), [x, *weights])]
+    x, outputs = with_gradients(layer, tf.float32)
+    # oneDNN has no float64, so these run on TensorFlow's own kernels whether it has turned oneDNN on or not.
+    exact_x, exact_outputs = with_gradients(layer, tf.float64)
     for count in 5, 1, 0:
         images = np.random.default_rng(count).normal(size=(count, 9, 8, 4))
         found, ops = with_ops_run(Function([x], outputs), images)
         assert layer == "padded" or not [op for op in ops if op.startswith("Conv2D")]
-        for one, other in zip(found, session.run(outputs, {x: images}), strict=True):
-            np.testing.assert_allclose(one, other, 1e-4, 1e-4, strict=True)
+        for one, other in zip(found, session.run(exact_outputs, {exact_x: images}), strict=True):
+            np.testing.assert_allclose(one, np.float32(other), 1e-4, 1e-4, strict=True)
 
 
 def test_the_gradient_of_the_observation_is_not_computed_for_an_optimizer_to_wait_for(session):

@@ -12,6 +12,7 @@ from basic_model.envs.environments import Environments, Step
 from basic_model.envs.graph_dynamics import GraphDynamics, Position
 from basic_model.envs.graph_env import GraphEnv
 from basic_model.execution.program import Program
+from basic_model.execution.xla_loop import UnmetRequirementError
 from basic_model.execution.xla_rewrites.node import UncompilableError
 from basic_model.graph.sessions import small_cpu_session
 from basic_model.spaces.masked import refuse_empty_mask
@@ -83,4 +84,8 @@ class CompiledEnvironments(Environments):
         except UncompilableError as error:
             raise InputError(
                 f"{self._name} can't be compiled. Keep its shapes fixed, and its ops to those of XLA. {error}"
+            ) from None
+        except UnmetRequirementError as error:
+            raise InputError(
+                f"{error}. Keep its indices and divisors valid in every copy, also where tf.where drops the result."
             ) from None

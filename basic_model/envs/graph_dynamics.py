@@ -15,7 +15,7 @@ from basic_model.envs.action_masks import KEY, METHOD, if_wanted
 from basic_model.envs.graph_env import AdaptedEnv, GraphEnv
 from basic_model.envs.graph_state import plain, state_like
 from basic_model.envs.pure_function import PureFunction
-from basic_model.execution.tracing import leaves
+from basic_model.execution.tracing import ACTIVE, leaves
 from basic_model.graph.randomness import KeyedStream
 from basic_model.spaces import MaskedObservations, actions_of, observation_format
 from basic_model.spaces.masked import MASK, OWN
@@ -66,7 +66,7 @@ class GraphDynamics:
             self._restart = PureFunction(env, "reset", restart, [self.state_specs, *_KEYS])
 
     def start(self, seed: tf.Tensor) -> tuple[Position, tf.Tensor]:
-        """And `is_stuck`."""
+        """Begin an episode in every copy. Also gives those whose masks allow nothing."""
         state, observation, is_stuck = self._reset(seed, steps := tf.constant(0, tf.int64))
         return Position(state, observation, tf.zeros([self._count], tf.int32), seed, steps), is_stuck
 
@@ -84,7 +84,9 @@ class GraphDynamics:
                 lambda new, old: where_rows(ended, new, old), self._restart(state, position.seed, steps), going_on
             )
 
-        state, observation, is_stuck = tf.cond(tf.reduce_any(ended), restarted, lambda: going_on)
+        # A trace's own cond carries out what the checks in `reset` have found.
+        cond = trace.cond if (trace := ACTIVE.get()) else tf.cond
+        state, observation, is_stuck = cond(tf.reduce_any(ended), restarted, lambda: going_on)
         position = Position(state, observation, tf.where_v2(ended, 0, lengths), position.seed, steps)
         return position, outcome._replace(is_stuck=is_stuck)
 

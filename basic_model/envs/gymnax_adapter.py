@@ -1,5 +1,6 @@
 """A Gymnax environment as a `GraphEnv`. XLA gets JAX's own program for it."""
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import tensorflow.compat.v1 as tf
-from jax.experimental import jax2tf
 
 from basic_model.configuration.settings import SettingError
 from basic_model.envs.graph_env import AdaptedEnv
@@ -23,7 +23,7 @@ from basic_model.envs.gymnax_steps import (
     stepping,
     with_parameter,
 )
-from basic_model.graph.devices import get_available_gpus
+from basic_model.envs.jax_calls import call_in_graph
 from basic_model.graph.randomness import RandomStream
 from basic_model.support.errors import InputError, suggest
 
@@ -75,7 +75,7 @@ class GymnaxEnv(AdaptedEnv):
 
     def _promoted(self, key: jax.Array, parts: list[jax.Array]) -> list[jax.Array]:
         """As in `jax.lax.scan`, a 0 that steps add floats to is a float from the start. `LogWrapper` has such."""
-        action = _typed(self.action_space, self.action_space.sample())
+        action = _typed(self.action_space, copy.deepcopy(self.action_space).sample())
         try:
             after = jax.eval_shape(self._step_one, key, parts, action)[0][0]
         except (ValueError, TypeError, IndexError) as error:
@@ -122,18 +122,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _batched(function: Callable[..., Any]) -> Callable[..., Any]:
-    platforms = ["cpu", "cuda"] if get_available_gpus() else ["cpu"]
-    converted = jax2tf.convert(jax.vmap(function), with_gradient=False, native_serialization_platforms=platforms)
-
-    def call(*arguments: Any) -> Any:
-        before = jax.config.jax_traceback_in_locations_limit
-        jax.config.update("jax_traceback_in_locations_limit", 0)  # XLA would print a line for each that it loses
-        try:
-            return converted(*arguments)
-        finally:
-            jax.config.update("jax_traceback_in_locations_limit", before)
-
-    return call
+    return partial(call_in_graph, jax.vmap(function))
 
 
 def _keys(random: RandomStream, count: int) -> tf.Tensor:

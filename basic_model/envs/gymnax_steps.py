@@ -4,13 +4,14 @@ Gymnax's own `step` starts the next episode at once, and before version 1.0 it g
 """
 
 import dataclasses
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from basic_model.support.errors import InputError
 
 LIMIT = "max_steps_in_episode"
 _TRUNCATED = "basic_model_truncated"  # under this key of `info` it passes through any wrappers
@@ -64,7 +65,7 @@ def _bare_step(env: Any, key: jax.Array, before: Any, action: Any, params: Any) 
         try:
             terminated = done & _flag(env.step_env(key, before, action, later)[3])
         except (TypeError, ValueError):
-            _warn_of_lost_truncation(env, f"its step fails with a higher {LIMIT} than its reset had")
+            terminated = done & ~_is_at_limit(env, after, params)
     truncated = (done & ~terminated) | (_has_two_flags(env) and env.is_truncated(after, params))
     return Stepped(observation, after, reward, terminated, truncated, info)
 
@@ -78,7 +79,8 @@ def _own_step(env: Any, unrestarted: Any, *arguments: Any) -> Stepped:
         truncated = terminated & jnp.any(passed_on[_TRUNCATED])
         terminated &= ~truncated
     elif len(ends) == 1 and LIMIT in parameter_names(arguments[-1]):
-        _warn_of_lost_truncation(env, "its step doesn't pass on the info of Gymnax's own")
+        truncated = terminated & _is_at_limit(env, unrestarted_state, arguments[-1])
+        terminated &= ~truncated
     same = list(map(partial(jnp.array_equal, equal_nan=True), arrays_of(after), arrays_of(unrestarted_state)))
     restart = (terminated | truncated) & ~jnp.array(same).all(), observation
     last = jax.tree.map(partial(jnp.where, terminated | truncated), last, observation)
@@ -120,6 +122,12 @@ def _flag(value: Any) -> jax.Array:
     return jnp.asarray(value, bool).reshape(())
 
 
-def _warn_of_lost_truncation(env: Any, reason: str) -> None:
-    problem = f"For {type(env).__name__}, reaching {LIMIT} counts as termination, since {reason}"
-    warnings.warn(f"{problem}. Learning then expects no reward past that step.", stacklevel=1)
+def _is_at_limit(env: Any, state: Any, params: Any) -> jax.Array:
+    """By the field `time`, which the state of Gymnax's base class has, however deep in wrappers it lies."""
+    for path, value in jax.tree.leaves_with_path(state):
+        if jax.tree_util.keystr(path[-1:], simple=True) == "time":
+            return _flag(value >= getattr(params, LIMIT))
+    raise InputError(
+        f"Whether an episode of {type(env).__name__} has ended by reaching {LIMIT} can't be told. Count its steps in a "
+        "field `time` of its state, as Gymnax's own environments do."
+    )

@@ -2,30 +2,65 @@
 
 import operator
 import pickle
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import Any, NoReturn
 
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.subgraph import Subgraph, function_references, is_unsaved_random
-from basic_model.execution.tracing import packed_like
+from basic_model.execution.tracing import ACTIVE, packed_like
+from basic_model.execution.xla_rewrites import ERROR_CHECKS
+from basic_model.execution.xla_rewrites.editor import Editor
 from basic_model.graph.private_api import OperatorNotAllowedInGraphError
 from basic_model.graph.randomness import KEYED_DRAW
 from basic_model.support.errors import InputError
-from basic_model.support.generators import RandomGenerator, generator_state
 from basic_model.support.seeds import GlobalRandomState
 
 _SCOPE_OF_VECTORIZED_MAP = "loop_body"
+_GLOBAL_GENERATORS = "the state of np.random or random"
 
 
 class PureFunction:
     """`function` takes tensors, and calls `method` of `env`. `specs` describe its results."""
 
     def __init__(self, env: object, method: str, function: Callable[..., Any], specs: Sequence[Any]) -> None:
-        self._name, results, before = f"{type(env).__name__}.{method}", [], _generator_states(env)
+        self._name = f"{type(env).__name__}.{method}"
+        before = _python_state(env)
+        graph, self.specs = self._traced(function, specs)
+        after = _python_state(env)
+        if after != before:
+            # That is harmless if it has only noted something, such as the count, which a second call shows.
+            second_graph, _ = self._traced(function, specs)
+            if changed := _differences(after, _python_state(env)):
+                self._refuse_change(changed)
+            if _outline(graph) != _outline(second_graph):
+                self._refuse_change(_differences(before, after))
+        self._constants = {inner.name: tf.get_static_value(outer) for outer, inner in graph.captures}
+        self._inputs = [item.name for item in graph.inputs]
+        self._subgraph = Subgraph([*graph.outputs, *_assertions(graph)], graph.inputs)
+        self._check(graph)
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Build it into the program that is being traced, which then fails wherever TensorFlow's kernels would."""
+        given = dict(zip(self._inputs, tf.nest.flatten(inputs), strict=False))
+        given |= {name: tf.constant(value) for name, value in self._constants.items()}
+        checks = Editor(ERROR_CHECKS, self._subgraph)
+        built = self._subgraph.copy(given, rewrite=checks)
+        if trace := ACTIVE.get():
+            faults = [f"In {self._name}, {fault}" for fault in checks.requirements]
+            trace.require_all(faults, built[len(self._subgraph.results) :])
+        specs = tf.nest.flatten(self.specs)
+        outputs = built[: len(specs)]
+        for output, spec in zip(outputs, specs, strict=True):
+            output.set_shape(spec.shape)
+        return tf.nest.pack_sequence_as(self.specs, outputs)
+
+    def _traced(self, function: Callable[..., Any], specs: Sequence[Any]) -> tuple[Any, Any]:
+        """Its graph, and the specs of its results."""
+        results = []
 
         def traced(*inputs: tf.Tensor) -> list[tf.Tensor]:
             with tf.variable_creator_scope(lambda *_, **__: self._refuse("makes a variable", "Keep it in the state")):
@@ -39,23 +74,7 @@ class PureFunction:
                 f"{self._name} builds a graph for all copies, so Python's `if` can't see values. Use tf.where."
             )
             raise
-        if _generator_states(env) != before:
-            warnings.warn(
-                f"{self._name} draws from NumPy or Python, but is called only once, so every step and episode gets the "
-                "same numbers. Draw from its argument `random`, and make constants in the constructor.",
-                stacklevel=1,
-            )
-        self._constants = {inner.name: tf.get_static_value(outer) for outer, inner in graph.captures}
-        self._inputs, self._subgraph = [item.name for item in graph.inputs], Subgraph(graph.outputs, graph.inputs)
-        self._check(graph)
-        self.specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, results[0])
-
-    def __call__(self, *inputs: Any) -> Any:
-        given = dict(zip(self._inputs, tf.nest.flatten(inputs), strict=False))
-        outputs = self._subgraph.copy(given | {name: tf.constant(value) for name, value in self._constants.items()})
-        for output, spec in zip(outputs, tf.nest.flatten(self.specs), strict=True):
-            output.set_shape(spec.shape)
-        return tf.nest.pack_sequence_as(self.specs, outputs)
+        return graph, tf.nest.map_structure(tf.TensorSpec.from_tensor, results[0])
 
     def _check(self, graph: Any) -> None:
         if any(inner.dtype == tf.resource for inner in graph.internal_captures):
@@ -74,13 +93,40 @@ class PureFunction:
                 "allowed values, give the others logits of -inf in random.categorical."
             )
 
+    def _refuse_change(self, changed: Sequence[str]) -> NoReturn:
+        self._refuse(
+            f"changes {' and '.join(changed)} in Python",
+            "It isn't called at each step, but only to build a graph. Keep what changes in the state, and draw from its "
+            "argument `random`",
+        )
+
     def _refuse(self, fault: str, advice: str) -> NoReturn:
         raise InputError(f"{self._name} {fault}, but must be a pure function of its arguments. {advice}.")
 
 
-def _generator_states(env: object) -> bytes:
-    own = [generator_state(item) for item in vars(env).values() if isinstance(item, RandomGenerator)]
-    return pickle.dumps([GlobalRandomState().get_state(), own])
+def _python_state(env: object) -> dict[str, bytes]:
+    """What a method could change as it is traced, by name."""
+    state = {_GLOBAL_GENERATORS: pickle.dumps(GlobalRandomState().get_state())}
+    for name, value in vars(env).items():
+        # A graph's tensor can't be pickled, and TensorFlow itself refuses one that another trace has left behind.
+        with suppress(Exception):
+            state[f"self.{name}"] = pickle.dumps(value)
+    return state
+
+
+def _differences(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> list[str]:
+    return [name for name, value in after.items() if before.get(name) != value]
+
+
+def _outline(graph: Any) -> list[tuple[str, Any]]:
+    """Its ops and constants, without the names that differ from one trace to the next."""
+    return [(op.type, op.type == "Const" and op.get_attr("value")) for op in graph.get_operations()]
+
+
+def _assertions(graph: Any) -> list[tf.Operation]:
+    """The ops that check values, themselves or in a branch or function. No result need depend on them."""
+    callers = [op for op in graph.get_operations() if op.type == "Assert" or any(function_references(op.node_def))]
+    return [op for op in callers if any(node.op == "Assert" for node in Subgraph([op], op.inputs).nodes)]
 
 
 def _times_drawn(nodes: Iterable[tf.NodeDef], bodies: Mapping[str, Iterable[tf.NodeDef]]) -> Counter[str]:

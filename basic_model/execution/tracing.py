@@ -50,6 +50,12 @@ class Trace:
         self.requirements.append(fault)
         self._note(tf.where_v2(tf.reduce_all(condition), 0, len(self.requirements)))
 
+    def require_all(self, faults: Sequence[str], added: Sequence[tf.Tensor]) -> None:
+        """Take over the requirements of an `Editor`, given the tensors that it has added to a copy."""
+        for number in added:
+            self._note(tf.where_v2(number > 0, number + len(self.requirements), 0))
+        self.requirements += faults
+
     def call(self, plan: Plan, values: Sequence[Any]) -> list[tf.Tensor]:
         if has_convolution(plan.subgraph) and not plan.gpu(self._config):
             raise SlowerInXlaError("it has convolutions")
@@ -60,9 +66,7 @@ class Trace:
         rewrite = for_xla(plan, self._config)
         with tf.control_dependencies([self.unmet]):
             built = plan.build(inputs, rewrite)
-        for number in built.added:
-            self._note(tf.where_v2(number > 0, number + len(self.requirements), 0))
-        self.requirements += rewrite.requirements
+        self.require_all(rewrite.requirements, built.added)
         with tf.control_dependencies([*built.outputs, *built.updates]):
             self.unmet = tf.identity(self.unmet)
         return built.outputs

@@ -3,7 +3,6 @@
 import sys
 import types
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +15,7 @@ from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.envs import GraphEnv
 from basic_model.envs.calls import Call
 from basic_model.envs.kinds import open_environments
+from tests.helpers.marks import long_for
 from tests.helpers.tasks import Cued
 
 TABLE = tf.constant(np.arange(300, dtype=np.float32))
@@ -108,9 +108,93 @@ def test_draws_may_be_in_a_function_or_a_cond_and_have_lists_as_bounds(opened):
     assert 0 < seen.min() < 0.5 < 1.5 < seen.max() < 2
 
 
-def test_a_draw_from_numpy_is_pointed_out(opened):
-    with pytest.warns(UserWarning, match="Mine.step draws from NumPy"):
-        opened(drawing(lambda x, _: x + np.random.rand())).close()
+class Porting(GraphEnv):
+    """`habit(self)` is what its author still does in Python, and is added to the observation."""
+
+    observation_space, action_space = gym.spaces.Box(0, 999, (1,)), gym.spaces.Discrete(2)
+    steps, is_first, table = 0, True, None
+
+    def __init__(self, habit):
+        self.habit, self.history, self.rng = habit, [], np.random.default_rng(0)
+
+    def reset(self, count, random):
+        self.count = count
+        return tf.zeros([count]), tf.zeros([count, 1])
+
+    def step(self, x, action, random):
+        return x, x + float(self.habit(self)), 0, False, False, {}
+
+
+def flag_once(env):
+    was_first, env.is_first = env.is_first, False
+    return was_first
+
+
+@pytest.mark.parametrize(
+    ("habit", "named"),
+    [
+        (lambda env: setattr(env, "steps", env.steps + 1) or env.steps >= 5, "self.steps"),
+        (lambda env: env.history.append(0) or 0, "self.history"),
+        (flag_once, "self.is_first"),
+        (lambda env: env.rng.random(), "self.rng"),
+        (lambda env: np.random.rand(), "np.random"),
+    ],
+)
+def test_state_that_is_kept_in_python_is_refused(habit, named, opened):
+    with pytest.raises(InputError, match=f"Porting.step changes .*{named}"):
+        opened(lambda: Porting(habit))
+
+
+def test_a_constant_may_be_noted_in_an_attribute(opened):
+    def cached(env):
+        env.table = env.table or [env.count]
+        return env.table[0]
+
+    with opened(lambda: Porting(cached)) as environments:
+        environments.reset([0, 1, 2])
+        assert environments.step(np.zeros(3, np.int64)).observation.tolist() == [[3]] * 3
+
+
+def asserting(index):
+    tf.debugging.assert_less(index, 2)
+    return index
+
+
+FAILING_AT_TWO = {
+    "gather": (lambda index: tf.gather([5, 6], index), "an index out of range"),
+    "gather_nd": (lambda index: tf.gather_nd([[5, 6]], tf.stack([0 * index, index], 1)), "an index out of range"),
+    "in a cond": (
+        lambda index: tf.cond(index[0] > 0, lambda: tf.gather([5, 6], index), lambda: index),
+        "an index out of range",
+    ),
+    "division": (lambda index: 7 // (2 - index), "an integer division by zero"),
+    "assertion": (asserting, "a false condition"),
+}
+
+
+@pytest.mark.parametrize("name", FAILING_AT_TWO)
+def test_a_step_fails_where_tensorflows_kernels_do(name, opened):
+    look_up, fault = FAILING_AT_TWO[name]
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        look_up(tf.constant([2]))
+    with opened(with_step(lambda x: (x + 1, look_up(tf.cast(x, tf.int32)), 0, False, False, {}))) as environments:
+        environments.reset([0, 1, 2])
+        for index in 0, 1:
+            assert environments.step(np.zeros(3, np.int64)).observation[0] == look_up(tf.constant([index])).numpy()
+        with pytest.raises(InputError, match=f"In Mine.step, .* met {fault}"):
+            environments.step(np.zeros(3, np.int64))
+
+
+def test_an_index_out_of_range_in_a_later_reset_stops_a_compiled_run(tmp_path):
+    class Levels(with_step(lambda x: (x, x, 0, True, False, {}))):
+        def reset(self, count, random):
+            level = tf.gather(tf.range(19.0), tf.cast(random.uniform([count], 0.0, 20.0), tf.int32))
+            return level, level
+
+    agent = {"algorithm": "dqn", "hidden": [2], "learning_starts": 1000}
+    with pytest.raises(InputError, match=r"In Levels\.reset, .* an index out of range"):
+        train({"env": {"name": Levels}, "agent": agent, "train": {"steps": 2000}}, run_dir=tmp_path)
+    assert list(tmp_path.glob("ckpt-*"))
 
 
 @dataclass(frozen=True)
@@ -220,13 +304,11 @@ class TestGymnax:
             ("scaled", 5, 5, "truncated"),
             ("cut_short", 0.5, 3, "terminated"),
             ("two_lives", 0.5, 10, "truncated"),
-            ("fresh_info", 0.5, 5, "warned"),
-            ("SizedByLimit", 0.5, 5, "warned"),
+            ("fresh_info", 0.5, 5, "truncated"),
+            ("SizedByLimit", 0.5, 5, "truncated"),
         ],
     )
-    def test_wrappers_and_subclasses_count_as_in_gymnax(self, name, reward, length, end, opened, recwarn):
-        if end == "warned" and not version("gymnax").startswith("0."):
-            pytest.skip("Gymnax itself tells of truncation")
+    def test_wrappers_and_subclasses_count_as_in_gymnax(self, name, reward, length, end, opened):
         with opened(f"tests.helpers.gymnax_envs:{name}", 1) as environments:
             environments.reset([0])
             steps = [environments.step(np.zeros(1, np.int64)) for _ in range(length)]
@@ -235,7 +317,21 @@ class TestGymnax:
         assert [step.terminated[0] or step.truncated[0] for step in steps] == [False] * (length - 1) + [True]
         assert steps[-1].truncated == [end == "truncated"]
         assert steps[-1].observation.tolist() == [[min(length, 5)]]
-        assert any("counts as termination" in str(item.message) for item in recwarn) == (end == "warned")
+
+    @pytest.mark.parametrize(
+        "name", long_for(["solve", "inv", "det", "cholesky", "qr"], "inv", "det", "cholesky", "qr")
+    )
+    def test_linear_algebra_gives_numpys_values(self, name, opened):
+        from tests.helpers.gymnax_envs import Algebra
+
+        with opened(Algebra, 2, kwargs={"name": name}) as environments:
+            environments.reset([0, 1])
+            rewards = [environments.step(np.zeros(2, np.int64)).reward[1] for _ in range(2)]
+        np.testing.assert_allclose(rewards, [Algebra.reward(np, name, time) for time in (0, 1)], 1e-5)
+
+    def test_linear_algebra_that_only_jax_has_is_refused(self, opened):
+        with pytest.raises(InputError, match=r"jnp\.linalg"):
+            opened("tests.helpers.gymnax_envs:Algebra", kwargs={"name": "eigvalsh"})
 
     def test_a_wrappers_state_lasts_across_episodes(self, opened):
         with opened("tests.helpers.gymnax_envs:tiring", 1) as environments:

@@ -59,6 +59,21 @@ class SizedByLimit(Timer):
         return jnp.ones(params.max_steps_in_episode) + (0 if before is None else before)
 
 
+class Algebra(Timer):
+    def __init__(self, name):
+        self.function = name
+
+    @staticmethod
+    def reward(numpy, name, time):
+        matrix = numpy.array([[2.0, 0.5], [0.5, 3.0]]) + time
+        result = getattr(numpy.linalg, name)(matrix, *[numpy.ones(2)] * (name == "solve"))
+        return abs(result[1] if name == "qr" else result).sum()
+
+    def step_env(self, key, state, action, params):
+        observation, after, _, *rest = super().step_env(key, state, action, params)
+        return observation, after, self.reward(jnp, self.function, state.time), *rest
+
+
 class OwnStep(Timer):
     def step(self, key, state, action, params=None):
         observation, state, reward, *rest = super().step(key, state, action, params)

@@ -43,9 +43,16 @@ REWRITES: list[Callable[[Node], None]] = [
     masks.rewrite,
 ]
 FOR_A_CPU: list[Callable[[Node], None]] = [products.rewrite]
+# These only find the values that the ordinary kernels raise for, and XLA passes over.
+ERROR_CHECKS: list[Callable[[Node], None]] = [
+    assertions.rewrite,
+    indices.rewrite,
+    subscripts.check_range,
+    arithmetic.check_divisor,
+]
 
 
 def for_xla(plan: Plan, config: tf.ConfigProto) -> Editor:
     """All of them, for `plan.build` in a session with this config."""
     rewrites = REWRITES if plan.gpu(config) else REWRITES + FOR_A_CPU
-    return Editor(rewrites, plan, has_threads=config.intra_op_parallelism_threads != 1)
+    return Editor(rewrites, plan.subgraph, has_threads=config.intra_op_parallelism_threads != 1)

@@ -10,10 +10,14 @@ _PHILOX = 1
 _INTEGER_EXPONENTS = 64  # XLA looks at six bits
 
 
+def check_divisor(node: Node) -> None:
+    if node.type in ("Div", "FloorDiv", "FloorMod", "TruncateDiv", "TruncateMod") and node.dtype.is_integer:
+        node.require(lambda _, divisor: tf.not_equal(divisor, 0), "an integer division by zero")
+
+
 def rewrite(node: Node) -> None:
+    check_divisor(node)
     match node.type:
-        case "Div" | "FloorDiv" | "FloorMod" | "TruncateDiv" | "TruncateMod" if node.dtype.is_integer:
-            node.require(lambda _, divisor: tf.not_equal(divisor, 0), "an integer division by zero")
         case "Pow" if node.dtype.is_integer:
             node.require(lambda _, y: (y >= 0) & (y < _INTEGER_EXPONENTS), "a negative or large integer exponent")
         case "LeftShift" | "RightShift":

@@ -8,8 +8,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.core.framework.function_pb2 import FunctionDef
 
 from basic_model.execution.node_defs import data_inputs, names_in_function, output_types
-from basic_model.execution.plan import Plan
-from basic_model.execution.subgraph import function_references
+from basic_model.execution.subgraph import Subgraph, function_references
 from basic_model.execution.xla_rewrites.node import SHAPE_OPS, Body, Node, UncompilableError
 from basic_model.graph.private_api import INPUT_SHAPES_ATTRIBUTE
 
@@ -20,12 +19,14 @@ _INT32 = tf.int32.as_datatype_enum
 
 
 class Editor:
-    """A rewrite for `Plan.build`. If it leaves `requirements`, it adds a tensor: an unmet one's number from 1, or 0."""
+    """For `Subgraph.copy`. If it leaves `requirements`, it adds a tensor: an unmet one's number from 1, or 0."""
 
-    def __init__(self, rewrites: Sequence[Callable[[Node], None]], plan: Plan, has_threads: bool) -> None:
+    def __init__(
+        self, rewrites: Sequence[Callable[[Node], None]], subgraph: Subgraph, has_threads: bool = False
+    ) -> None:
         self._rewrites, self._has_threads = rewrites, has_threads
-        self._originals = {op.name: op for op in plan.subgraph.ops}
-        self._results = [output.name for output in plan.outputs]
+        self._originals = {op.name: op for op in subgraph.ops}
+        self._results = [result.name for result in subgraph.results if isinstance(result, tf.Tensor)]
         self._library: dict[str, FunctionDef] = {}
         self._edited: dict[str, FunctionDef] = {}
         self.requirements: list[str] = []

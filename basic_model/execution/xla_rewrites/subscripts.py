@@ -11,15 +11,28 @@ from basic_model.execution.xla_rewrites.node import Node, UncompilableError
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
+def check_range(node: Node) -> None:
+    """Only the check of `rewrite`, for a graph whose slices are left to XLA."""
+    if node.type != "StridedSlice" or all(node.is_fixed[1:]):
+        return
+    masks = {name: node.attribute(name).i for name in _MASKS}
+    if _has_only_indices(masks):
+        node.require(partial(_are_in_range, masks), "an index out of range")
+
+
 def rewrite(node: Node) -> None:
     if node.type != "StridedSlice" or all(node.is_fixed[1:]):
         return
     masks = {name: node.attribute(name).i for name in _MASKS}
-    if not 0 < masks["shrink_axis_mask"] < 2 ** _count_plain(masks):
+    if not _has_only_indices(masks):
         raise UncompilableError(f"the shape of its {node} depends on the data, which XLA doesn't follow")
     node.require(lambda _, begin, *__: tf.size(begin) <= _count_plain(masks), "a slice whose size may vary")
     node.require(partial(_are_in_range, masks), "an index out of range")
     node.replace(partial(_gathered, masks))
+
+
+def _has_only_indices(masks: dict[str, int]) -> bool:
+    return 0 < masks["shrink_axis_mask"] < 2 ** _count_plain(masks)
 
 
 def _count_plain(masks: dict[str, int]) -> int:

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from basic_model.graph.distributions import DiagGaussian, Distribution
 from basic_model.layer import Layer
 from basic_model.spaces.actions import Actions, actions_of, head_initializer
-from basic_model.spaces.image import Picture, is_picture
+from basic_model.spaces.image import Picture, is_byte_image, is_picture
 from basic_model.spaces.observations import Observations, Reading, observations_of
 
 _PRACTICALLY_INFINITE = 1e30  # environments write the largest float for "no bound"
@@ -21,7 +21,7 @@ class BoxObservations(Observations):
     """Numbers become float32 as they are. A uint8 image stays uint8 until it is inside the graph."""
 
     def __init__(self, space: Box, reading: Reading) -> None:
-        self.is_image = space.dtype == np.uint8 and len(space.shape) >= 2
+        self.is_image = is_byte_image(space)
         super().__init__(space, space.shape, np.dtype(np.uint8 if self.is_image else np.float32))
         low, high = space.low.astype(float), space.high.astype(float)
         is_bounded = bool((np.maximum(-low, high) < _PRACTICALLY_INFINITE).all())

@@ -1,5 +1,6 @@
 """Spaces as plain data, so that a run can be loaded without its simulator, and a changed space is noticed."""
 
+import copy
 import inspect
 import math
 import warnings
@@ -9,7 +10,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from basic_model.spaces.image import is_byte_image
 from basic_model.support.errors import InputError
+from basic_model.support.nests import parts_of
 
 _OF_NO_MEANING = ("seed", "sort_keys", "spaces_kwargs")
 _BOUNDS = ("low", "high", "dtype")  # a policy still runs if only these change
@@ -39,14 +42,29 @@ def space_from(description: Mapping[str, Any]) -> gym.Space:
 
 
 def notice_change(what: str, trained: gym.Space, now: gym.Space) -> None:
-    """Refuses a space that the policy can't work in, and warns of one whose bounds alone have changed."""
+    """Refuse a space that the policy can't work in. With other bounds it may well do so, and keeps its own."""
     then, current = described(trained), described(now)
     change = f"The run was trained with the {what} space {trained!s:.300}, but the environment now has {now!s:.300}."
+    advice = "Use the environment as it was, or train a new run."
     if has_other_form(then, current):
-        raise InputError(f"{change} Use the environment as it was, or train a new run.")
-    if _differ(then, current, ignored=()):
-        kept = "keeps the bounds that it was trained with" if current["is_exact"] else "may act differently"
-        warnings.warn(f"{change} The policy {kept}.", stacklevel=1)
+        raise InputError(f"{change} {advice}")
+    if not _differ(then, current, ignored=()):
+        return
+    for old, new in zip(_boxes(trained), _boxes(now), strict=True):
+        if what == "action" and not _holds_all_of(new, old):
+            raise InputError(f"{change} The policy would give actions outside it. {advice}")
+        if what == "observation" and is_byte_image(old) != is_byte_image(new):
+            raise InputError(f"{change} An image of bytes is read on another scale than other numbers. {advice}")
+    warnings.warn(f"{change} The policy keeps the bounds that it was trained with, and acts as it did.", stacklevel=1)
+
+
+def with_trained_bounds(now: gym.Space, trained: gym.Space) -> gym.Space:
+    """A copy of a space of the user's own class, with the bounds by which the policy scales it."""
+    space = copy.deepcopy(now)
+    for box, old in zip(_boxes(space), _boxes(trained), strict=True):
+        for name in (*_BOUNDS, "bounded_below", "bounded_above", "low_repr", "high_repr"):
+            setattr(box, name, getattr(old, name))
+    return space
 
 
 def has_other_form(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
@@ -61,6 +79,21 @@ def _differ(one: Mapping[str, Any], other: Mapping[str, Any], ignored: tuple[str
     if any(value != other["arguments"][name] for name, value in one["arguments"].items() if name not in ignored):
         return True
     return any(_differ(part, other_parts[key], ignored) for key, part in parts.items())
+
+
+def _boxes(space: gym.Space) -> list[gym.spaces.Box]:
+    if isinstance(space, gym.spaces.Box):
+        return [space]
+    return [box for part in parts_of(space).values() for box in _boxes(part)]
+
+
+def _holds_all_of(outer: gym.spaces.Box, inner: gym.spaces.Box) -> bool:
+    if inner.dtype.kind == "f" and outer.dtype.kind != "f":
+        return False
+    # The same bound may be written in another precision.
+    holds_low = (outer.low <= inner.low) | np.isclose(outer.low, inner.low, rtol=1e-6, atol=0)
+    holds_high = (outer.high >= inner.high) | np.isclose(outer.high, inner.high, rtol=1e-6, atol=0)
+    return bool(holds_low.all() and holds_high.all())
 
 
 def _packed(value: Any) -> Any:

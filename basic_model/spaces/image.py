@@ -19,10 +19,16 @@ SMALLEST_NATURE_IMAGE = 36
 _MOST_COLOURS = 4
 
 
+def is_byte_image(space: Box) -> bool:
+    return space.dtype == np.uint8 and len(space.shape) >= 2
+
+
 def is_picture(space: Box, reading: Reading) -> bool:
-    """A uint8 Box of two axes or more is one. Any other is only if the config speaks of it as one."""
-    if len(space.shape) < 2 or space.dtype == np.uint8:
-        return len(space.shape) >= 2
+    """An image of bytes is one. Any other Box of two axes or more is only if the config speaks of it as one."""
+    if is_byte_image(space):
+        return True
+    if len(space.shape) < 2:
+        return False
     is_large, has_channels = sorted(space.shape)[-2] >= SMALLEST_NATURE_IMAGE, len(space.shape) > 2
     if reading.network in CONVOLUTIONAL and not reading.compatibility:
         return is_large or (has_channels and reading.network == "impala")

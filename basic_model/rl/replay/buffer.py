@@ -13,6 +13,7 @@ from basic_model.rl.replay.columns import FrameColumn, PlainColumn, allocated
 from basic_model.rl.replay.sum_tree import SumTree
 from basic_model.rl.scaling import Scaling
 from basic_model.spaces import MaskedObservations, Reading, actions_of, fields, observations_of
+from basic_model.support.bulk import as_bulk, copy_rows
 from basic_model.support.errors import InputError
 from basic_model.support.stateful import Stateful
 
@@ -195,8 +196,8 @@ class ReplayBuffer(Stateful):
         arrays = {name: array[:size] for name, array in self._arrays.items()}
         contents = {
             "counts": [self._n_envs, self._oldest, self._written, self._top_priority],
-            "arrays": arrays | ({} if self._tree is None else {"priority": self._tree.leaves[:size]}),
-            "columns": {key: [dict(item.counts), item.filled(size)] for key, item in self._columns.items()},
+            "arrays": as_bulk(arrays) | ({} if self._tree is None else {"priority": self._tree.leaves[:size]}),
+            "columns": {key: [dict(item.counts), as_bulk(item.filled(size))] for key, item in self._columns.items()},
             "scaling": self._scaling and {"moments": self._scaling.moments, "reward_std": self._scaling.reward_std},
         }
         return {"contents": contents}
@@ -329,7 +330,4 @@ class ReplayBuffer(Stateful):
 
 def _fill(arrays: dict[str, np.ndarray], saved: Mapping[str, np.ndarray]) -> None:
     for name, array in arrays.items():
-        if saved[name].shape == array.shape:
-            arrays[name] = saved[name]  # as it is, since it may take most of the memory
-        else:
-            array[: len(saved[name])] = saved[name]
+        copy_rows(saved[name], array)

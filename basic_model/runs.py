@@ -1,7 +1,6 @@
 """What can be done with a run. Importing this loads no TensorFlow."""
 
 import functools
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -18,12 +17,14 @@ from basic_model.training import changes, run_folder
 from basic_model.training.callback import Callback
 from basic_model.training.config import RunConfig
 from basic_model.training.outcomes import Evaluation, Hook, RunResult
+from basic_model.training.stored_run import StoredRun
 
 if TYPE_CHECKING:
     from basic_model.rl.agent import Agent
     from basic_model.training.assembly import LoadedRun, OpenCollector
 
 _OTHER_FORMATS = (".h5", ".keras", ".pb", ".pt", ".pth", ".pkl", ".zip", ".npz")
+_EPISODES = 10
 
 
 def train(
@@ -70,10 +71,23 @@ def train(
     """
     user_code.refuse_while_importing()
     written = read_config(config, overrides)
+    return train_config(written, name_of(config), run_dir, hook, progress, address, callbacks)
+
+
+def train_config(
+    written: Config,
+    name: str,
+    run_dir: StrPath | None,
+    hook: Hook | None = None,
+    progress: bool = False,
+    address: str | None = None,
+    callbacks: Iterable[Callback] = (),
+) -> RunResult:
+    """As `train`, for a config that has been read."""
     user_code.forget_edited_files(written.data)
     if user_code.referenced_files(written.data):
         neighbours.make_importable(Path.cwd())
-    with run_folder.new_run_folder(run_dir, name_of(config)) as folder, written.locating_errors():
+    with run_folder.new_run_folder(run_dir, name) as folder, written.locating_errors():
         checked = RunConfig.checked(written)
         open_collector = _collector_for(checked, address)
         from basic_model.training import assembly
@@ -89,6 +103,7 @@ def resume(
     progress: bool = False,
     address: str | None = None,
     callbacks: Iterable[Callback] = (),
+    trust: bool = False,
 ) -> RunResult:
     """Continue training from a run's newest whole checkpoint, as if it had never stopped.
 
@@ -99,12 +114,13 @@ def resume(
         progress: As for `train`.
         address: As for `train`.
         callbacks: As for `train`. One that is `Stateful` gets the state that was saved under its class's name.
+        trust: Let a run from elsewhere call the code that it names, and read the environment variables.
 
     Returns:
         As `train` does. A run that has finished is left as it is.
 
     Raises:
-        InputError: It isn't a run, no checkpoint is whole, or an override can't change.
+        InputError: It isn't a run, it needs `trust`, no checkpoint is whole, or an override can't change.
         TrainingError: As for `train`.
         SaveError: As for `train`.
         Interrupted: As for `train`.
@@ -119,7 +135,9 @@ def resume(
         64
     """
     folder = user_path(run_dir)
-    stored, wanted = _stored_configs(folder, overrides, ["env", "agent", "train.callbacks"])
+    run = StoredRun(folder, overrides, trust)
+    run.admit("env", "agent", "train")
+    stored, wanted = _checked_configs(run)
     lock = lock_folder(folder)
     try:
         open_collector = _collector_for(wanted, address)
@@ -136,31 +154,33 @@ def evaluate(
     run_dir: StrPath,
     overrides: Overrides = (),
     *,
-    episodes: int = 10,
+    episodes: int | None = None,
     best: bool = False,
     seed: int = 0,
     video: StrPath | None = None,
     deterministic: bool = True,
     dataset: str | None = None,
+    trust: bool = False,
 ) -> Evaluation:
     """Evaluate a run's policy: play episodes with its newest checkpoint. It changes nothing in the folder.
 
     Args:
         run_dir: The run's folder, or one checkpoint such as `runs/a/ckpt-3`.
         overrides: Keys of `env` that differ; and any code that has moved or has no file.
-        episodes: The number of episodes.
+        episodes: The number of episodes. By default 10, or an override of `train.eval_episodes`.
         best: Take the checkpoint that evaluated best. The episodes differ from those that chose it, whatever the seed.
         seed: Seeds the episodes, and any sampled actions.
         video: A .gif or .mp4 file, which gets the first episode.
         deterministic: Take the greedy actions. Otherwise they are sampled, as in training at that step.
         dataset: A new Minari id, such as `cartpole/expert-v0`, under which the episodes are recorded.
+        trust: As for `resume`.
 
     Returns:
         Each episode's return, and their means.
 
     Raises:
-        InputError: It isn't a run, or lacks that checkpoint; the environment's spaces have changed; `episodes` is
-            below 1 or `seed` below 0; or the dataset exists.
+        InputError: It isn't a run, needs `trust`, or lacks that checkpoint; the environment's spaces have changed;
+            `episodes` is below 1 or `seed` below 0; or the dataset exists.
 
     Examples:
         >>> import basic_model
@@ -170,13 +190,13 @@ def evaluate(
         >>> evaluation.returns, evaluation.mean_return
         ([5.0, 5.0], 5.0)
     """
-    if episodes < 1 or seed < 0:
+    if (episodes is not None and episodes < 1) or seed < 0:
         raise InputError(f"episodes must be at least 1 and seed at least 0, but they are {episodes} and {seed}.")
     video_path = None if video is None else videos.checked_path(video)
-    run, config = _loaded(run_dir, overrides, best, with_env=True)
-    if config.is_overridden("train.eval_episodes"):
-        warnings.warn("train.eval_episodes counts only during training. Give --episodes, or `episodes`.", stacklevel=2)
-    with config.locating_errors(), run.agent, closing(run.evaluator) as evaluator:
+    run, config = _loaded(run_dir, overrides, best, trust, with_env=True)
+    if episodes is None:
+        episodes = config.train.eval_episodes if config.written.is_overridden("train.eval_episodes") else _EPISODES
+    with config.written.locating_errors(), run.agent, closing(run.evaluator) as evaluator:
         evaluator.is_greedy = deterministic
         if video_path:
             with videos.recorder(video_path) as record:
@@ -184,19 +204,21 @@ def evaluate(
         return evaluator.evaluate(episodes, seed, run.step, dataset)
 
 
-def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = False) -> "Agent":
+def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = False, trust: bool = False) -> "Agent":
     """Load a run's agent as evaluation has it, for `act` and `estimates`. It needs no simulator.
 
     Args:
         run_dir: The run's folder, or one checkpoint.
         overrides: For an agent whose code has moved, or has no file.
         best: Take the checkpoint that evaluated best, not the newest.
+        trust: As for `resume`.
 
     Returns:
         The agent. Close it, or use `with`.
 
     Raises:
-        InputError: It isn't a run, no checkpoint is whole, or `best` is asked of a run that was never evaluated.
+        InputError: It isn't a run, it needs `trust`, no checkpoint is whole, or `best` is asked of a run that was
+            never evaluated.
 
     Examples:
         >>> import basic_model
@@ -208,10 +230,12 @@ def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = Fal
         >>> q.shape, bool(action == q.argmax())
         ((2,), True)
     """
-    return _loaded(run_dir, overrides, best, with_env=False)[0].agent
+    return _loaded(run_dir, overrides, best, trust, with_env=False)[0].agent
 
 
-def export(run_dir: StrPath, out: StrPath, overrides: Overrides = (), *, best: bool = False) -> Path:
+def export(
+    run_dir: StrPath, out: StrPath, overrides: Overrides = (), *, best: bool = False, trust: bool = False
+) -> Path:
     """Write the greedy policy alone, with its normaliser: a batch of `observation` in, and of `action` out.
 
     Args:
@@ -219,6 +243,7 @@ def export(run_dir: StrPath, out: StrPath, overrides: Overrides = (), *, best: b
         out: A new `.onnx` file, a new `.tflite` file for LiteRT, or else a new folder for a SavedModel.
         overrides: As for `load_policy`.
         best: As for `load_policy`.
+        trust: As for `resume`.
 
     Returns:
         The path of `out`.
@@ -231,15 +256,19 @@ def export(run_dir: StrPath, out: StrPath, overrides: Overrides = (), *, best: b
     if path.exists() and (is_file or not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists already. Choose a new {'file' if is_file else 'folder'}, or remove that one.")
     if path.suffix.lower() in _OTHER_FORMATS:
-        warnings.warn(f"{path} will be a SavedModel's folder. For one file, end it in .onnx or .tflite.", stacklevel=2)
-    run = _loaded(run_dir, overrides, best, with_env=False)[0]
+        advice = "End it in .onnx or .tflite, or name a folder for a SavedModel."
+        raise InputError(f"A policy can't be exported as a {path.suffix} file. {advice}")
+    run = _loaded(run_dir, overrides, best, trust, with_env=False)[0]
     with run.agent as agent:
-        from basic_model.envs.wrapper_statistics import those_of_observations, warn_of_exports
+        from basic_model.envs.wrapper_statistics import those_of_observations
         from basic_model.rl.agent_as_learner import learner_of
         from basic_model.tools.exports import converted, saved_model
 
         if those_of_observations(run.evaluator.statistics):
-            warn_of_exports()
+            raise InputError(
+                "This policy acts on what the wrapper NormalizeObservation gives it, and an export can't hold that "
+                "wrapper's statistics. Train with env.normalize: observations in its place."
+            )
         (converted if is_file else saved_model).write(learner_of(agent), path)
     return path
 
@@ -248,36 +277,32 @@ def name_of(config: ConfigSource) -> str:
     return "run" if isinstance(config, Mapping) else config_path(config).stem
 
 
-def _loaded(run_dir: StrPath, overrides: Overrides, best: bool, with_env: bool) -> tuple["LoadedRun", Config]:
+def _loaded(
+    run_dir: StrPath, overrides: Overrides, best: bool, trust: bool, with_env: bool
+) -> tuple["LoadedRun", RunConfig]:
     """A run or one of its checkpoints, and its config with the overrides."""
     path = user_path(run_dir)
     is_checkpoint = not path.is_dir() and path.name.startswith(f"{run_folder.CHECKPOINTS}-")
     if is_checkpoint and best:
         raise InputError(f"Ask for the best checkpoint or for {path.name}, not both.")
     folder, prefix = (path.parent, path) if is_checkpoint else (path, path / run_folder.CHECKPOINTS)
-    stored, wanted = _stored_configs(folder, overrides, ["env", "agent"] if with_env else ["agent"])
+    run = StoredRun(folder, overrides, trust)
+    parts = ("env", "agent") if with_env else ("agent",)
+    run.admit(*parts)
+    stored, wanted = _checked_configs(run)
     from basic_model.training import assembly
 
-    def admit_env() -> None:
-        if not with_env:
-            run_folder.admit_code(folder, wanted.written, "env")
-
     with wanted.written.locating_errors():
-        return assembly.load(stored, wanted, prefix, best, admit_env), wanted.written
+        return assembly.load(stored, wanted, prefix, best, admit_env=lambda: run.admit("env")), wanted
 
 
-def _stored_configs(folder: Path, overrides: Overrides, code_of: list[str]) -> tuple[RunConfig, RunConfig]:
-    """A run's config, and that config with the overrides. The user's code of the sections `code_of` is admitted."""
-    stored = run_folder.stored_config(folder)
-    written = stored.overridden(overrides)
-    for section in code_of:
-        run_folder.admit_code(folder, written, section)
-    user_code.forget_edited_files(written.data)
-    with written.locating_errors():
-        changes.refuse_other_agent(stored, written)
-    wanted = RunConfig.checked(written, is_stored=True)
-    changes.notice_dropped_arguments(stored, written)
-    return RunConfig.checked(stored, is_stored=True, agent_class=wanted.agent_class), wanted
+def _checked_configs(run: StoredRun) -> tuple[RunConfig, RunConfig]:
+    """A run's config, and that config with the overrides. It imports the agent's code."""
+    user_code.forget_edited_files(run.wanted.data)
+    with run.wanted.locating_errors():
+        changes.refuse_other_agent(run.stored, run.wanted)
+    wanted = RunConfig.checked(run.wanted, is_stored=True)
+    return RunConfig.checked(run.stored, is_stored=True, agent_class=wanted.agent_class), wanted
 
 
 def _collector_for(config: RunConfig, address: str | None) -> "OpenCollector":

@@ -7,19 +7,21 @@ import sys
 from contextlib import redirect_stdout
 
 import basic_model
+from basic_model.cli.terminal import add_trust
 from basic_model.support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="DIR", help="the run's folder, or a checkpoint such as DIR/ckpt-3")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="such as env.kwargs.g=9")
-    parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many (default: 10)")
+    parser.add_argument("--episodes", type=int, metavar="N", help="how many (default: 10)")
     parser.add_argument("--best", action="store_true", help="use the best checkpoint, not the latest")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds the episodes (default: 0)")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--video", metavar="FILE", help="record the first episode to a .gif or .mp4 file")
     parser.add_argument("--stochastic", action="store_true", help="sample the actions (default: deterministic)")
     parser.add_argument("--dataset", metavar="ID", help="record the episodes as a Minari dataset, such as my/expert-v0")
+    add_trust(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -33,6 +35,7 @@ def run(options: argparse.Namespace) -> None:
             video=options.video,
             deterministic=not options.stochastic,
             dataset=options.dataset,
+            trust=options.trust,
         )
     if options.json:
         print(json.dumps(dataclasses.asdict(result)))

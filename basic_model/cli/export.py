@@ -3,6 +3,7 @@
 import argparse
 
 import basic_model
+from basic_model.cli.terminal import add_trust
 from basic_model.support.text import printable
 
 
@@ -13,7 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", required=True, metavar="PATH", help="a new folder, .onnx file or .tflite file")
     parser.add_argument("--best", action="store_true", help="use the best checkpoint, not the latest")
+    add_trust(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    print(printable(basic_model.export(options.run_dir, options.out, options.overrides, best=options.best)))
+    path = basic_model.export(options.run_dir, options.out, options.overrides, best=options.best, trust=options.trust)
+    print(printable(path))

@@ -3,7 +3,7 @@
 import argparse
 
 import basic_model
-from basic_model.cli.terminal import add_address, print_summary
+from basic_model.cli.terminal import add_address, add_trust, print_summary
 from basic_model.cli.watchdog import ending_after_two_signals
 
 
@@ -11,9 +11,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="DIR", help="the run's folder")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key.path=value", help="such as train.steps=2e5")
     add_address(parser)
+    add_trust(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     with ending_after_two_signals():
-        result = basic_model.resume(options.run_dir, options.overrides, progress=True, address=options.address)
+        result = basic_model.resume(
+            options.run_dir, options.overrides, progress=True, address=options.address, trust=options.trust
+        )
     print_summary(result)

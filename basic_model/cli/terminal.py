@@ -60,6 +60,11 @@ def add_address(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--address", metavar="HOST:PORT", help="a Ray cluster to join (default: start Ray here)")
 
 
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    about = "let a run from elsewhere call the code that it names, and read environment variables"
+    parser.add_argument("--trust", action="store_true", help=about)
+
+
 def print_table(rows: Sequence[Sequence[object]]) -> None:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -11,6 +11,7 @@ import ray
 from basic_model.cluster.code_bundle import CodeBundle
 from basic_model.cluster.session import ray_session
 from basic_model.cluster.worker import Report, Worker
+from basic_model.configuration import variables
 from basic_model.envs.calls import Call, CallLog, PastCalls, Repeater
 from basic_model.envs.environments import Environments, Statistics
 from basic_model.execution.functions import Function
@@ -50,11 +51,13 @@ class RayCollector(Collector):
         self.n_envs = config.copies
         self._states: list[Any] = [None] * count  # each worker's, after the last round
         self._returns: list[list[float]] = [[] for _ in range(count)]  # each worker's, since the last row of the logs
-        self._learner, self._code = learner, CodeBundle.of(config.sections)
+        # A worker on another machine has other environment variables.
+        self._variables = variables.values_in(config.written.data)
+        self._learner, self._code = learner, CodeBundle.of(variables.expanded(config.sections, self._variables))
         self._spaces = [described(actor.observations.space), described(actor.actions.space)]
-        variables = learner.policy_variables()
+        weights = learner.policy_variables()
         self._weights: Callable[[], list[np.ndarray]] = (
-            Function([], variables, session=learner.session) if variables else list
+            Function([], weights, session=learner.session) if weights else list
         )
         self._actors: list[Any] = [None] * count
         self._speeds = [0.0] * count
@@ -170,7 +173,7 @@ class RayCollector(Collector):
             raise InputError(str(cause)) from None
         if failures >= MAX_FAILURES_IN_A_ROW:
             raise TrainingError(f"Worker {number} failed {failures} times in a row:\n{error}\n")
-        what = "was lost" if cause is None else f"raised {cause!r:.200}"
+        what = "was lost" if cause is None else f"raised {variables.hidden(repr(cause), self._variables):.200}"
         warnings.warn(f"Worker {number} {what} at step {step:,}, and is being replaced.", stacklevel=1)
         ray.kill(self._actors[number])
         self._actors[number] = None

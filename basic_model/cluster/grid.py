@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from basic_model.configuration.argument_forms import as_lists, from_python
+from basic_model.configuration.argument_forms import as_lists, from_python, from_yaml
 from basic_model.configuration.config import Overrides
 from basic_model.configuration.given import told_apart
 from basic_model.configuration.yaml_reader import parse_yaml
@@ -85,8 +85,11 @@ def read_grid(overrides: Overrides) -> dict[str, list[Any]]:
         listed = {key: item if isinstance(item, list | tuple) else [item] for key, item in given.items()}
         grid = plain_data({key: told_apart([from_python(one, key) for one in item]) for key, item in listed.items()})
     else:
-        parts = [override.partition("=") for override in overrides]
-        grid = {key.strip(): parse_yaml(f"[{text}]", f"The override {key}")[0] for key, _, text in parts}
+        grid = {}
+        for override in overrides:
+            key, _, text = override.partition("=")
+            values = parse_yaml(f"[{text}]", f"The override {key}", keeps_spellings=True)[0]
+            grid[key.strip()] = [from_yaml(value, key.strip()) for value in values]
     for key, values in grid.items():
         if not values or len({json.dumps(as_lists(value)) for value in values}) < len(values):
             raise InputError(f"{key} needs values that differ, with no spaces between: agent.gamma=0.9,0.99.")

@@ -64,7 +64,8 @@ class Worker:
         self._folder, self._number = tempfile.TemporaryDirectory(), number
         written = Config(code.unpack(Path(self._folder.name))).overridden({"train.threads": 1})
         self._seed = written.data["train"]["seed"]
-        seed_globally(self._round_seed(step))
+        # An environment may draw its map as it is made, and must get the same one after a resume.
+        seed_globally(self._round_seed(0))
         with warnings.catch_warnings(record=True) as caught:
             try:
                 config = RunConfig.checked(written, is_stored=True)
@@ -77,6 +78,7 @@ class Worker:
                     f"A worker can't make the environment or the agent: {error}\nWorkers get the Python files that "
                     "the config names and those that they import. Install packages and data on every node."
                 ) from None
+            seed_globally(self._round_seed(step))
             self._learner = learner_of(agent)
             self._prepare_loading()
             first_index = number * self._environments.count

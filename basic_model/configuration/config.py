@@ -1,18 +1,19 @@
 """A config as it is written: a YAML file, those that it extends, and the overrides, merged."""
 
+import copy
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from basic_model.configuration.argument_forms import from_python, is_form
+from basic_model.configuration import variables
+from basic_model.configuration.argument_forms import from_python, from_yaml, is_form
 from basic_model.configuration.settings import SettingError
-from basic_model.configuration.user_code import anchor_references
+from basic_model.configuration.user_code import anchor_references, located_at, named_entries, setting_of
 from basic_model.configuration.yaml_reader import MAX_DEPTH, parse_yaml, read_mapping
 from basic_model.configuration.yaml_writer import plain_data
 from basic_model.support.errors import InputError, suggest
@@ -24,7 +25,6 @@ Overrides = Iterable[str] | Mapping[str, Any]
 MAX_EXTENDS = 16
 _OVERRIDE = "The override"
 _GYMNASIUMS = ("", "gymnasium", "gym", "wrappers")  # how the name of one of its wrappers may start
-_PREPROCESSING = re.compile(r"(Atari|Frame|Gr[ae]y|Preprocess|Resize|Skip|Stack)\w*'", re.IGNORECASE)
 ATARI_ID = re.compile("^ALE/|NoFrameskip-v")
 _COLLECTIONS = {
     **dict.fromkeys(["env.kwargs", "train.eval_env"], dict),
@@ -35,19 +35,29 @@ SECTIONS = ("env", "agent", "train")
 
 @dataclass
 class Config:
-    """Merged sections, not yet checked. `strays` are top-level entries that aren't a section."""
+    """Merged sections, not yet checked. `strays` are top-level entries that aren't a section.
+
+    Text with `${NAME}` in it is `Expanded`, and an argument such as `off` is `Ambiguous`.
+    """
 
     data: dict[str, Any] = field(default_factory=lambda: {section: {} for section in SECTIONS})
     origins: dict[str, str] = field(default_factory=dict)  # dotted key -> where it was written
     strays: dict[str, Any] = field(default_factory=dict)
+    # The dotted keys that each source has set, from the first base to the overrides.
+    layers: tuple[frozenset[str], ...] = ()
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:
-        """Start the message of each bad setting with the file and line, or the override, that gave it."""
-        try:
-            yield
-        except SettingError as error:
-            raise InputError("\n".join(self.located(key, message) for key, message in error.problems)) from None
+        """Start the message of each bad setting with the file and line, or the override, that gave it.
+
+        No error that leaves the block quotes the value of a variable.
+        """
+        with variables.hiding_in_errors(variables.values_in(self.data)):
+            try:
+                yield
+            except SettingError as error:
+                messages = [self.located(key, message) for key, message in error.problems]
+                raise InputError("\n".join(messages)) from None
 
     def located(self, key: str, message: str) -> str:
         parts = key.split(".")
@@ -55,15 +65,23 @@ class Config:
         return next((f"{self.origins[key]}: {message}" for key in keys if key in self.origins), message)
 
     def merged(
-        self, data: Mapping[str, Any], origins: Mapping[str, str], folder: Path, is_stored: bool = False
+        self,
+        data: Mapping[str, Any],
+        origins: Mapping[str, str],
+        folder: Path,
+        is_stored: bool = False,
+        environment: Mapping[str, str] = os.environ,
     ) -> "Config":
         """This config under `data`, whose references to code are relative to `folder`."""
         strays = {key: item for key, item in data.items() if key not in SECTIONS or not isinstance(item, dict | None)}
         sections = {key: {} if key in strays else data.get(key) or {} for key in SECTIONS}
-        sections = anchor_references(sections if is_stored else _with_long_entries(sections), folder)
+        if not is_stored:
+            sections = _with_long_entries(sections)
+        sections = anchor_references(variables.expanded(sections, environment), folder, finds_modules=not is_stored)
         if isinstance(start := sections["train"].get("init_from"), str) and start and not is_stored:
-            sections["train"]["init_from"] = _anchored_weights(start, folder)
-        return Config(_merge(self.data, sections), {**self.origins, **origins}, {**self.strays, **strays})
+            sections["train"]["init_from"] = located_at(start, _anchored_weights(start, folder))
+        layers = *self.layers, frozenset(_keys_in(sections))
+        return Config(_merge(self.data, sections), {**self.origins, **origins}, {**self.strays, **strays}, layers)
 
     def overridden(self, overrides: Overrides) -> "Config":
         config = self
@@ -79,10 +97,45 @@ class Config:
             config = config.merged(value, dict.fromkeys([key, *replaced, *fresh], f"{_OVERRIDE} {key}"), Path.cwd())
             if key in _COLLECTIONS and config.data[parts[0]][parts[1]] is None:  # as `{}` would be merged
                 config.data[parts[0]][parts[1]] = _COLLECTIONS[key]()
+        count = len(self.layers)
+        if added := config.layers[count:]:
+            return replace(config, layers=(*self.layers, frozenset().union(*added)))
         return config
+
+    def layer(self, key: str) -> int:
+        """The position of the last source that set a dotted key: a base, the config, or all overrides. -1 if none."""
+        return max((index for index, keys in enumerate(self.layers) if key in keys), default=-1)
+
+    def with_arguments_of(self, stored: "Config") -> "Config":
+        """Each wrapper and callback that an override gives without `kwargs` gets those that it has in `stored`.
+
+        A list is replaced whole, which one who only says where its code has moved doesn't expect.
+        """
+        data = copy.deepcopy(self.data)
+        unmatched = list(_list_entries(stored.data))
+        for setting, member, entry in _list_entries(data):
+            index = next((index for index, old in enumerate(unmatched) if old[:2] == (setting, member)), None)
+            old_entry = {} if index is None else unmatched.pop(index)[2]
+            if "kwargs" in old_entry:
+                entry.setdefault("kwargs", old_entry["kwargs"])
+        return replace(self, data=data)
 
     def is_overridden(self, key: str) -> bool:
         return self.origins.get(key, "").startswith(f"{_OVERRIDE} ")
+
+
+def _keys_in(data: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in data.items():
+        yield f"{prefix}{name}"
+        if isinstance(value, dict):
+            yield from _keys_in(value, f"{prefix}{name}.")
+
+
+def _list_entries(sections: Mapping[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """For each wrapper and callback: its setting, its name wherever its code is, and its entry."""
+    for key, entry, _ in named_entries(sections):
+        if setting_of(key) != key:
+            yield setting_of(key), re.split("[:.]", entry["name"])[-1], entry
 
 
 def _has_entries(data: Any, key: str) -> bool:
@@ -107,29 +160,39 @@ def config_path(name: StrPath) -> Path:
     return _find(name, Path())
 
 
-def read_config(source: ConfigSource, overrides: Overrides = ()) -> Config:
-    if isinstance(source, Mapping):
+def read_config(source: ConfigSource | Config, overrides: Overrides = ()) -> Config:
+    if isinstance(source, Config):
+        config = source
+    elif isinstance(source, Mapping):
         config = _extended(plain_data(from_python(source)), {}, Path.cwd(), [])
     else:
         config = _read_file(config_path(source))
-    return _with_own_preprocessing(config.overridden(overrides))
+    return config.overridden(overrides)
 
 
-def read_stored_config(path: Path) -> Config:
-    """One that a run wrote. Its names mean what they meant then, so none is respelt."""
-    return Config().merged(*_located_mapping(path, is_ours=True), path.absolute().parent, is_stored=True)
+def read_stored_config(path: Path, environment: Mapping[str, str] | None) -> Config:
+    """One that a run wrote. Its names mean what they meant then, so none is respelt.
+
+    `environment` is None for a run before format 4, in which `${NAME}` and `None` are plain text.
+    """
+    data, origins = _located_mapping(path, is_ours=True, keeps_spellings=environment is not None)
+    if environment is None:
+        data = variables.escaped(data)
+    return Config().merged(data, origins, path.absolute().parent, is_stored=True, environment=environment or {})
 
 
 def _read_file(path: Path, extenders: Iterable[Path] = ()) -> Config:
     return _extended(*_located_mapping(path), path.absolute().parent, [*extenders, path.resolve()])
 
 
-def _located_mapping(path: Path, is_ours: bool = False) -> tuple[dict[str, Any], dict[str, str]]:
+def _located_mapping(
+    path: Path, is_ours: bool = False, keeps_spellings: bool = True
+) -> tuple[dict[str, Any], dict[str, str]]:
     try:
-        data, lines = read_mapping(path, is_ours)
+        data, lines = read_mapping(path, is_ours, keeps_spellings=keeps_spellings)
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
-    return data, {"": str(path), **{key: f"{path}, line {line}" for key, line in lines.items()}}
+    return from_yaml(data), {"": str(path), **{key: f"{path}, line {line}" for key, line in lines.items()}}
 
 
 def _extended(data: dict[str, Any], origins: Mapping[str, str], folder: Path, chain: list[Path]) -> Config:
@@ -138,6 +201,9 @@ def _extended(data: dict[str, Any], origins: Mapping[str, str], folder: Path, ch
         try:
             if not isinstance(name, str):
                 raise InputError(f"extends must name one file or shipped config, but is {name!r:.60}.")
+            name = variables.expanded(name, os.environ)
+            if isinstance(name, variables.Expanded):
+                name = name.needed_for("extends")
             path = _find(name, folder, unless=chain[-1:])
             if path.resolve() in chain:
                 circle = " -> ".join(item.name for item in [*chain, path])
@@ -155,6 +221,10 @@ def _extended(data: dict[str, Any], origins: Mapping[str, str], folder: Path, ch
             and not base.data[section].get(name)
         ):
             del data[section][name]
+    if not origins:
+        # A mapping has no lines, and the base's mustn't be blamed for what it sets.
+        own = set(_keys_in(data))
+        base.origins = {key: place for key, place in base.origins.items() if key and key not in own}
     return base.merged(data, origins, folder)
 
 
@@ -180,19 +250,8 @@ def _override_items(overrides: Overrides) -> Iterator[tuple[str, Any]]:
         key, equals, text = override.partition("=")
         if not equals or not text.strip():
             raise InputError(f"The override {override!r:.80} has no value. Write it with no spaces: agent.gamma=0.99.")
-        yield key.strip(), parse_yaml(text, f"{_OVERRIDE} {key.strip()}")[0]
-
-
-def _with_own_preprocessing(config: Config) -> Config:
-    """In release 0.1 the shipped Atari configs preprocessed by `env.wrappers`, which a user's list then replaced."""
-    env, origin = config.data["env"], config.origins.get("env.atari", "")
-    if "wrappers" not in env or not origin.startswith(tuple(map(str, shipped_configs().values()))):
-        return config
-    if env["wrappers"] and ATARI_ID.search(str(env.get("name"))) and not _PREPROCESSING.search(str(env["wrappers"])):
-        return config
-    message = "env.wrappers take the place of the shipped config's env.atari. To have both, set env.atari: true."
-    warnings.warn(config.located("env.wrappers", message), stacklevel=1)
-    return config.overridden({"env.atari": False})
+        key = key.strip()
+        yield key, from_yaml(parse_yaml(text, f"{_OVERRIDE} {key}", keeps_spellings=True)[0], key)
 
 
 def _anchored_weights(name: str, folder: Path) -> str:

@@ -1,11 +1,11 @@
 """The modules beside a user's file. It must get those, and not another folder's of the same names."""
 
 import ast
+import filecmp
 import importlib
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -20,6 +20,10 @@ def make_importable(folder: Path) -> None:
         sys.path.append(str(folder))
         _added_folders.append(str(folder))
     importlib.invalidate_caches()
+
+
+def was_added(folder: Path) -> bool:
+    return str(folder) in _added_folders
 
 
 def top_of(file: Path) -> Path:
@@ -44,9 +48,8 @@ def neighbours_of(file: Path) -> dict[str, Path]:
     return found
 
 
-@contextmanager
-def preferring_neighbours(file: Path) -> Iterator[None]:
-    """Around its import. Only the folders that we have put on the path give way, and any other gets a warning."""
+def prefer_those_of(file: Path) -> None:
+    """Before its import. Only the folders that we have put on the path give way."""
     folder, neighbours = str(top_of(file).parent), neighbours_of(file)
     make_importable(Path(folder))
     if folder in _added_folders and _are_hidden(neighbours):
@@ -56,13 +59,16 @@ def preferring_neighbours(file: Path) -> Iterator[None]:
         if str(top_of(rival).parent) in _added_folders:
             for loaded in [key for key in sys.modules if f"{key}.".startswith(f"{name}.")]:
                 del sys.modules[loaded]
-    yield
-    for name, rival in _rivals(neighbours).items():
-        warnings.warn(
-            f"`import {name}` has given {file} the module {rival}, and not the one in its own folder. Rename one of "
-            "the two, or start Python in that folder.",
-            stacklevel=1,
-        )
+
+
+def rivals_of(file: Path) -> dict[str, Path]:
+    """After its import: the user's other modules that it has got in place of its neighbours, unless they are copies."""
+    neighbours = neighbours_of(file)
+    return {
+        name: rival
+        for name, rival in _rivals(neighbours).items()
+        if rival.is_file() and not filecmp.cmp(rival, neighbours[name], shallow=False)
+    }
 
 
 def imports_relatively(file: Path) -> bool:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, TypeVar
 
+from basic_model.configuration.variables import Expanded
+from basic_model.configuration.yaml_reader import parse_yaml
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.text import str2bool
 
@@ -201,8 +203,17 @@ def _hint(value: Any, kind: Any) -> str:
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind is Any or (origin is Literal and value in arguments):
+    if kind is Any:
         return value
+    if isinstance(value, Expanded) and str not in _options(kind):
+        return _convert_variable(value, kind, key)
+    if origin is Literal and value in arguments:
+        return value
+    if origin is Literal and isinstance(value, bool):
+        # YAML has read one of these words as true or false.
+        for word in ("on", "yes") if value else ("off", "no"):
+            if word in arguments:
+                return word
     if len(_options(kind)) > 1:
         return _convert_to_one_of(value, arguments, key)
     if kind is bool:
@@ -221,6 +232,13 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
     if origin is not Literal and isinstance(value, origin or kind):
         return value
     raise ValueError(value)
+
+
+def _convert_variable(value: Expanded, kind: Any, key: str) -> Any:
+    """A variable holds text, which is read as it would be in an override."""
+    if message := value.unset_message(key):
+        raise SettingError(key, message)
+    return _convert(parse_yaml(str(value), key)[0], kind, key)
 
 
 def _convert_to_one_of(value: Any, options: Sequence[Any], key: str) -> Any:

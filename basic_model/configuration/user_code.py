@@ -17,6 +17,7 @@ from typing import Any
 from basic_model.configuration import neighbours
 from basic_model.configuration.given import NO_FILE, Given, is_installed
 from basic_model.configuration.settings import SettingError
+from basic_model.configuration.variables import Expanded, literal
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.files import user_path
 
@@ -26,12 +27,33 @@ _importing: list[str] = []
 _imported_hashes: dict[Path, str] = {}
 
 
-def anchor_references(sections: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """A copy of `sections` in which each reference to a file in `folder`, or in the current one, is absolute."""
+def anchor_references(sections: Mapping[str, Any], folder: Path, finds_modules: bool) -> dict[str, Any]:
+    """A copy of `sections` in which each reference to a file in `folder`, or in the current one, is absolute.
+
+    With `finds_modules`, so is `package.module:Name` if that module is there.
+    """
     anchored = copy.deepcopy(dict(sections))
     for _, holder, name in _references(anchored):
-        holder[name] = holder[name] if isinstance(holder[name], Given) else _anchored(holder[name], folder)
+        is_file = holder[name].rpartition(":")[0].endswith(".py")
+        if (is_file or finds_modules) and not isinstance(holder[name], Given):
+            holder[name] = located_at(holder[name], _anchored(holder[name], folder))
     return anchored
+
+
+def located_at(given: str, found: str) -> str:
+    """The path that was `found` for a `given` one. It keeps its variables if they alone say where it is."""
+    if not isinstance(given, Expanded):
+        return literal(found)
+    if found == given or None in given.variables.values():
+        return given
+    if user_path(given).is_absolute():
+        return Expanded(found, given.written, given.variables)
+    return literal(found)
+
+
+def references(sections: Mapping[str, Any]) -> dict[str, str]:
+    """All that `sections` name with a colon, by a dotted key that is unique to each."""
+    return {key: holder[name] for key, holder, name in _references(sections)}
 
 
 def referenced_files(sections: Mapping[str, Any]) -> dict[str, Path]:
@@ -62,16 +84,21 @@ def with_files_moved(sections: Mapping[str, Any], moved: Callable[[Path], Path])
     return result
 
 
+def is_users(file: Path) -> bool:
+    """Whether a resolved path is neither installed nor ours."""
+    ours = [_ROOT / name for name in ("basic_model", "utility", "_basic_model.py")]
+    return not is_installed(file) and not any(map(file.is_relative_to, ours))
+
+
 def loaded_files() -> list[Path]:
-    """The Python files that have been imported, and are neither installed nor ours."""
+    """The user's Python files that have been imported."""
     files = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
     paths = {
         Path(file).resolve()
         for file in files
         if isinstance(file, str) and file.endswith(".py") and not is_installed(Path(file))
     }
-    ours = [_ROOT / name for name in ("basic_model", "utility", "_basic_model.py")]
-    return sorted(path for path in paths if not is_installed(path) and not any(map(path.is_relative_to, ours)))
+    return sorted(filter(is_users, paths))
 
 
 def objects_as_overrides(sections: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,14 +118,30 @@ def running_hash(path: Path) -> str:
 
 
 def forget_edited_files(sections: Mapping[str, Any]) -> None:
-    """Have those that have changed since their import, as between two cells of a notebook, imported again."""
+    """Have files that were edited since their import, as between two cells of a notebook, imported again.
+
+    A named file holds on to what it has imported from its folder, so all of those go together.
+    """
     for path in {path.resolve() for path in referenced_files(sections).values() if path.is_file()}:
-        module = _module_of(path)
-        if module and module.__name__ != "__main__" and running_hash(path) != file_hash(path):
-            del _imported_hashes[path]
-            sys.modules.pop(module.__name__, None)
-            with suppress(OSError):  # Python would take it for current after an edit within the same second
-                Path(importlib.util.cache_from_source(str(path))).unlink()
+        files = _with_neighbours(path)
+        if all(running_hash(file) == file_hash(file) for file in files):
+            continue
+        for file in files:
+            module = _module_of(file)
+            if module and module.__name__ != "__main__":
+                _forget(module, file)
+
+
+def _forget(module: ModuleType, file: Path) -> None:
+    _imported_hashes.pop(file, None)
+    sys.modules.pop(module.__name__, None)
+    # Python would take its compiled form for current after an edit within the same second.
+    with suppress(OSError):
+        Path(importlib.util.cache_from_source(str(file))).unlink()
+
+
+def _with_neighbours(path: Path) -> list[Path]:
+    return [path, *(file.resolve() for file in neighbours.neighbours_of(path).values())]
 
 
 def refuse_while_importing() -> None:
@@ -135,17 +178,7 @@ def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
     if place.endswith(".py"):
         if not Path(place).is_file():
             raise SettingError(key, f"{key} names the file {place}, which doesn't exist. Give its path.")
-        path = Path(place).resolve()
-        module = _module_of(path)
-        _imported_hashes[path] = running_hash(path) if module else file_hash(path)
-        _importing.append(Path(place).name)
-        try:
-            if not module:
-                with neighbours.preferring_neighbours(path):
-                    module = _import_file(path)
-            return module, name
-        finally:
-            _importing.pop()
+        return _loaded_file(Path(place).resolve(), key), name
     try:
         return importlib.import_module(place), name
     except ModuleNotFoundError as error:
@@ -154,8 +187,8 @@ def load_module(reference: str, key: str) -> tuple[ModuleType, str]:
         raise SettingError(key, f"{key}: there is no module {place!r}. Install it, or write file.py:{name}.") from None
 
 
-def _references(sections: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """For each reference: its key, and the dict and name that it is stored under."""
+def named_entries(sections: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """For all that a run calls by a name: a dotted key, and the dict and the field that hold that name."""
     agent = sections["agent"]
     places = [("agent.algorithm", agent, "algorithm"), ("agent.network", agent, "network")]
     for section, env in ("env", sections["env"]), ("train.eval_env", sections.get("train", {}).get("eval_env")):
@@ -165,8 +198,35 @@ def _references(sections: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, An
     if isinstance(callbacks := sections.get("train", {}).get("callbacks"), list):
         places += [(f"train.callbacks.{index}", item, "name") for index, item in enumerate(callbacks)]
     for key, holder, name in places:
-        if isinstance(holder, dict) and isinstance(holder.get(name), str) and ":" in holder[name]:
+        if isinstance(holder, dict) and isinstance(holder.get(name), str):
             yield key, holder, name
+
+
+def _references(sections: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], str]]:
+    return ((key, holder, name) for key, holder, name in named_entries(sections) if ":" in holder[name])
+
+
+def _loaded_file(path: Path, key: str) -> ModuleType:
+    if module := _module_of(path):
+        _imported_hashes.setdefault(path, file_hash(path))
+        return module
+    hashes = {file: file_hash(file) for file in _with_neighbours(path)}
+    _importing.append(path.name)
+    try:
+        neighbours.prefer_those_of(path)
+        fresh = [file for file in hashes if not _module_of(file)]
+        module = _import_file(path)
+    finally:
+        _importing.pop()
+    for name, rival in neighbours.rivals_of(path).items():
+        _forget(module, path)
+        raise SettingError(
+            key,
+            f"`import {name}` would give {path} the module {rival}, and not the one in its own folder. Rename one of "
+            "the two, or start Python in that folder.",
+        )
+    _imported_hashes.update({file: hashes[file] for file in hashes if file in fresh or file not in _imported_hashes})
+    return module
 
 
 def _travels_by_value(reference: str) -> bool:

@@ -8,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from basic_model.configuration.spellings import is_split_tuple, with_spelling
+from basic_model.configuration.variables import REFERENCE
 from basic_model.support.errors import InputError
 
 MAX_BYTES = 256 * 1024
@@ -36,17 +38,23 @@ def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
 
 
 class _Loader(yaml.SafeLoader):
-    def __init__(self, text: str, max_values: int) -> None:
+    def __init__(self, text: str, max_values: int, keeps_spellings: bool) -> None:
         super().__init__(text)
+        self._keeps_spellings = keeps_spellings
         self._depth, self._max_values = 0, max_values
         # PyYAML refuses a tab even at the end of a line, where it can't be seen and means nothing.
         blanks = re.finditer(r"(?<![ \t])[ \t]++(?![^\r\n])", text)
         self._trailing_blanks = {index for found in blanks for index in range(*found.span())}
+        # Within `{…}` or `[…]`, the braces of `${NAME}` would end the text.
+        references = REFERENCE.finditer(text)
+        self._in_references = {index for found in references for index in range(*found.span())}
         self._extents: dict[int, tuple[int, int]] = {}  # node id -> values and levels, aliases expanded
 
     def peek(self, index: int = 0) -> str:
         """The scanner decides by this, but takes block text as it stands."""
         char = super().peek(index)
+        if char in "{}[]," and self.index + index in self._in_references:
+            return "_"
         return " " if char == "\t" and self.index + index in self._trailing_blanks else char
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
@@ -79,6 +87,8 @@ class _Loader(yaml.SafeLoader):
             _check_scalar(node)
         elif isinstance(node, yaml.MappingNode):
             _check_keys(node)
+            if self._keeps_spellings and node.flow_style:
+                _check_colons(node)
             children = [self._extents[id(part)] for pair in node.value for part in pair]
         else:
             children = [self._extents[id(item)] for item in node.value]
@@ -91,6 +101,20 @@ class _Loader(yaml.SafeLoader):
         if node.tag.removeprefix(_TAG) not in ("null", "bool", "int", "float", "str", "seq", "map"):
             tag = node.tag.replace(_TAG, "!!")
             raise _fault(f"the tag {tag} isn't allowed; write plain numbers, text, lists and mappings", node.start_mark)
+        value = self._value_of(node, deep)
+        is_unquoted = isinstance(node, yaml.ScalarNode) and node.style is None
+        # A tag such as `!!str` has said what it is.
+        if not (self._keeps_spellings and is_unquoted) or "!!" in self._source_of(node).removesuffix(node.value):
+            return value
+        if is_split_tuple(node.value):
+            problem = f"a comma splits the tuple that starts with {node.value}; write it in brackets, as in [3, 4]"
+            raise _fault(problem, node.start_mark)
+        return with_spelling(node.value, value)
+
+    def _source_of(self, node: yaml.Node) -> str:
+        return self.buffer[node.start_mark.index : node.end_mark.index]
+
+    def _value_of(self, node: yaml.Node, deep: bool) -> Any:
         try:
             if node.tag == _TAG + "int":
                 digits = node.value.replace("_", "")
@@ -131,10 +155,23 @@ def _check_keys(node: yaml.MappingNode) -> None:
         lines[key.tag, key.value] = key.start_mark.line + 1
 
 
-def parse_yaml(text: str, source: str, max_values: int = MAX_VALUES) -> tuple[Any, dict[str, int]]:
-    """The data in `text`, and the line of each dotted key. Errors start with `source` and a line."""
+def _check_colons(node: yaml.MappingNode) -> None:
+    for key, value in node.value:
+        is_bare_key = isinstance(key, yaml.ScalarNode) and key.style is None and value.value == ""
+        if is_bare_key and value.style is None and ":" in key.value:
+            name = key.value.partition(":")[0]
+            raise _fault(f"the key {name} has no value; put a space after its colon", key.start_mark)
+
+
+def parse_yaml(
+    text: str, source: str, max_values: int = MAX_VALUES, *, keeps_spellings: bool = False
+) -> tuple[Any, dict[str, int]]:
+    """The data in `text`, and the line of each dotted key. Errors start with `source` and a line.
+
+    With `keeps_spellings`, a scalar such as `off` is an `Ambiguous`.
+    """
     try:
-        loader = _Loader(text, max_values)
+        loader = _Loader(text, max_values, keeps_spellings)
         node = loader.get_single_node()
         return (None, {}) if node is None else (loader.construct_document(node), dict(_key_lines(node, "")))
     except yaml.reader.ReaderError as error:
@@ -151,7 +188,9 @@ def parse_yaml(text: str, source: str, max_values: int = MAX_VALUES) -> tuple[An
         raise InputError(f"{source}, line {line + 1}: {cause}.") from None
 
 
-def read_mapping(path: Path, is_ours: bool = False) -> tuple[dict[Any, Any], dict[str, int]]:
+def read_mapping(
+    path: Path, is_ours: bool = False, *, keeps_spellings: bool = False
+) -> tuple[dict[Any, Any], dict[str, int]]:
     """The mapping in a YAML file, and the line of each dotted key. One that we wrote may have any size."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
@@ -160,11 +199,12 @@ def read_mapping(path: Path, is_ours: bool = False) -> tuple[dict[Any, Any], dic
     if len(content) > MAX_BYTES and not is_ours:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 1024} KiB; keep data in a file of its own.")
     try:
-        text = content.decode(json.detect_encoding(content))  # YAML 1.2 tells its encodings apart as JSON does
+        # YAML 1.2 tells its encodings apart as JSON does.
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this isn't UTF-8 or UTF-16 text; save the file as UTF-8.") from None
-    data, lines = parse_yaml(text, str(path), max(MAX_VALUES, len(text) * is_ours))
+    data, lines = parse_yaml(text, str(path), max(MAX_VALUES, len(text) * is_ours), keeps_spellings=keeps_spellings)
     if data is None:
         raise InputError(f"{path}, line 1: the file is empty; it should hold `key: value` lines.")
     if not isinstance(data, dict):

@@ -9,6 +9,8 @@ import numpy as np
 import yaml
 
 from basic_model.configuration.given import Given
+from basic_model.configuration.spellings import Ambiguous, looks_like_python
+from basic_model.configuration.variables import Expanded
 from basic_model.configuration.yaml_reader import FLOAT, LONG_FILE_MARK, MAX_DEPTH, MAX_VALUES, NUMBER_WITH_COMMA
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath, replace_text
@@ -44,7 +46,9 @@ def plain_data(value: Any, describe: Callable[[Any], str] | None = None, path: t
             value = value.tolist()
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        if value is None or type(value) in (bool, int, float, str, Given):
+        if isinstance(value, Expanded):
+            return value.written
+        if value is None or type(value) in (bool, int, float, str, Given, Ambiguous):
             return value
         if isinstance(value, Mapping) and not any(isinstance(key, tuple) for key in value):
             return {
@@ -67,10 +71,14 @@ class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         """Quote whatever our reader would take for something other than this text."""
         lookalike = FLOAT.match(text) or NUMBER_WITH_COMMA.match(text) or text.lstrip("+-")[:2] in ("0o", "0x", "0b")
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", str(text), '"' if lookalike or not text.isprintable() else None
-        )
+        is_quoted = lookalike or looks_like_python(text) or not text.isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), '"' if is_quoted else None)
+
+    def represent_ambiguous(self, scalar: Ambiguous) -> yaml.ScalarNode:
+        """Unquoted, as it was written. Under the tag that the text has by itself, none is written."""
+        return yaml.ScalarNode(self.resolve(yaml.ScalarNode, scalar.text, (True, False)), scalar.text)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(Ambiguous, _Dumper.represent_ambiguous)
 _Dumper.add_representer(Given, _Dumper.represent_text)

@@ -127,7 +127,10 @@ def _arrays(episode: Any, actor: Actor) -> tuple[np.ndarray, ...]:
 def _with_masks(episode: Any, observations: np.ndarray, actions: np.ndarray, format_: MaskedObservations) -> np.ndarray:
     masks: Any = (episode.infos or {}).get(MASK, observations[MASK] if MASK in (observations.dtype.names or ()) else ())
     if len(masks) != len(observations):
-        raise InputError(f"With env.action_mask, each of its observations needs an {MASK!r}, in there or in `infos`.")
+        raise InputError(
+            f"This run uses action masks, so each of its observations needs an {MASK!r}, in there or in `infos`. Or "
+            "set env.action_mask to false."
+        )
     joined = format_.joined(observations, masks, np.arange(len(masks)) == len(actions))
     if not format_.allows(joined[:-1], actions).all():
         raise InputError(f"Episode {episode.id} has an action that its mask doesn't allow.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from basic_model import runs
 from basic_model.cluster.grid import Ranked, Trial, combinations_of, ranked, read_grid, refuse_too_many, trials_of
-from basic_model.configuration.config import ConfigSource, Overrides
+from basic_model.configuration.config import Config, ConfigSource, Overrides
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
 from basic_model.support.files import StrPath
@@ -48,25 +48,30 @@ def sweep(
         return search(config, grid, trials, run_dir, address)
     refuse_too_many(grid)
     import_extra("ray", "ray")
-    sections = _checked_sections(config, grid)
-    with sweep_folder(run_dir, f"{runs.name_of(config)}-sweep", sections, grid, len(sections)) as folder:
+    configs = _checked_configs(config, grid)
+    record = {name: item.data for name, item in configs.items()}
+    with sweep_folder(run_dir, f"{runs.name_of(config)}-sweep", record, grid, len(configs)) as folder:
         from basic_model.cluster.tuning import run_trials
 
-        run = functools.partial(_run_trial, sections, Path.cwd())
+        run = functools.partial(_run_trial, configs, Path.cwd())
         return ranked(run_trials(trials_of(grid, folder), run, address), grid)
 
 
-def _checked_sections(source: ConfigSource, grid: dict[str, list[Any]]) -> dict[str, Any]:
-    """Each trial's config, by the name of its folder."""
+def _checked_configs(source: ConfigSource, grid: dict[str, list[Any]]) -> dict[str, Config]:
+    """Each trial's, by the name of its folder."""
+    fixed = {key: values[0] for key, values in grid.items() if len(values) == 1}
+    configs = {}
     try:
-        pairs = zip(trials_of(grid, Path()), combinations_of(grid), strict=True)
-        return {trial.run_dir.name: checked_config(source, settings).written.data for trial, settings in pairs}
+        for trial, settings in zip(trials_of(grid, Path()), combinations_of(grid), strict=True):
+            varied = {key: value for key, value in settings.items() if key not in fixed}
+            configs[trial.run_dir.name] = checked_config(source, fixed, varied).written
     except InputError:
         if key := next((key for key, values in grid.items() if any(map(range_in, values))), None):
             raise InputError(f"{key} has a range, which takes a search. Add --trials N, or list its values.") from None
         raise
+    return configs
 
 
-def _run_trial(sections: dict[str, Any], working_directory: Path, trial: Trial) -> float:
+def _run_trial(configs: dict[str, Config], working_directory: Path, trial: Trial) -> float:
     enter_node(trial.run_dir.parent, working_directory)
-    return scored_run(sections[trial.run_dir.name], trial.run_dir)
+    return scored_run(configs[trial.run_dir.name], trial.run_dir)

@@ -11,7 +11,8 @@ from typing import Any
 
 from basic_model import runs
 from basic_model.cluster.grid import MAX_TRIALS, SEED, Ranked, Trial, in_rank_order
-from basic_model.configuration.config import ConfigSource, read_config
+from basic_model.configuration.argument_forms import as_written
+from basic_model.configuration.config import Config, ConfigSource, read_config
 from basic_model.configuration.yaml_writer import save_args
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
@@ -34,8 +35,8 @@ def search(
     for module in "ray", "optuna":
         import_extra(module, "search")
     space, fixed = _space_and_fixed(source, grid)
-    base, seeds = read_config(source, fixed).data, grid.get(SEED, [None])
-    record = {"config": base, "grid": grid}
+    base, seeds = read_config(source, fixed), grid.get(SEED, [None])
+    record = {"config": base.data, "grid": grid}
     with sweep_folder(run_dir, f"{runs.name_of(source)}-search", record, [*space, SEED], trials) as folder:
         from basic_model.cluster.tuning import run_trials
 
@@ -48,15 +49,15 @@ def search(
         if not groups:
             raise InputError(f"No trial could start. {outcomes[0].error}")
         if groups[0].scores:
-            save_args(read_config(base, groups[0].settings).data, filename=folder / BEST)
+            save_args(base.overridden(groups[0].settings).data, filename=folder / BEST)
             _log.info("The best settings are in %s", folder / BEST)
-        return groups
+        return [_as_plain_data(group) for group in groups]
 
 
 @dataclass(frozen=True)
 class _Plan:
     study: Study
-    base: dict[str, Any]
+    base: Config
     seeds: list[int | None]
     has_threads: bool
 
@@ -68,9 +69,9 @@ class _Plan:
         record.has_failed = False
         try:
             for one in self.group(number, record).trials[len(record.scores) :]:
-                sections = self._sections(one.settings)
-                pruning = [] if record.scores else [_Pruning(self.study, number, record, sections["train"]["steps"])]
-                record.scores.append(scored_run(sections, one.run_dir, pruning))
+                config, steps = self._config_and_steps(one.settings)
+                pruning = [] if record.scores else [_Pruning(self.study, number, record, steps)]
+                record.scores.append(scored_run(config, one.run_dir, pruning))
                 record.is_done = record.stopped_at is not None or len(record.scores) == len(self.seeds)
                 self.study.store(number, record)
                 if record.is_done:
@@ -89,12 +90,12 @@ class _Plan:
             trials.append(Trial(own, folder, score, error if score is None else None, record.stopped_at))
         return Ranked(settings, trials)
 
-    def _sections(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+    def _config_and_steps(self, settings: Mapping[str, Any]) -> tuple[Config, int]:
         """It is evaluated at each rung."""
-        threads = {"train.threads": self.base["train"].get("threads")} if self.has_threads else {}
-        config = checked_config(self.base, {**threads, **settings})
+        threads = {"train.threads": self.base.data["train"].get("threads")} if self.has_threads else {}
+        config = checked_config(self.base, threads, settings)
         steps = config.train.steps
-        return config.written.overridden({"train.steps": steps, "train.eval_every": -(-steps // RUNGS)}).data
+        return config.written.overridden({"train.steps": steps, "train.eval_every": -(-steps // RUNGS)}), steps
 
 
 class _Pruning(Callback):
@@ -115,17 +116,25 @@ class _Pruning(Callback):
             self._study.store(self._number, record)
 
 
+def _as_plain_data(group: Ranked) -> Ranked:
+    trials = [dataclasses.replace(trial, settings=as_written(trial.settings)) for trial in group.trials]
+    return Ranked(as_written(group.settings), trials)
+
+
 def _space_and_fixed(
     source: ConfigSource, grid: dict[str, list[Any]]
 ) -> tuple[dict[str, Range | list[Any]], dict[str, Any]]:
     """What is searched, and the other overrides. Each listed value and each end of a range is checked."""
     ranges = {key: _checked_range(key, values) for key, values in grid.items() if any(map(range_in, values))}
-    options = grid | {key: [_as_written(item.low), _as_written(item.high)] for key, item in ranges.items()}
-    first = {key: values[0] for key, values in options.items()}
+    options = grid | {
+        key: [_whole_if_possible(item.low), _whole_if_possible(item.high)] for key, item in ranges.items()
+    }
+    fixed = {key: values[0] for key, values in options.items() if len(values) == 1}
+    first = {key: values[0] for key, values in options.items() if key not in fixed}
     for key, values in options.items():
         for value in values[1:]:
-            checked_config(source, first | {key: value})
-    sections = checked_config(source, first).sections
+            checked_config(source, fixed, first | {key: value})
+    sections = checked_config(source, fixed, first).sections
     for key, item in ranges.items():
         if ".kwargs." not in key:  # whose type nobody has declared
             is_whole = isinstance(functools.reduce(operator.getitem, key.split("."), sections), int)
@@ -133,7 +142,7 @@ def _space_and_fixed(
     space = {key: ranges.get(key, values) for key, values in options.items() if len(values) > 1 and key != SEED}
     if not space:
         raise InputError("A search needs a range, such as agent.learning_rate=1e-5..1e-2:log, or several values.")
-    return space, {key: values[0] for key, values in options.items() if len(values) == 1}
+    return space, fixed
 
 
 def _checked_range(key: str, values: list[Any]) -> Range:
@@ -147,5 +156,5 @@ def _checked_range(key: str, values: list[Any]) -> Range:
     return found
 
 
-def _as_written(number: float) -> float:
+def _whole_if_possible(number: float) -> float:
     return int(number) if number.is_integer() else number

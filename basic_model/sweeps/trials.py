@@ -10,15 +10,16 @@ from typing import Any
 from basic_model import runs
 from basic_model.configuration import neighbours, user_code
 from basic_model.configuration.argument_forms import as_lists
-from basic_model.configuration.config import ConfigSource, read_config
+from basic_model.configuration.config import Config, ConfigSource, read_config
 from basic_model.configuration.sections import TrainSettings
 from basic_model.configuration.settings import parse_settings
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath, replace_text, user_path
 from basic_model.support.folder_lock import lock_folder
-from basic_model.training import run_folder
+from basic_model.training import run_folder, trust
 from basic_model.training.callback import Callback
 from basic_model.training.config import RunConfig
+from basic_model.training.run_record import RunRecord
 
 RECORD = "sweep.json"
 _SCORE = "sweep/return"
@@ -26,8 +27,9 @@ _SCORE = "sweep/return"
 _log = logging.getLogger(__name__)
 
 
-def checked_config(source: ConfigSource, settings: Mapping[str, Any]) -> RunConfig:
-    config = read_config(source, {"train.threads": 1, **settings})
+def checked_config(source: ConfigSource | Config, fixed: Mapping[str, Any], varied: Mapping[str, Any]) -> RunConfig:
+    """A trial's. The `varied` settings are a layer over the `fixed` ones, which they may leave without effect."""
+    config = read_config(source, {"train.threads": 1, **fixed}).overridden(varied)
     neighbours.make_importable(Path.cwd())
     user_code.forget_edited_files(config.data)
     return RunConfig.checked(config)
@@ -53,21 +55,41 @@ def enter_node(folder: Path, working_directory: Path) -> None:
     neighbours.make_importable(working_directory)
 
 
-def scored_run(sections: Mapping[str, Any], run_dir: Path, callbacks: Sequence[Callback] = ()) -> float:
+def scored_run(config: Config, run_dir: Path, callbacks: Sequence[Callback] = ()) -> float:
     """Train or resume it, and return the mean greedy return of its last checkpoint."""
-    objects = user_code.objects_as_overrides(sections)
+    objects = user_code.objects_as_overrides(config.data)
     if (run_dir / run_folder.CONFIG).exists():
-        result = runs.resume(run_dir, objects, callbacks=callbacks)
+        is_trusted = _names_the_same(config, run_dir)
+        result = runs.resume(run_dir, objects, callbacks=callbacks, trust=is_trusted)
     else:
-        run_folder.clear_unstarted(run_dir)
-        result = runs.train(sections, run_dir=run_dir, callbacks=callbacks)
+        is_trusted = True
+        if not (run_dir / run_folder.LOG).exists():
+            run_folder.clear_unstarted(run_dir)
+        result = runs.train_config(_like_earlier_trials(config, run_dir.parent), "trial", run_dir, callbacks=callbacks)
     settings = parse_settings(TrainSettings, run_folder.stored_config(run_dir).data["train"])
-    score = runs.evaluate(run_dir, objects, episodes=settings.eval_episodes).mean_return
+    score = runs.evaluate(run_dir, objects, episodes=settings.eval_episodes, trust=is_trusted).mean_return
     from basic_model.storage import summaries
 
     with closing(summaries.open_writer(run_dir)) as writer:
         summaries.write_scalars(writer, {_SCORE: score}, min(result.step, settings.steps))
     return score
+
+
+def _names_the_same(config: Config, run_dir: Path) -> bool:
+    """Whether a trial's run names just what the user's own config does. Another node may have trained it."""
+    record = RunRecord.read(run_dir)
+    if record.working_directory not in (None, str(Path.cwd())):
+        return False
+    wanted = run_folder.as_reopened(RunConfig.checked(config).sections_to_store, run_dir, record)
+    return trust.what_it_names(run_folder.stored_config(run_dir)) == trust.what_it_names(wanted)
+
+
+def _like_earlier_trials(config: Config, folder: Path) -> Config:
+    """A sweep that release 0.2 began used no action masks unasked, and its trials must stay comparable."""
+    records = (RunRecord.read(path.parent) for path in folder.glob(f"*/{run_folder.RECORD}"))
+    if config.data["env"].get("action_mask") is None and any(record.is_of_earlier_release for record in records):
+        return config.overridden({"env.action_mask": False})
+    return config
 
 
 def _claim(folder: Path, record: Any) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from basic_model.configuration.config import dotted
+from basic_model.configuration.argument_forms import as_read, is_form
 from basic_model.storage.table import Table, read_table
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.extras import import_extra
@@ -50,7 +50,7 @@ def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps"
     panels: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
     problems = []
     for run in dict.fromkeys(run for folder in run_dirs for run in _runs_in(user_path(folder))):
-        settings = dotted(run_folder.stored_config(run).data)
+        settings = _flattened(as_read(run_folder.stored_config(run).data))
         kept = {key: value for key, value in settings.items() if key.removeprefix("train.") not in _OF_NO_EFFECT}
         try:
             curve = _curve(run, _AXES[x][0], y)
@@ -74,6 +74,18 @@ def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps"
     with replacing(path) as draft:
         figure.savefig(draft, format=path.suffix[1:].lower(), dpi=110)
     return path
+
+
+def _flattened(settings: Mapping[Any, Any] | list[Any], prefix: str = "") -> dict[str, Any]:
+    """Each argument under a key of its own, so that a label shows only those that differ."""
+    flat = {}
+    for name, value in settings.items() if isinstance(settings, Mapping) else enumerate(settings):
+        is_list_of_entries = isinstance(value, list) and any(isinstance(item, dict) for item in value)
+        if is_list_of_entries or (isinstance(value, dict) and not is_form(value)):
+            flat |= _flattened(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
 
 
 def _runs_in(folder: Path) -> list[Path]:

@@ -1,18 +1,25 @@
 """`RunConfig`: a config that has been checked, once, with the typed settings of each part of a run."""
 
 import dataclasses
-import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from basic_model.agents import AGENTS
-from basic_model.configuration import user_code
-from basic_model.configuration.argument_forms import python_spellings
+from basic_model.configuration import user_code, variables
+from basic_model.configuration.argument_forms import as_written
 from basic_model.configuration.config import SECTIONS, Config, ConfigSource, Overrides, read_config
 from basic_model.configuration.foreign_names import translation
 from basic_model.configuration.given import Given
 from basic_model.configuration.sections import EnvSettings, TrainSettings
-from basic_model.configuration.settings import Problems, SettingError, former_values, parse_good_settings, setting_names
+from basic_model.configuration.settings import (
+    Problems,
+    SettingError,
+    declaration,
+    former_values,
+    parse_good_settings,
+    setting_names,
+)
 from basic_model.configuration.yaml_writer import plain_data
 from basic_model.support.errors import suggest
 from basic_model.support.quiet_import import import_tensorflow
@@ -58,8 +65,6 @@ class RunConfig:
             with check.problems.gathering():
                 check_references(env)
         check.refuse_any()
-        for key, message in () if is_stored else python_spellings(written.data):
-            warnings.warn(written.located(key, message), stacklevel=1)
         return cls(written, cast(EnvSettings, env), cast(TrainSettings, train), algorithm, agent_class, agent)
 
     @property
@@ -82,8 +87,38 @@ class RunConfig:
     @property
     def sections(self) -> dict[str, Any]:
         """Plain data with every default written out, so that a later change of a default doesn't reach the run."""
-        sections = {name: plain_data(_values(settings)) for name, settings in self.settings.items()}
-        return {**sections, "agent": {"algorithm": self.algorithm, **sections["agent"]}}
+        sections = {}
+        for section, settings in self.settings.items():
+            values = plain_data(_values(settings))
+            # A default isn't part of what was written, so a `${` in it is plain text.
+            defaults = {name: value for name, value in values.items() if name not in self.written.data[section]}
+            sections[section] = values | variables.escaped(defaults)
+        sections["agent"] = {"algorithm": plain_data(self.algorithm), **sections["agent"]}
+        return sections
+
+    @property
+    def sections_to_store(self) -> dict[str, Any]:
+        """As `sections`, but a number or a choice that was read from a variable is `${NAME}` too, as text is there."""
+        sections = self.sections
+        for section, name in self._settings_from_variables():
+            sections[section][name] = plain_data(self.written.data[section][name])
+        return sections
+
+    def variables_to_record(self, adjustable: bool) -> dict[str, str]:
+        """The values behind the numbers and choices of the settings that are adjustable, or that aren't."""
+        values: dict[str, str] = {}
+        for section, name in self._settings_from_variables():
+            if bool(declaration(type(self.settings[section]), name).get("adjustable")) == adjustable:
+                values |= variables.values_in(self.written.data[section][name])
+        return values
+
+    def _settings_from_variables(self) -> Iterator[tuple[str, str]]:
+        """The section and name of each whose variable has been converted, and so isn't text that may be a secret."""
+        for section, settings in self.settings.items():
+            for name, written in self.written.data[section].items():
+                value = self.algorithm if (section, name) == ("agent", "algorithm") else getattr(settings, name)
+                if variables.values_in(written) and not variables.values_in(_as_data(value)):
+                    yield section, name
 
 
 def load_config(config: ConfigSource, overrides: Overrides = ()) -> dict[str, Any]:
@@ -95,7 +130,7 @@ def load_config(config: ConfigSource, overrides: Overrides = ()) -> dict[str, An
 
     Returns:
         The sections `env`, `agent` and `train`, merged with what the config extends and with the overrides. Defaults
-            aren't filled in.
+            aren't filled in, and `${NAME}` isn't expanded.
 
     Raises:
         InputError: It lists the mistakes. The agent's own settings are checked only when it is trained.
@@ -111,17 +146,25 @@ def load_config(config: ConfigSource, overrides: Overrides = ()) -> dict[str, An
         algorithm_of(written)
     check.env_and_train()
     check.refuse_any()
-    return written.data
+    return as_written(written.data)
 
 
 def algorithm_of(written: Config) -> str:
     name = written.data["agent"].get("algorithm")
+    Problems(unset_variables(name, "agent.algorithm")).refuse_any()
     if isinstance(name, Given):
         return next((short for short, reference in AGENTS.items() if reference == name), name)
     if isinstance(name, str) and (":" in name or name.lower() in AGENTS):
         return name if ":" in name else name.lower()
     problem = "agent.algorithm is missing" if name is None else f"Unknown agent.algorithm {name!r:.80}"
     raise SettingError("agent.algorithm", f"{problem}. {suggest(name, AGENTS)} For your own: file.py:Class.")
+
+
+def unset_variables(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    """The key and a message for each."""
+    for place, text in variables.references_in(value, key):
+        if message := text.unset_message(place):
+            yield place, message
 
 
 class _Check:
@@ -143,6 +186,12 @@ class _Check:
             return None
         values = {key: value for key, value in self._written.data[name].items() if f"{name}.{key}" != "agent.algorithm"}
         values = (former_values(cls) if self._is_stored else {}) | values
+        # A stored run may be loaded for its agent alone, and is checked for the parts that it needs.
+        if not self._is_stored:
+            unset = list(unset_variables(values, name))
+            if unset:
+                self.problems.found += unset
+                return None
         return parse_good_settings(cls, values, f"{name}.", self.problems, self._advice)
 
     def refuse_any(self) -> None:
@@ -201,6 +250,15 @@ def _check_dataset(train: TrainSettings, agent_class: "type[Agent]") -> None:
         raise SettingError("train.dataset", f"{name} learns only from its own actions, not train.dataset. {advice}")
     if train.dataset and train.compatibility:
         raise SettingError("train.compatibility", "train.dataset doesn't go with train.compatibility. Remove that.")
+
+
+def _as_data(value: Any) -> Any:
+    """With dicts and lists in place of dataclasses and tuples."""
+    if dataclasses.is_dataclass(value):
+        return {name: _as_data(item) for name, item in vars(value).items()}
+    if isinstance(value, list | tuple):
+        return [_as_data(item) for item in value]
+    return value
 
 
 def _values(settings: Any) -> dict[str, Any]:

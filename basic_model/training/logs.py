@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from basic_model.configuration.argument_forms import without_arguments
 from basic_model.configuration.config import dotted
 from basic_model.configuration.yaml_writer import to_yaml
 from basic_model.rl.learner import Learner
@@ -28,8 +29,9 @@ class RunLogs:
         summaries.forget_after(self._events, last_step)
 
     def write_config(self, sections: Mapping[str, Any], step: int) -> None:
-        summaries.write_text(self._events, "config", to_yaml(sections), step)
-        summaries.write_hyperparameters(self._events, dotted(sections))
+        shown = without_arguments(dict(sections))
+        summaries.write_text(self._events, "config", to_yaml(shown), step)
+        summaries.write_hyperparameters(self._events, dotted(shown))
 
     def write_row(self, row: Row, step: int) -> None:
         for name, value in {"step": step, **row}.items():

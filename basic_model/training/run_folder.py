@@ -1,36 +1,37 @@
-"""A run's folder: its config, and the record of the code and libraries that it ran on."""
+"""A run's folder: reserving it, and storing and reading its config."""
 
-import functools
 import itertools
-import json
-import logging
-import operator
-import platform
+import os
 import re
 import shlex
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from importlib import metadata
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
 from basic_model.configuration import neighbours, user_code
+from basic_model.configuration.argument_forms import as_written
 from basic_model.configuration.config import Config, read_stored_config
 from basic_model.configuration.yaml_writer import save_args
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath, replace_text, user_path
 from basic_model.support.folder_lock import LOCK_FILE, lock_folder
+from basic_model.training import trust
+from basic_model.training.run_record import RECORD, RunRecord, SourceFile, current_versions
+
+if TYPE_CHECKING:
+    from basic_model.training.config import RunConfig
 
 CONFIG = "config.yaml"
-RECORD = "run.json"
 LOG = "log.txt"
-CHECKPOINTS = "ckpt"  # their prefix
+# Their prefix.
+CHECKPOINTS = "ckpt"
+# It is there until a new run has its config, and says that the files beside it hold no training.
+_STARTING = ".starting"
 _RUNS = Path("runs")
 _OUR_FILES = re.compile(r"config\.yaml|run\.json|args\.yaml|log\.txt|checkpoint|ckpt[-.].*|events\.out\.tfevents\..*")
-_LIBRARIES = ("basic-model", "tensorflow", "gymnasium", "numpy")
-
-_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -46,6 +47,8 @@ def new_run_folder(run_dir: StrPath | None, name: str) -> Iterator[Path]:
     try:
         _refuse_if_taken(folder)
         try:
+            clear_unstarted(folder)
+            replace_text(folder / _STARTING, "")
             yield folder
         finally:
             if is_unstarted := not (folder / CONFIG).exists():
@@ -63,11 +66,18 @@ def clear_unstarted(folder: Path) -> None:
     """Remove what a run left that ended before it had a config, and so before its first step."""
     for path in _our_files(folder):
         path.unlink(missing_ok=True)
+    (folder / _STARTING).unlink(missing_ok=True)
+
+
+def _was_cut_short(folder: Path) -> bool:
+    return (folder / _STARTING).exists() and not (folder / CONFIG).exists()
 
 
 def _refuse_if_taken(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Choose a folder for the run.")
+    if _was_cut_short(folder):
+        return
     if (folder / RECORD).exists():
         command = f"basic-model resume {shlex.quote(str(folder))}"
         raise InputError(f"{folder} already holds a run. Resume it with `{command}`, or choose another folder.")
@@ -75,66 +85,51 @@ def _refuse_if_taken(folder: Path) -> None:
         raise InputError(f"{folder} already holds {found[0].name}, which a run would change. Choose another folder.")
 
 
-def stored_config(folder: Path) -> Config:
-    if not (folder / CONFIG).is_file():
-        inside = sorted(path.parent for path in folder.glob(f"*/{RECORD}"))
-        advice = f"Did you mean {inside[-1]}?" if inside else "Give the folder that `train` printed."
-        if folder.name.startswith(f"{CHECKPOINTS}-") and (folder.parent / CONFIG).is_file():
-            raise InputError(
-                f"A run resumes from its newest checkpoint, so give its folder, {folder.parent}. To start from "
-                f"{folder.name}, train a new run with train.init_from={shlex.quote(str(folder))}."
-            )
-        raise InputError(
-            f"{folder} isn't a run: {f'it has no {CONFIG}' if folder.is_dir() else 'no such folder'}. {advice}"
-        )
-    return read_stored_config(folder / CONFIG)
+def stored_config(folder: Path, environment: Mapping[str, str] | None = None) -> Config:
+    """Reading it runs nothing. A `${NAME}` has the value that the run recorded, or else that in `environment`."""
+    _refuse_unless_run(folder)
+    record = RunRecord.read(folder)
+    if record.is_of_earlier_release:
+        return read_stored_config(folder / CONFIG, None)
+    return read_stored_config(folder / CONFIG, _variables_of(record, environment or {}))
 
 
 def store(folder: Path, sections: Mapping[str, Any]) -> None:
-    """The config goes last: a folder is a run from the moment that it has one."""
-    files = user_code.referenced_files(sections)
-    record = {
-        "versions": _versions(),
-        "code": {
-            key: {"path": str(path), "sha256": user_code.running_hash(path), "neighbours": _neighbour_hashes(path)}
-            for key, path in files.items()
-        },
-        "working_directory": (_record(folder).get("working_directory") or str(Path.cwd())) if files else None,
-    }
-    replace_text(folder / RECORD, json.dumps(record, indent=1) + "\n")
+    _store(folder, sections, RunRecord(), os.environ)
+
+
+def store_run(folder: Path, config: "RunConfig") -> None:
+    """Write its record and its config. That goes last: a folder is a run from the moment that it has one."""
+    record = RunRecord(
+        fixed_variables=config.variables_to_record(adjustable=False),
+        adjustable_variables=config.variables_to_record(adjustable=True),
+    )
+    _store(folder, config.sections_to_store, record, os.environ)
+
+
+def _store(folder: Path, sections: Mapping[str, Any], record: RunRecord, environment: Mapping[str, str]) -> None:
+    record.versions = current_versions()
+    record.code = _source_files(as_reopened(sections, folder, record, environment))
+    if record.code:
+        # An earlier one is on the path if opening the run has admitted it.
+        earlier = RunRecord.read(folder).working_directory
+        record.working_directory = earlier if earlier and earlier in sys.path else str(Path.cwd())
+    trust.remember(folder, as_reopened(sections, folder, record), record)
+    record.write(folder)
     save_args(sections, filename=folder / CONFIG)
+    (folder / _STARTING).unlink(missing_ok=True)
 
 
-def admit_code(folder: Path, config: Config, section: str) -> None:
-    """Say which of the user's files a stored run is about to import for a section, and refuse what it must not."""
-    record = _record(folder)
-    files = user_code.referenced_files(config.data)
-    files = {key: path for key, path in files.items() if key.removeprefix("train.eval_").startswith(section)}
-    for key, path in files.items():
-        setting = user_code.setting_of(key)
-        example = _naming_anew(config, setting, path)
-        if not path.is_file():
-            raise InputError(f"The run's {setting} is in {path}, which is gone. If it moved, add {setting}={example}.")
-        if path.resolve().is_relative_to(folder.resolve()) and not config.is_overridden(setting):
-            raise InputError(
-                f"The run's {setting} is in {path}. Code inside a run folder is never imported unasked: "
-                f"if you trust it, add {setting}={example}."
-            )
-        _log.info("Importing %s from %s", setting, path)
-        then = record.get("code", {}).get(key, {})
-        hashes = [(path, then.get("sha256"))]
-        hashes += [
-            (file, then.get("neighbours", {}).get(name)) for name, file in neighbours.neighbours_of(path).items()
-        ]
-        for file in [file for file, old in hashes if old not in (None, user_code.file_hash(file))]:
-            warnings.warn(f"{file} has changed since this run last trained.", stacklevel=1)
-    origin = record.get("working_directory")
-    if files and origin and not Path(origin).resolve().is_relative_to(folder.resolve()):
-        neighbours.make_importable(Path(origin))
+def as_reopened(
+    sections: Mapping[str, Any], folder: Path, record: RunRecord, environment: Mapping[str, str] | None = None
+) -> Config:
+    """What `stored_config` gives once `sections` are stored in `folder`."""
+    values = _variables_of(record, environment or {})
+    return Config().merged(sections, {}, folder.absolute(), is_stored=True, environment=values)
 
 
 def warn_of_other_versions(folder: Path) -> None:
-    then, now = _record(folder).get("versions", {}), _versions()
+    then, now = RunRecord.read(folder).versions, current_versions()
     if changes := [f"{name} {then[name]} is now {now[name]}" for name in now if then.get(name, now[name]) != now[name]]:
         warnings.warn(f"Since this run last trained, {', '.join(changes)}. The last digits may differ.", stacklevel=1)
 
@@ -152,42 +147,35 @@ def next_free(name: str) -> Path:
     raise AssertionError
 
 
-def _naming_anew(config: Config, setting: str, path: Path) -> str:
-    """The override's value for a shell. A list is replaced whole, so it has every entry with its `kwargs`."""
-    moved = user_code.with_files_moved(config.data, lambda file: Path("path/to", file.name) if file == path else file)
-    value = functools.reduce(operator.getitem, setting.split("."), cast(Any, moved))
-    return shlex.quote(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+def _refuse_unless_run(folder: Path) -> None:
+    if (folder / CONFIG).is_file():
+        return
+    quoted = shlex.quote(str(folder))
+    if _was_cut_short(folder):
+        raise InputError(f"The run in {folder} hasn't reached its first step. Train it again, with --run-dir {quoted}.")
+    if folder.name.startswith(f"{CHECKPOINTS}-") and (folder.parent / CONFIG).is_file():
+        raise InputError(
+            f"A run resumes from its newest checkpoint, so give its folder, {folder.parent}. To start from "
+            f"{folder.name}, train a new run with train.init_from={quoted}."
+        )
+    inside = sorted(path.parent for path in folder.glob(f"*/{RECORD}"))
+    advice = f"Did you mean {inside[-1]}?" if inside else "Give the folder that `train` printed."
+    cause = f"it has no {CONFIG}" if folder.is_dir() else "no such folder"
+    raise InputError(f"{folder} isn't a run: {cause}. {advice}")
 
 
-def _neighbour_hashes(path: Path) -> dict[str, str]:
-    return {name: user_code.file_hash(file) for name, file in neighbours.neighbours_of(path).items()}
+def _variables_of(record: RunRecord, environment: Mapping[str, str]) -> dict[str, str]:
+    """A setting that can't change in a started run keeps its value, whatever its variable holds by now."""
+    return {**record.adjustable_variables, **environment, **record.fixed_variables}
+
+
+def _source_files(config: Config) -> dict[str, SourceFile]:
+    names, files = user_code.references(config.data), {}
+    for key, path in user_code.referenced_files(config.data).items():
+        hashes = {name: user_code.running_hash(file) for name, file in neighbours.neighbours_of(path).items()}
+        files[key] = SourceFile(as_written(names[key]).rpartition(":")[0], user_code.running_hash(path), hashes)
+    return files
 
 
 def _our_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if _OUR_FILES.fullmatch(path.name)) if folder.is_dir() else []
-
-
-def _record(folder: Path) -> dict[str, Any]:
-    """It only informs, so a run without a readable one still loads."""
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-        files = {
-            key: {"sha256": entry["sha256"], "neighbours": dict(entry.get("neighbours", {}))}
-            for key, entry in record.get("code", {}).items()
-        }
-        origin = record.get("working_directory")
-        return {
-            "versions": dict(record.get("versions", {})),
-            "code": files,
-            "working_directory": origin and str(origin),
-        }
-    except (OSError, ValueError, TypeError, KeyError, AttributeError):
-        return {}
-
-
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in _LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions

@@ -114,10 +114,18 @@ def test_a_stored_config_resolves_to_itself(tmp_path, changes):
     assert all(again[key.split(".")[0]][key.split(".")[1]] == value for key, value in changes.items())
 
 
-def test_wrappers_that_preprocess_replace_a_shipped_configs_atari_as_in_the_first_release():
-    with pytest.warns(UserWarning, match="take the place of the shipped config's env.atari"):
-        assert not load_config("ppo_pong", {"env.wrappers": ["AtariPreprocessing"]})["env"]["atari"]
-    assert load_config("ppo_pong", {"env.wrappers": ["RecordEpisodeStatistics"]})["env"]["atari"]
+def test_wrappers_leave_a_shipped_configs_atari_on():
+    for wrappers in [], ["FrameStackObservation"], ["RecordEpisodeStatistics"]:
+        assert load_config("ppo_pong", {"env.wrappers": wrappers})["env"]["atari"]
+
+
+def test_each_key_has_the_layer_that_last_set_it(tmp_path):
+    base = write(tmp_path, "base.yaml", "extends: ppo_cartpole\ntrain: {keep: 2, seed: 1, sed: 1}")
+    config = read_config({"extends": str(base), "train": {"seed": 2, "sed": 2}}, ["train.steps=5", "env.kwargs.a=1"])
+    keys = "train.workers", "env.name", "train.keep", "train.seed", "train.steps", "env.kwargs.a"
+    assert list(map(config.layer, keys)) == [-1, 0, 1, 2, 3, 3]
+    with pytest.raises(InputError, match=r"^Unknown setting 'train.sed'"):
+        RunConfig.checked(config)
 
 
 def test_an_override_is_not_blamed_for_a_mistake_beside_it_in_a_dict():

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from basic_model import evaluate, resume, train
+from basic_model import InputError, evaluate, resume, train
 from basic_model.configuration import user_code
 from basic_model.configuration.neighbours import neighbours_of
 from tests.helpers.runs import config
@@ -53,11 +53,21 @@ def test_a_folder_does_not_hide_what_it_never_imports(tmp_path):
     assert importlib.import_module("pay_rules").REWARD == 1
 
 
-def test_one_that_the_programs_own_path_hides_is_told(tmp_path):
+def test_one_that_the_programs_own_path_hides_is_refused_each_time_unless_it_is_a_copy(tmp_path):
     project(tmp_path / "v1", 1)
     sys.path.insert(0, str(tmp_path / "v1"))
-    with pytest.warns(UserWarning, match=r"`import pay_\w+` has given .*v2/paying.py the module .*v1/pay_"):
-        user_code.load(project(tmp_path / "v2", 200), "env.name")
+    other = project(tmp_path / "v2", 200)
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"`import pay_scale` would give .*v2/paying.py the module .*v1/pay_"):
+            user_code.load(other, "env.name")
+    user_code.load(project(tmp_path / "copy", 1), "env.name")
+
+
+def test_one_that_is_edited_between_two_calls_is_imported_again(tmp_path):
+    settings = config(env_settings={"name": project(tmp_path / "v1", 1)}, steps=64)
+    assert train(settings, run_dir=tmp_path / "first").mean_return == 1
+    (tmp_path / "v1" / "pay_scale.py").write_text("REWARD = 7")
+    assert train(settings, run_dir=tmp_path / "second").mean_return == 7
 
 
 def test_a_folder_without_init_takes_relative_imports(tmp_path):

@@ -1,0 +1,79 @@
+"""`run.json`: the code, libraries and environment variables that a run last trained with."""
+
+import dataclasses
+import json
+import platform
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Self
+
+from basic_model.support.files import replace_text
+
+RECORD = "run.json"
+# From this format on, a stored config may hold `${NAME}`, and its user's computer knows the run as its own.
+FORMAT = 4
+_LIBRARIES = ("basic-model", "tensorflow", "gymnasium", "numpy")
+
+
+@dataclass
+class SourceFile:
+    """One of the user's files, with its hash and those of the modules that it imports from its folder."""
+
+    path: str
+    sha256: str
+    neighbours: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class RunRecord:
+    format: int = FORMAT
+    versions: dict[str, str] = field(default_factory=dict)
+    # By the dotted key of the setting that names it.
+    code: dict[str, SourceFile] = field(default_factory=dict)
+    # The user's files may import from there.
+    working_directory: str | None = None
+    # The variables behind numbers and choices, so that the run opens without them. Text may be secret, and isn't here.
+    fixed_variables: dict[str, str] = field(default_factory=dict)
+    adjustable_variables: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """A run without a readable record still opens, so that gives an empty one."""
+        try:
+            data = json.loads((folder / RECORD).read_bytes())
+            code = {
+                key: SourceFile(str(entry["path"]), entry["sha256"], dict(entry.get("neighbours", {})))
+                for key, entry in data.get("code", {}).items()
+            }
+            origin = data.get("working_directory")
+            return cls(
+                format=int(data.get("format", FORMAT - 1)),
+                versions=_texts(data.get("versions", {})),
+                code=code,
+                working_directory=str(origin) if origin else None,
+                fixed_variables=_texts(data.get("fixed_variables", {})),
+                adjustable_variables=_texts(data.get("adjustable_variables", {})),
+            )
+        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+            return cls()
+
+    @property
+    def is_of_earlier_release(self) -> bool:
+        return self.format < FORMAT
+
+    def write(self, folder: Path) -> None:
+        replace_text(folder / RECORD, json.dumps(dataclasses.asdict(self), indent=1) + "\n")
+
+
+def current_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _texts(values: dict[str, object]) -> dict[str, str]:
+    return {name: str(value) for name, value in values.items()}

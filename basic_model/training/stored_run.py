@@ -1,0 +1,129 @@
+"""Opening a run's config. What a run from elsewhere names isn't imported, called or read until the user says so."""
+
+import functools
+import json
+import logging
+import operator
+import os
+import shlex
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from basic_model.configuration import neighbours, user_code, variables
+from basic_model.configuration.argument_forms import as_written
+from basic_model.configuration.config import Config, Overrides
+from basic_model.configuration.given import NO_FILE
+from basic_model.configuration.settings import Problems
+from basic_model.support.errors import InputError
+from basic_model.training import run_folder, trust
+from basic_model.training.run_record import RunRecord
+
+_log = logging.getLogger(__name__)
+
+
+class StoredRun:
+    """A run's `stored` config, and the `wanted` one, which has the overrides. Call `admit` before using a part."""
+
+    def __init__(self, folder: Path, overrides: Overrides, is_trusted: bool) -> None:
+        self._folder, self._record = folder, RunRecord.read(folder)
+        self.stored = run_folder.stored_config(folder)
+        self._is_trusted = is_trusted or trust.is_own(folder, self.stored, self._record)
+        if self._is_trusted:
+            self.stored = run_folder.stored_config(folder, os.environ)
+        if not isinstance(overrides, str | Mapping):
+            overrides = list(overrides)
+        self._overrides = Config().overridden(overrides)
+        self.wanted = self.stored.overridden(overrides).with_arguments_of(self.stored)
+        self._admitted: tuple[str, ...] = ()
+
+    def admit(self, *parts: str) -> None:
+        """Let the run use what it names in these parts: `agent`, `env` (evaluation's too) or `train`.
+
+        Raises:
+            InputError: The run is from elsewhere and names something there, or one of its files is gone.
+        """
+        parts = tuple(part for part in parts if part not in self._admitted)
+        if not self._is_trusted:
+            self._refuse_strangers(parts)
+        self._refuse_unset_variables(parts)
+        self._admitted += parts
+        files = {key: path for key, path in user_code.referenced_files(self.wanted.data).items() if _is_in(key, parts)}
+        for key, path in files.items():
+            self._check_file(key, path)
+        origin = self._record.working_directory
+        if files and origin and (self._is_trusted or self._is_users_folder(Path(origin))):
+            neighbours.make_importable(Path(origin))
+
+    def _refuse_strangers(self, parts: tuple[str, ...]) -> None:
+        wishes = [f"{key} {wish}" for key, wish in self._wishes(resumes="train" in parts) if _is_in(key, parts)]
+        if wishes:
+            start = f"{self._folder} wasn't trained by this user on this computer, or its config has been edited since."
+            advice = (
+                "A run's code is never imported unasked, nor its variables read. If you have read "
+                f"{self._folder / run_folder.CONFIG} and trust it, add --trust (in Python, trust=True). Or give those "
+                "settings yourself, as overrides."
+            )
+            raise InputError("\n  ".join([f"{start} Its", *wishes]) + f"\n{advice}")
+
+    def _refuse_unset_variables(self, parts: tuple[str, ...]) -> None:
+        unset = [(key, text.unset_message(key)) for key, text in variables.references_in(self.wanted.data)]
+        with self.wanted.locating_errors():
+            Problems((key, message) for key, message in unset if message and _is_in(key, parts)).refuse_any()
+
+    def _wishes(self, resumes: bool) -> Iterator[tuple[str, str]]:
+        """What it would call or read on its own say, with the key of each."""
+        named_by_user = {key for key, _, _ in user_code.named_entries(self._overrides.data)}
+        named_by_user |= trust.own_calls(self.stored)
+        for key, name in trust.calls_needing_trust(self.wanted).items():
+            # One without a file can't be imported, and its own error asks for it.
+            if key in named_by_user or name.startswith(f"{NO_FILE}:"):
+                continue
+            if not (self._record.is_of_earlier_release and trust.is_users_file(name, self._folder, self._record)):
+                yield key, f"calls {name!r:.300}"
+        read_by_user = {text.written for _, text in variables.references_in(self._overrides.data)}
+        # Resuming makes the run the user's own, after which its recorded values don't stand in.
+        recorded = set() if resumes else {*self._record.fixed_variables, *self._record.adjustable_variables}
+        for key, text in variables.references_in(self.wanted.data):
+            if text.variables.keys() - recorded and text.written not in read_by_user:
+                yield key, f"reads the environment, as {text!r:.300}"
+
+    def _is_users_folder(self, origin: Path) -> bool:
+        """As for the files of a run of an earlier release, it must be a true path outside the run's folder."""
+        if not self._record.is_of_earlier_release or origin.resolve() != origin:
+            return False
+        return not origin.is_relative_to(self._folder.resolve())
+
+    def _check_file(self, key: str, path: Path) -> None:
+        setting = user_code.setting_of(key)
+        if not path.is_file():
+            override = f"{setting}={self._naming_anew(setting, path)}"
+            raise InputError(f"The run's {setting} is in {path}, which is gone. If it moved, add {override}.")
+        _log.info("Importing %s from %s", setting, path)
+        recorded = self._record.code.get(key)
+        if recorded is None:
+            return
+        hashes = {file: recorded.neighbours.get(name) for name, file in neighbours.neighbours_of(path).items()}
+        for file, old in {path: recorded.sha256, **hashes}.items():
+            if old not in (None, user_code.file_hash(file)):
+                warnings.warn(f"{file} has changed since this run last trained.", stacklevel=1)
+
+    def _naming_anew(self, setting: str, path: Path) -> str:
+        """The override's value for a shell. An entry of a list keeps the run's `kwargs`, so it needs only its name."""
+
+        def moved(file: Path) -> Path:
+            return Path("path/to", file.name) if file == path else file
+
+        sections = user_code.with_files_moved(as_written(self.wanted.data), moved)
+        value = functools.reduce(operator.getitem, setting.split("."), cast(Any, sections))
+        if isinstance(value, list):
+            value = json.dumps([entry.get("name") for entry in value if isinstance(entry, dict)], ensure_ascii=False)
+        return shlex.quote(value)
+
+
+def _is_in(key: str, parts: tuple[str, ...]) -> bool:
+    # A run that has started doesn't look at `train.init_from` again.
+    if key == "train.init_from":
+        return False
+    return key.replace("train.eval_env", "env").startswith(parts)

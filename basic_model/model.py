@@ -26,14 +26,16 @@ from basic_model.module import Module
 from basic_model.optim.averages import AVERAGES, swapped
 from basic_model.optim.monitor import skipped_updates
 from basic_model.storage import summaries, worker_stats
-from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, find_checkpoints, read_first_whole
+from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, read_first_whole
 from basic_model.storage.checkpoint_folder import CheckpointFolder, best_first
 from basic_model.storage.contents import Contents
+from basic_model.storage.finding import find_checkpoints, series_of
+from basic_model.storage.lineage import Lineage
 from basic_model.storage.logger import Logger
 from basic_model.support.errors import InputError
 from basic_model.support.files import StrPath, user_path
 from basic_model.support.keywords import also_taking
-from basic_model.support.stateful import Stateful
+from basic_model.support.stateful import Stateful, layout_of
 from basic_model.support.text import display_var_info, pwc
 
 __all__ = ["Model", "Module"]
@@ -57,7 +59,8 @@ class Model(Module):
             `log_root_dir`, `env_stats`, `seed` (of the initial weights and of `random`) and `keep` (how many of the
             newest checkpoints stay, by default 3).
         sess_config: The session's options. By default, soft placement and GPU memory that grows as needed.
-        save: Turn on the method `save`, which writes checkpoints to `model_root_dir/model_name`.
+        save: True for a model that trains, whose `restore` may find nothing on its first start. False for one that
+            must never write a checkpoint. Either way but False, `save` writes to `model_root_dir/model_name`.
         log: Turn on the table `log.txt`. Like the other logs, it goes to `log_root_dir/model_name`.
         log_tensorboard: Open `writer`, and merge the model's summaries into `graph_summary`.
         log_params: Add histograms of the weights and gradients to those summaries.
@@ -71,7 +74,7 @@ class Model(Module):
     Attributes:
         sess: The model's session.
         model_file: The checkpoints' prefix, `model_root_dir/model_name/ckpt`. None without those two keys.
-        saver: The `tf.train.Saver` of `global_variables`. With `save=False`, None until a checkpoint is restored.
+        saver: The `tf.train.Saver` of `global_variables`. Without `save=True`, None until a save or a restore.
         writer: The TensorBoard `FileWriter`. None without `log_tensorboard` or `log_stats`.
         logger: The `Logger` of `log.txt`. None without `log`.
         stats: For each worker, a dict of the placeholders and summaries of `env_stats`. None without that key and
@@ -110,7 +113,7 @@ class Model(Module):
         name: str,
         args: Mapping[str, Any],
         sess_config: tf.ConfigProto | None = None,
-        save: bool = False,
+        save: bool | None = None,
         log: bool = False,
         log_tensorboard: bool = False,
         log_params: bool = False,
@@ -122,15 +125,17 @@ class Model(Module):
         verbose: bool = True,
         _defer_logs: bool = False,  # a run opens them itself, once nothing can refuse it any more
     ) -> None:
-        _require(args, save, "save=True", "model_name", "model_root_dir")
+        _require(args, bool(save), "save=True", "model_name", "model_root_dir")
         _require(args, log or log_tensorboard or log_stats, "logging", "model_name", "log_root_dir")
-        for key in ["log_root_dir", *["model_root_dir"] * save]:
+        for key in ["log_root_dir", *["model_root_dir"] * bool(save)]:
             user_path(args.get(key) or "")  # refuses a URL
         self.__settings = parse_settings(ModelSettings, {key: args[key] for key in ("seed", "keep") if key in args})
         self.__saves, self.__logs_table, self.__logs_events = save, log, log_tensorboard or log_stats
         self.__stats_lock = threading.Lock()
         self.__n_recorded = 0
         self.__saver_size: int | None = None
+        self.__lineage = Lineage()
+        self.__layout: str | None = None
         self.__folders: dict[Path, CheckpointFolder] = {}
         # What is in here must not refer to the Model, so that a dropped one is cleaned up too.
         self.__resources = ExitStack()
@@ -148,6 +153,8 @@ class Model(Module):
                 self.__current_saver()
             refuse_oversized(self._ownership.owned(VARIABLES), config_of(self.__session))
             self._ownership.initialize()
+            if isinstance(self, Stateful):
+                self.__layout = layout_of(self)
             if args.get("model_name") is not None and args.get("model_root_dir") is not None:
                 self.model_file = self._setup_model_path(args["model_root_dir"], self.model_name)
             # Last of all, so that a model that fails to build leaves nothing on disk.
@@ -224,18 +231,20 @@ class Model(Module):
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
         """Write a checkpoint atomically: the variables, the random streams and any `Stateful` fields.
 
-        The `keep` newest checkpoints stay, and the one with the highest score.
+        Of this model's line of training, the `keep` newest checkpoints stay, and the one with the highest score. That
+        line is what it has saved, and what led up to the checkpoint that it restored. Others are never removed.
 
         Args:
             print_terminal_info: Whether to print where it went.
             score: How good the model is, for `restore(best=True)`. NaN and infinities count as no score.
 
         Returns:
-            The checkpoint's prefix, which ends in `ckpt-<n>`. With `save=False` it warns, and the result is None.
+            The checkpoint's prefix, which ends in `ckpt-<n>`.
 
         Raises:
             SaveError: Writing failed. The earlier checkpoints are kept.
-            InputError: Another process is writing to the folder, or it can't be written to.
+            InputError: `args` names no folder, or the model was built with `save=False`; a field can't be saved; or
+                another process is writing to the folder, or it can't be written to.
 
         Examples:
             >>> from pathlib import Path
@@ -253,10 +262,11 @@ class Model(Module):
             Restored counter from ...ckpt-1
             True 2
         """
-        if not self.__saves:
-            warnings.warn(f"Nothing was saved: {self.name!r} was built with save=False.", stacklevel=2)
-            return None
-        path, contents = Path(self.model_file), self._checkpoint_contents()
+        if self.__saves is not None and not self.__saves:
+            raise InputError(f"{self.name!r} was built with save=False, so it can't save. Leave that argument out.")
+        if not self.model_file:
+            _require(self.args, True, "save()", "model_name", "model_root_dir")
+        path, contents = user_path(self.model_file), self._checkpoint_contents()
         if path not in self.__folders:
             self.__folders[path] = CheckpointFolder(path, self.__settings.keep)
             self.__resources.callback(self.__folders[path].release)
@@ -269,12 +279,13 @@ class Model(Module):
         """Load the newest intact checkpoint, warning of any newer one that is damaged.
 
         Args:
-            model_file: A folder or a prefix, written by `save` or by a TensorFlow 1.15 Saver. By default, our own.
+            model_file: One checkpoint, which is then the only one tried; or a folder, or a prefix such as `ckpt`.
+                `save` or a TensorFlow 1.x Saver may have written it. By default, this model's own folder.
             partial: Load what fits and warn of the rest. Otherwise everything is loaded, or nothing.
             best: Take the checkpoint with the highest score, not the newest.
 
         Returns:
-            True, or False if no `model_file` is given and nothing has been saved yet.
+            True. False only on the first start of a model with `save=True`, whose own folder has no checkpoint yet.
 
         Raises:
             InputError: There is no intact checkpoint at the path, none has a score for `best`, or it doesn't fit the
@@ -284,11 +295,21 @@ class Model(Module):
             self.args, not (model_file or self.model_file), "restore() with no path", "model_name", "model_root_dir"
         )
         path = user_path(model_file or self.model_file)
-        if model_file is None and not find_checkpoints(path):
+        find = find_checkpoints if model_file else series_of
+        if not model_file and not find(path):
+            self.__check_first_start(path)
             pwc(f"Nothing to restore: {path.parent} has no checkpoint yet.", "magenta")
             return False
-        contents = self._checkpoint_contents()
-        snapshot = read_first_whole(lambda: _checkpoints_at(path, best), contents.wanted_names())
+        contents, first = self._checkpoint_contents(), _checkpoints_at(find, path, best)[0]
+        lacks_replay = first.lacks_bulk()
+        snapshot = read_first_whole(
+            lambda: _checkpoints_at(find, path, best), contents.wanted_names(), not lacks_replay
+        )
+        if lacks_replay:
+            warnings.warn(
+                f"{snapshot.prefix} is restored with an empty replay buffer, as only the newest two keep theirs.",
+                stacklevel=2,
+            )
         self._load_snapshot(snapshot, contents, partial)
         pwc(f"Restored {self.model_name} from {snapshot.prefix}", "magenta")
         return True
@@ -512,7 +533,8 @@ class Model(Module):
         objects: dict[str, Stateful] = {"model": self} if isinstance(self, Stateful) else {}
         newly_trained = [f"/{variable.op.name}/" for variable in self._ownership.owned(NEWLY_TRAINED)]
         slots = [v for v in self._ownership.owned(VARIABLES) if any(name in f"/{v.op.name}" for name in newly_trained)]
-        return Contents(self.__session, saver, self._ownership.owned(STATE), [*counters, *averages, *slots], objects)
+        framework, optional = self._ownership.owned(STATE), [*counters, *averages, *slots]
+        return Contents(self.__session, saver, framework, optional, objects, self.__lineage, self.__layout)
 
     def _load_snapshot(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
         contents.load(snapshot, partial)
@@ -526,6 +548,22 @@ class Model(Module):
         if self.__logs_events:
             with self._owning():
                 self.writer = self._setup_writer(str(log_dir))
+
+    def __check_first_start(self, prefix: Path) -> None:
+        """Finding no checkpoint is right only for a model that is about to write its first."""
+        folder = prefix.parent.absolute()
+        if self.__folders:
+            raise CheckpointError(f"The checkpoints that {self.name!r} has saved are gone from {folder}.")
+        if not self.__saves:
+            raise CheckpointError(
+                f"There is no checkpoint in {folder}, so {self.name!r} would keep its untrained weights. Check "
+                "model_root_dir and the working directory; or, if this is the start of its training, pass save=True."
+            )
+        if others := find_checkpoints(folder):
+            raise CheckpointError(
+                f"{folder} has no checkpoint called {prefix.name}, but it has {others[0].prefix.name}. To load that, "
+                "give its path to restore(). To start afresh, leave restore() out."
+            )
 
     def __current_saver(self) -> tf.train.Saver:
         """`saver`, made again if variables were added since it was made."""
@@ -549,13 +587,13 @@ class Model(Module):
 
 def _restore_newest(restore: Callable[[tf.Session, str], None], sess: tf.Session, save_path: str) -> None:
     """`model_file` has no number, and its checkpoints have."""
-    is_exact = not save_path or tf.io.gfile.exists(f"{save_path}.index")
-    found = [] if is_exact else find_checkpoints(Path(save_path))
+    is_prefix = save_path and not Checkpoint(Path(save_path)).exists()
+    found = find_checkpoints(Path(save_path)) if is_prefix else []
     restore(sess, str(found[0].prefix) if found else save_path)
 
 
-def _checkpoints_at(path: Path, best: bool) -> list[Checkpoint]:
-    if not (checkpoints := find_checkpoints(path)):
+def _checkpoints_at(find: Callable[[Path], list[Checkpoint]], path: Path, best: bool) -> list[Checkpoint]:
+    if not (checkpoints := find(path)):
         raise CheckpointError(f"There is no checkpoint at {path}. Give its folder, or its path without `.index`.")
     if best and not (checkpoints := best_first(checkpoints)):
         raise CheckpointError(f"No checkpoint at {path} has a score. Save with score=, or restore the newest.")

@@ -1,9 +1,7 @@
 """`Module`: a part of a graph with its own variable scope, and the optimizer that trains it."""
 
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import tensorflow.compat.v1 as tf
@@ -28,7 +26,7 @@ from basic_model.optim.settings import read_setting, read_settings
 from basic_model.storage import weights
 from basic_model.submodules import Submodules
 from basic_model.support.errors import InputError
-from basic_model.support.files import StrPath
+from basic_model.support.files import StrPath, user_path
 
 __all__ = ["Module"]
 
@@ -188,7 +186,11 @@ class Module(Layer):
             SaveError: The disk is full or faulty. A file that was there is kept.
         """
         weights.save_weights(
-            Path(file), self.__session_or_own(sess), self.__scope.name, self.global_variables, self._weights_extras()
+            user_path(file),
+            self.__session_or_own(sess),
+            self.__scope.name,
+            self.global_variables,
+            self._weights_extras(),
         )
 
     def load_weights(self, file: StrPath, sess: tf.Session | None = None) -> None:
@@ -199,10 +201,13 @@ class Module(Layer):
             sess: By default, the enclosing Model's session, or else the default session.
 
         Raises:
-            InputError: The file can't be read, its variables differ in name, shape or type, or there is no session.
+            InputError: The file can't be read, its variables differ in name, shape or type, or there is no session; or
+                it is an agent's that has a normaliser, and this module isn't an Agent.
         """
         session = self.__session_or_own(sess)
-        self._take_weights_extras(weights.load_weights(Path(file), session, self.__scope.name, self.global_variables))
+        scope, variables = self.__scope.name, self.global_variables
+        extras = weights.load_weights(user_path(file), session, scope, variables, self._check_weights_extras)
+        self._take_weights_extras(extras)
 
     def _build_graph(self) -> None:
         """Define this in a subclass, to build the placeholders, layers, losses and train ops.
@@ -350,12 +355,17 @@ class Module(Layer):
         """What gives the weights their meaning, besides variables."""
         return {}
 
+    def _check_weights_extras(self, extras: weights.Extras) -> None:
+        """Refuse a file whose weights would mean something else here. Called before any variable is loaded."""
+        takes_extras = type(self)._take_weights_extras is not Module._take_weights_extras  # noqa: SLF001
+        if not takes_extras and any(name.startswith(weights.NORMALIZER) for name in extras):
+            raise InputError(
+                "These weights expect observations from their agent's normaliser, which only an Agent can load, so "
+                "nothing was loaded. Load them into an Agent, or save the weights of one of its Modules."
+            )
+
     def _take_weights_extras(self, extras: weights.Extras) -> None:
         """Called once the variables are loaded."""
-        if any(name.startswith(weights.NORMALIZER) for name in extras):
-            warnings.warn(
-                "These weights expect observations from a normaliser, which only an Agent loads.", stacklevel=3
-            )
 
     @contextmanager
     def _owning(self) -> Iterator[None]:

@@ -22,8 +22,13 @@ def assign_values(session: tf.Session, pairs: Iterable[tuple[tf.Variable, Any]])
         session.run(list(feeds), {initializer.inputs[1]: value for initializer, value in feeds.items()})
 
 
+def as_array(value: Any) -> np.ndarray:
+    """A value from TensorFlow. NumPy's own type for bytes would drop the zeros at their end."""
+    return np.asarray(value, object if isinstance(value, bytes) else None)
+
+
 def read_values(session: tf.Session, variables: Sequence[tf.Variable]) -> list[np.ndarray]:
-    return [np.asarray(value) for value in session.run(list(variables))] if variables else []
+    return [as_array(value) for value in session.run(list(variables))] if variables else []
 
 
 @contextmanager

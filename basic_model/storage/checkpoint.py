@@ -1,22 +1,27 @@
-"""One checkpoint's files: writing, finding and verifying them. `docs/checkpoints.md` describes the format."""
+"""One checkpoint's files: writing, verifying and reading them. `docs/checkpoints.md` describes the format."""
 
+import glob
 import hashlib
 import json
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
+import zipfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.variables import as_array
 from basic_model.storage import state_codec
-from basic_model.storage.migrations import FORMAT_VERSION, State, migrated
+from basic_model.storage.archives import open_archive, write_archive
+from basic_model.storage.migrations import FORMAT_VERSION, State, migrated, with_only_replay_on_disk
 from basic_model.storage.paths import plain_folder, plain_prefix
+from basic_model.support.bulk import ArrayOnDisk, BulkArray
+from basic_model.support.containers import CONTAINERS, map_items
 from basic_model.support.errors import InputError
 
 INDEX = ".index"  # TensorFlow's; a checkpoint exists from the moment that this file does
@@ -24,9 +29,19 @@ MANIFEST = ".manifest.json"
 BULK = ".bulk.npz"
 _STATE = ".state.json"
 _ARRAYS = ".arrays.npz"
+PART = re.compile(r"\.(index|meta|data-\d+-of-\d+|(manifest|state)\.json|(arrays|bulk)\.npz)$")  # after the prefix
+_TABLE_MARK = (0xDB4775248B80FB57).to_bytes(8, "little")  # the last bytes of a checkpoint in the V1 format
+_UNREADABLE = (
+    tf.errors.OpError,
+    RuntimeError,
+    LookupError,
+    ValueError,
+    TypeError,
+    FileNotFoundError,
+    zipfile.BadZipFile,
+)
 
-BULK_ARRAY_BYTES = 2**20
-BULK_TOTAL_BYTES = 64 * 2**20
+BULK_TOTAL_BYTES = 64 * 2**20  # less is cheap enough to keep with the rest
 
 
 class CheckpointError(InputError):
@@ -35,6 +50,23 @@ class CheckpointError(InputError):
 
 class DamagedCheckpointError(CheckpointError):
     """This checkpoint isn't whole, so the one before it may be tried."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a manifest says of a checkpoint's place among the others.
+
+    Attributes:
+        line: The line of training that it belongs to. All of formats 1 to 3 have the empty name.
+        score: How good it is.
+        outranks_earlier: Whether the scores of those before it have stopped counting.
+        digest: Tells it from any other checkpoint, wherever it is copied. Writing it sets this.
+    """
+
+    line: str
+    score: float | None = None
+    outranks_earlier: bool = False
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,8 +79,15 @@ class Checkpoint:
         return self.prefix.with_name(self.prefix.name + suffix)
 
     def files(self) -> list[Path]:
-        own = re.compile(re.escape(self.prefix.name) + r"\.(index|data-\d+-of-\d+|\w+\.(json|npz))")
-        return sorted(path for path in self.prefix.parent.iterdir() if own.fullmatch(path.name))
+        own = re.compile(re.escape(self.prefix.name) + r"(\.(index|data-\d+-of-\d+|\w+\.(json|npz))|-\d{5}-of-\d{5})?")
+        return sorted(path for path in self.prefix.parent.iterdir() if own.fullmatch(path.name) and path.is_file())
+
+    def exists(self) -> bool:
+        """Whether it is there, whole or not."""
+        if any(os.path.exists(self.file(suffix)) for suffix in (INDEX, MANIFEST)):  # noqa: PTH110 (a name may be too long)
+            return True
+        first_shards = self.prefix.parent.glob(f"{glob.escape(self.prefix.name)}-00000-of-?????")
+        return any(map(is_table, [self.prefix, *first_shards]))
 
     @property
     def number(self) -> int:
@@ -61,25 +100,52 @@ class Checkpoint:
 
     @property
     def score(self) -> float | None:
+        label = self.label()
+        return label.score if label else None
+
+    def label(self) -> Label | None:
+        """None for a plain Saver checkpoint, and if the manifest is damaged."""
         try:
-            return self.manifest().get("score")
+            return _label_in(self.manifest())
         except DamagedCheckpointError:
             return None
 
-    def write(self, save_variables: Callable[[str], object], state: Any, score: float | None) -> None:
+    def lacks_bulk(self) -> bool:
+        """Whether it was saved with bulk arrays, which have since been cleared."""
+        try:
+            return BULK in self.manifest().get("files", ()) and not self.file(BULK).exists()
+        except DamagedCheckpointError:
+            return False
+
+    def is_whole(self) -> bool:
+        try:
+            self._verify(self.manifest(), with_bulk=not self.lacks_bulk())
+        except DamagedCheckpointError:
+            return False
+        return True
+
+    def write(self, save_variables: Callable[[str], object], state: Any, label: Label | None) -> None:
         """Write all files. It isn't atomic; `CheckpointFolder` makes it so."""
+        label = label or Label("")
         arrays: dict[str, np.ndarray] = {}
         self.file(_STATE).write_text(json.dumps(state_codec.encode(state, arrays), separators=(",", ":")))
-        bulk = {name: array for name, array in arrays.items() if array.nbytes >= BULK_ARRAY_BYTES}
+        bulk: dict[str, np.ndarray] = {name: array for name, array in arrays.items() if isinstance(array, BulkArray)}
         if sum(array.nbytes for array in bulk.values()) < BULK_TOTAL_BYTES:
             bulk = {}
-        for suffix, members in [(BULK, bulk), (_ARRAYS, {n: a for n, a in arrays.items() if n not in bulk})]:
+        others = {name: array for name, array in arrays.items() if name not in bulk}
+        for suffix, members in (BULK, bulk), (_ARRAYS, others):
             if members:
-                np.savez(self.file(suffix), allow_pickle=False, **members)
+                write_archive(self.file(suffix), members)
         with plain_folder(self.prefix.parent) as folder:
             save_variables(str(folder / self.prefix.name))
-        files = {path.name.removeprefix(self.prefix.name): _file_hash(path) for path in self.files()}
-        manifest = {"format": FORMAT_VERSION, "score": score, "files": files}
+        manifest = {
+            "format": FORMAT_VERSION,
+            "line": label.line,
+            "number": self.number,
+            "score": label.score,
+            "outranks_earlier": label.outranks_earlier,
+            "files": {path.name.removeprefix(self.prefix.name): _file_hash(path) for path in self.files()},
+        }
         self.file(MANIFEST).write_text(json.dumps({**manifest, "sha256": _json_hash(manifest)}, indent=1) + "\n")
 
     def manifest(self) -> dict[str, Any]:
@@ -101,8 +167,20 @@ class Checkpoint:
         return manifest
 
     def read(self, is_wanted: Callable[[str], bool] | None = None, with_bulk: bool = True) -> "Snapshot":
-        """Its variables, or those whose names are wanted, and its state. Without `with_bulk`, bulk arrays are None."""
+        """Its variables, or those whose names are wanted, and its state.
+
+        Bulk arrays stay on disk until their owner reads them. Without `with_bulk` they are None.
+        """
         manifest = self.manifest()
+        self._verify(manifest, with_bulk)
+        try:
+            variables, names = self._read_variables(is_wanted)
+            state = self._read_state(manifest, with_bulk) if _STATE in manifest.get("files", ()) else {}
+        except _UNREADABLE as error:
+            raise DamagedCheckpointError(f"{self.prefix} can't be read: {error}") from None
+        return Snapshot(self.prefix, variables, state, _label_in(manifest), names)
+
+    def _verify(self, manifest: dict[str, Any], with_bulk: bool) -> None:
         listed = {name: digest for name, digest in manifest.get("files", {}).items() if with_bulk or name != BULK}
         if BULK in listed and not self.file(BULK).exists():
             raise DamagedCheckpointError(f"{self.file(BULK)} is gone; only the newest two checkpoints keep bulk state")
@@ -113,34 +191,37 @@ class Checkpoint:
                 raise DamagedCheckpointError(f"{self.file(suffix)} is missing") from None
             if not is_whole:
                 raise DamagedCheckpointError(f"{self.file(suffix)} doesn't match its checksum")
-        try:
-            with plain_prefix(self.prefix, self.files) as prefix:
-                reader = tf.train.NewCheckpointReader(str(prefix))
-                names = filter(is_wanted, sorted(reader.get_variable_to_shape_map()))
-                variables = {name: np.asarray(reader.get_tensor(name)) for name in names}
-            state = self._read_state(listed)
-        except (tf.errors.OpError, RuntimeError, IndexError, ValueError, FileNotFoundError) as error:
-            raise DamagedCheckpointError(f"{self.prefix} can't be read: {error}") from None
-        return Snapshot(self.prefix, variables, migrated(state, manifest["format"]) if state else {})
 
-    def _read_state(self, listed: Mapping[str, str]) -> dict[str, Any]:
-        if _STATE not in listed:
-            return {}
-        with ExitStack() as stack:
-            paths = [self.file(suffix) for suffix in (_ARRAYS, BULK) if suffix in listed]
-            archives = [stack.enter_context(np.load(path, allow_pickle=False)) for path in paths]
-            homes = {name: archive for archive in archives for name in archive.files}
-            data = json.loads(self.file(_STATE).read_bytes())
-            return state_codec.decode(data, lambda name: homes[name][name] if name in homes else None)
+    def _read_variables(self, is_wanted: Callable[[str], bool] | None) -> tuple[dict[str, np.ndarray], list[str]]:
+        with plain_prefix(self.prefix, self.files) as prefix:
+            # The V1 format is one file, or one for each device.
+            is_sharded = not self.file(INDEX).exists() and not self.is_ours and not self.prefix.is_file()
+            reader = tf.train.NewCheckpointReader(f"{prefix}-?????-of-?????" if is_sharded else str(prefix))
+            names = sorted(reader.get_variable_to_shape_map())
+            return {name: as_array(reader.get_tensor(name)) for name in filter(is_wanted, names)}, names
+
+    def _read_state(self, manifest: dict[str, Any], with_bulk: bool) -> State:
+        has_bulk = BULK in manifest["files"] and self.file(BULK).exists()
+        arrays = open_archive(self.file(_ARRAYS)) if _ARRAYS in manifest["files"] else {}
+        bulk = open_archive(self.file(BULK)) if has_bulk else {}
+        data = json.loads(self.file(_STATE).read_bytes())
+        state = state_codec.decode(data, lambda name: arrays[name].read() if name in arrays else bulk.get(name))
+        if has_bulk:
+            state = with_only_replay_on_disk(state, manifest["format"])
+        if has_bulk and not with_bulk:
+            state = _without_arrays_on_disk(state)
+        return migrated(state, manifest["format"])
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A checkpoint in memory, in the newest format. A plain Saver checkpoint has no `state`."""
+    """A checkpoint in memory, in the newest format. A plain Saver checkpoint has no `state` and no `label`."""
 
     prefix: Path
     variables: dict[str, np.ndarray]
     state: State
+    label: Label | None = None
+    names: list[str] = field(default_factory=list)  # of all its variables, wanted or not
 
 
 def read_first_whole(
@@ -167,29 +248,29 @@ def as_list(lines: Iterable[str]) -> str:
     return "".join(f"\n  {line}" for line in lines)
 
 
-def find_checkpoints(path: Path) -> list[Checkpoint]:
-    """The checkpoints in a folder, or those called `prefix` and `prefix-<number>`. Newest first."""
-    is_folder = path.is_dir() and not os.path.exists(f"{path.absolute()}{INDEX}")  # noqa: PTH110 (it may be too long a name)
-    folder = path if is_folder else path.parent
-    family = ".+" if is_folder else re.escape(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", path.name)) + r"(-\d+)?"
-    names = {file.stem for file in folder.iterdir() if file.suffix == INDEX} if folder.is_dir() else set()
-    listed = _listed_names(folder)
-    # One that was published and has lost its index is damaged, and not a leftover to pass over in silence.
-    names.update(name for name in listed if Checkpoint(folder / name).file(MANIFEST).exists())
-    found = [Checkpoint(folder / name) for name in names if re.fullmatch(family, name)]
-    latest = listed[0] if listed else None  # needed only for another Saver's, as we number ours
-    return sorted(found, key=lambda c: (c.prefix.name == latest and not c.is_ours, c.number, c.prefix), reverse=True)
-
-
-def _listed_names(folder: Path) -> list[str]:
-    """What the file `checkpoint` lists, the latest first. The folder that it names may have moved."""
+def is_table(path: Path) -> bool:
+    """Whether it is a file of a checkpoint in the V1 format, which may have any name."""
     try:
-        with plain_folder(folder) as plain:
-            state = tf.train.get_checkpoint_state(str(plain))
-    except ValueError:
-        return []
-    paths = [state.model_checkpoint_path, *state.all_model_checkpoint_paths] if state else []
-    return [name for path in paths if (name := re.split(r"[/\\]", path)[-1])]
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            file.seek(-len(_TABLE_MARK), os.SEEK_END)
+            return file.read() == _TABLE_MARK
+    except OSError:
+        return False
+
+
+def _label_in(manifest: dict[str, Any]) -> Label | None:
+    if not manifest:
+        return None
+    outranks_earlier = manifest.get("outranks_earlier", False)
+    return Label(manifest.get("line", ""), manifest["score"], outranks_earlier, _json_hash(manifest))
+
+
+def _without_arrays_on_disk(state: Any) -> Any:
+    if isinstance(state, CONTAINERS):
+        return map_items(_without_arrays_on_disk, state)
+    return None if isinstance(state, ArrayOnDisk) else state
 
 
 def _file_hash(path: Path) -> str:
@@ -199,3 +280,10 @@ def _file_hash(path: Path) -> str:
 
 def _json_hash(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+
+
+def find_checkpoints(path: Path) -> list[Checkpoint]:
+    """See `finding.find_checkpoints`."""
+    from basic_model.storage import finding
+
+    return finding.find_checkpoints(path)

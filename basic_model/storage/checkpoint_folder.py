@@ -1,53 +1,65 @@
 """A folder of numbered checkpoints, each whole or absent, with one process writing to it."""
 
 import math
+import os
 import shutil
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 
-import filelock
 import tensorflow.compat.v1 as tf
 
-from basic_model.storage.checkpoint import BULK, INDEX, MANIFEST, Checkpoint, find_checkpoints
+from basic_model.storage.checkpoint import BULK, INDEX, MANIFEST, PART, Checkpoint, Label
 from basic_model.storage.contents import Contents
+from basic_model.storage.finding import LISTING, listed_names, series_of
 from basic_model.support import files
 from basic_model.support.errors import SaveError
-from basic_model.support.folder_lock import lock_folder
+from basic_model.support.folder_lock import FolderLock, lock_folder
 
 _KEEP_BULK = 2
-_one_save_at_a_time = threading.Lock()  # the file lock is shared by the Models of one process
+_one_save_at_a_time = threading.Lock()  # the Models of one process share a folder's lock
 
 
 def best_first(checkpoints: list[Checkpoint]) -> list[Checkpoint]:
-    """Those that were saved with a score, from the highest; of equal ones, the newer first."""
-    scored = [(score, item.number, item) for item in checkpoints if (score := item.score) is not None]
-    return [item for _, _, item in sorted(scored, key=lambda entry: entry[:2], reverse=True)]
+    """Those whose scores count, from the highest; of equal ones, the newer first."""
+    scores: dict[Checkpoint, float] = {}
+    for checkpoint in sorted(checkpoints, key=lambda item: item.number, reverse=True):
+        label = checkpoint.label()
+        if label and label.score is not None:
+            scores[checkpoint] = label.score
+        if label and label.outranks_earlier:
+            break
+    return sorted(scores, key=lambda checkpoint: -scores[checkpoint])
 
 
 class CheckpointFolder:
-    """Saves `prefix-1`, `prefix-2`, …, and keeps the `keep` newest and the best."""
+    """Saves `prefix-1`, `prefix-2`, …. Of the model's line of training it keeps the `keep` newest and the best."""
 
     def __init__(self, prefix: Path, keep: int) -> None:
         self._prefix = prefix.absolute()
         self._folder = self._prefix.parent
         self._drafts = self._folder / ".draft"
         self._keep = keep
-        self._lock: filelock.BaseFileLock | None = None
+        self._lock: FolderLock | None = None
 
-    def save(self, contents: Contents, score: float | None = None) -> Checkpoint:
+    def save(self, contents: Contents, score: float | None = None, outranks_earlier: bool = False) -> Checkpoint:
+        """With `outranks_earlier`, the scores of the checkpoints before this one stop counting."""
         state = contents.state()
+        if score is not None and not math.isfinite(score):
+            score = None
         with _one_save_at_a_time:
-            self._lock = self._lock or lock_folder(self._folder)
+            self._lock = self._lock or lock_folder(self._folder, shared=True)
             try:
-                self._clear_leftovers()
-                number = max([0, *(item.number for item in find_checkpoints(self._prefix))]) + 1
+                earlier = series_of(self._prefix)
+                self._clear_leftovers(earlier)
+                line = contents.lineage.line_after(earlier)
+                number = max([0, *(item.number for item in earlier)]) + 1
                 self._drafts.mkdir(parents=True)
                 draft = Checkpoint(self._drafts / f"{self._prefix.name}-{number}")
-                draft.write(
-                    contents.save_variables, state, score if score is not None and math.isfinite(score) else None
-                )
-                self._publish(draft)
-                self._retire_old()
+                draft.write(contents.save_variables, state, Label(line, score, outranks_earlier))
+                contents.lineage.follow(draft.label())
+                saved = self._publish(draft)
+                self._retire_old([saved, *earlier], line)
             except (OSError, tf.errors.OpError) as error:
                 cause = getattr(error, "strerror", None) or last_cause(error)
                 raise SaveError(
@@ -56,14 +68,14 @@ class CheckpointFolder:
                 ) from error
             finally:
                 shutil.rmtree(self._drafts, ignore_errors=True)
-            return Checkpoint(self._folder / draft.prefix.name)
+            return saved
 
     def release(self) -> None:
         if self._lock:
             self._lock.release()
             self._lock = None
 
-    def _publish(self, draft: Checkpoint) -> None:
+    def _publish(self, draft: Checkpoint) -> Checkpoint:
         """The manifest moves first, to mark the files as ours to clear, and the index last, to make them count."""
         manifest, index = draft.file(MANIFEST), draft.file(INDEX)
         others = [path for path in draft.files() if path not in (manifest, index)]
@@ -73,40 +85,61 @@ class CheckpointFolder:
             for path in group:
                 path.replace(self._folder / path.name)
             files.sync(self._folder)
+        return Checkpoint(self._folder / draft.prefix.name)
 
-    def _retire_old(self) -> None:
-        ours = [item for item in find_checkpoints(self._prefix) if item.is_ours]
-        wanted = {*ours[: self._keep], *best_first(ours)[:1]}
-        names = [item.prefix.name for item in reversed(ours) if item in wanted]
+    def _retire_old(self, series: list[Checkpoint], line: str) -> None:
+        """`series` starts with the newest. Manifests are read only if something may have to go."""
+        with_bulk = [item for item in series if item.file(BULK).exists()]
+        for checkpoint in _of_line(with_bulk, line)[_KEEP_BULK:]:
+            checkpoint.file(BULK).unlink(missing_ok=True)
+        own = _of_line(series, line) if len(series) > self._keep else []
+        wanted = {*own[: self._keep], *best_first(own)[:1]}
+        retired = [item for item in reversed(own) if item not in wanted]
+        self._write_listing(series, retired)
+        self._remove(retired)
+
+    def _write_listing(self, series: list[Checkpoint], retired: list[Checkpoint]) -> None:
+        in_series = dict.fromkeys(item.prefix.name for item in series)
+        others = [name for name in listed_names(self._folder) if name not in in_series]
+        others = [name for name in others if Checkpoint(self._folder / name).exists()]
+        gone = {item.prefix.name for item in retired}
+        names = [name for name in reversed([*in_series, *others]) if name not in gone]
         # Relative names, so that `tf.train.latest_checkpoint` still works after the folder has moved.
         listing = tf.train.generate_checkpoint_state_proto("/", names[-1], names)
-        files.replace_text(self._folder / "checkpoint", str(listing))
-        for age, item in enumerate(ours):
-            if item not in wanted:
-                _remove(item)
-            elif age >= _KEEP_BULK:
-                item.file(BULK).unlink(missing_ok=True)
+        files.replace_text(self._folder / LISTING, str(listing))
 
-    def _clear_leftovers(self) -> None:
+    def _clear_leftovers(self, series: list[Checkpoint]) -> None:
+        """What a crash has left of a save or a removal."""
         shutil.rmtree(self._drafts, ignore_errors=True)
-        published = find_checkpoints(self._prefix)
-        for path in list(self._folder.iterdir()):
-            if path.name.startswith(".checkpoint.") and path.suffix == ".tmp":
-                path.unlink()
-            elif path.name.startswith(f"{self._prefix.name}-") and path.name.endswith(MANIFEST):
-                item = Checkpoint(self._folder / path.name.removesuffix(MANIFEST))
-                if item not in published:
-                    _remove(item)
+        published = {item.prefix.name for item in series}
+        unpublished = []
+        for name in os.listdir(self._folder):  # noqa: PTH208 (a Path for each of many thousands is slow)
+            stem = name.removesuffix(MANIFEST)
+            is_of_series = stem != name and stem.rpartition("-")[0] == self._prefix.name
+            if name.startswith(f".{LISTING}.") and name.endswith(".tmp"):
+                (self._folder / name).unlink()
+            elif is_of_series and stem not in published and not (self._folder / (stem + INDEX)).exists():
+                unpublished.append(Checkpoint(self._folder / stem))
+        self._remove(unpublished)
+
+    def _remove(self, checkpoints: Sequence[Checkpoint]) -> None:
+        """Publishing in reverse, so that a crash leaves only leftovers."""
+        if not checkpoints:
+            return
+        for checkpoint in checkpoints:
+            checkpoint.file(INDEX).unlink(missing_ok=True)
+        prefixes = {checkpoint.prefix.name for checkpoint in checkpoints}
+        names = [name for name in os.listdir(self._folder) if PART.search(name)]  # noqa: PTH208
+        names = [name for name in names if PART.sub("", name) in prefixes]
+        for name in sorted(names, key=lambda name: name.endswith(MANIFEST)):
+            (self._folder / name).unlink(missing_ok=True)
+
+
+def _of_line(checkpoints: list[Checkpoint], line: str) -> list[Checkpoint]:
+    return [item for item in checkpoints if (label := item.label()) and label.line == line]
 
 
 def last_cause(error: Exception) -> str:
     """TensorFlow puts the Python stack of the op before the cause, and the node's name after it."""
     lines = [line.strip() for line in str(error).splitlines()]
     return next((line for line in reversed(lines) if line and not line.startswith(("[[", "File "))), repr(error))
-
-
-def _remove(checkpoint: Checkpoint) -> None:
-    """Publishing in reverse, so that a crash leaves only leftovers."""
-    manifest = checkpoint.file(MANIFEST)
-    for path in [checkpoint.file(INDEX), *(path for path in checkpoint.files() if path != manifest), manifest]:
-        path.unlink(missing_ok=True)

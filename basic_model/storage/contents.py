@@ -13,20 +13,38 @@ from basic_model.graph.getters import split_as_wanted, whole_name
 from basic_model.graph.private_api import saver_variables
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.storage.checkpoint import CheckpointError, Snapshot, as_list
+from basic_model.storage.lineage import Lineage
 from basic_model.storage.migrations import FRAMEWORK_VARIABLES
 from basic_model.storage.stacks import may_be_restacked, restacked
-from basic_model.support.stateful import Stateful, state_misfits
+from basic_model.support.errors import InputError
+from basic_model.support.stateful import Stateful, make_room, state_misfits
+
+_LAYOUT = "layout"
+
+Match = tuple[str, tf.Variable, np.ndarray | None]  # a variable's name, the variable, and its saved value
 
 
 @dataclass
 class Contents:
-    """`framework` variables and those in `optional` may be missing from a checkpoint."""
+    """The parts of a model that are saved.
+
+    Attributes:
+        session: Where the variables have their values.
+        saver: Writes the global variables.
+        framework: The framework's own variables. A checkpoint may lack them.
+        optional: Those of the global variables that a checkpoint may lack.
+        objects: The objects whose fields are saved, by their keys in the state.
+        lineage: The model's line of training.
+        layout: The `layout_of` the model's fields when it had just been built.
+    """
 
     session: tf.Session
     saver: tf.train.Saver
     framework: Sequence[tf.Variable]
     optional: Sequence[tf.Variable]
     objects: dict[str, Stateful] = field(default_factory=dict)
+    lineage: Lineage = field(default_factory=Lineage)
+    layout: str | None = None
 
     def save_variables(self, prefix: str) -> None:
         with self.session.graph.as_default():
@@ -35,7 +53,11 @@ class Contents:
     def state(self) -> dict[str, Any]:
         names = [variable.op.name for variable in self.framework]
         framework = dict(zip(names, read_values(self.session, self.framework), strict=True))
-        return {FRAMEWORK_VARIABLES: framework, **{name: item.get_state() for name, item in self.objects.items()}}
+        try:
+            objects = {name: item.get_state() for name, item in self.objects.items()}
+        except RecursionError:
+            raise InputError("The state can't be saved: a field holds itself, or is nested too deep.") from None
+        return {FRAMEWORK_VARIABLES: framework, _LAYOUT: self.layout, **objects}
 
     def wanted_names(self) -> Callable[[str], bool]:
         """Another program's checkpoint may hold much else, some of which isn't even an array."""
@@ -46,15 +68,17 @@ class Contents:
     def load(self, snapshot: Snapshot, partial: bool = False) -> None:
         variables, state = saver_variables(self.saver), snapshot.state
         values = split_as_wanted(restacked(snapshot.variables, variables), variables)
-        optional = {id(variable) for variable in [*self.optional, *self.framework]}
-        saved = [(name, variable, values.get(name)) for name, variable in variables.items()]
-        saved += [(v.op.name, v, state.get(FRAMEWORK_VARIABLES, {}).get(v.op.name)) for v in self.framework]
-        saved = [entry for entry in saved if entry[2] is not None or id(entry[1]) not in optional]
-        misfits = {name: found for name, variable, value in saved if (found := misfit(variable, value))}
-        problems = [f"{name} {found}" for name, found in misfits.items()]
+        matches = self._matches(variables, values, state.get(FRAMEWORK_VARIABLES, {}))
+        misfits = {name: found for name, variable, value in matches if (found := misfit(variable, value))}
         # A plain Saver checkpoint has variables only.
-        objects = {name: state_misfits(item, state.get(name)) for name, item in self.objects.items() if state}
-        problems += [problem for found in objects.values() for problem in found]
+        objects = self.objects if state else {}
+        # If the saved model was built like this one, a field of another size has grown since.
+        is_built_alike = self.layout is not None and state.get(_LAYOUT) == self.layout
+        resizable = {"model"} if is_built_alike else set()
+        of_objects = {name: state_misfits(item, state.get(name), name in resizable) for name, item in objects.items()}
+
+        problems = [f"{name} {found}" for name, found in misfits.items()]
+        problems += [problem for found in of_objects.values() for problem in found]
         is_foreign = bool(misfits) and not any(name in values for name in variables)
         advice = _advice_on_names(snapshot, variables) if is_foreign else ""
         if problems and not partial:
@@ -62,19 +86,34 @@ class Contents:
             raise CheckpointError(
                 f"{snapshot.prefix} doesn't fit this model, so nothing was loaded. {advice}{as_list(problems)}"
             )
-        assign_values(self.session, [(variable, value) for name, variable, value in saved if name not in misfits])
-        for name in [name for name, found in objects.items() if not found]:
-            self.objects[name].set_state(state[name])
+
+        assign_values(self.session, [(variable, value) for name, variable, value in matches if name not in misfits])
+        for name in [name for name, found in of_objects.items() if not found]:
+            if name in resizable:
+                make_room(objects[name], state[name])
+            objects[name].set_state(state[name])
+        # Only a model that has taken all of a checkpoint goes on with its training, and may later prune it.
+        is_taken_whole = not problems and all(name in objects for name in ("model", "run") if name in state)
+        self.lineage.follow(snapshot.label if is_taken_whole else None)
         if problems:
             outcome = f"No variable was loaded from {snapshot.prefix}. {advice}"
             outcome = outcome if is_foreign else f"Restored {snapshot.prefix}, except that:"
             warnings.warn(outcome + as_list(problems), stacklevel=4)
 
+    def _matches(
+        self, variables: dict[str, tf.Variable], values: dict[str, np.ndarray], of_framework: dict[str, np.ndarray]
+    ) -> list[Match]:
+        """For each variable that has a saved value, or needs one."""
+        optional = {id(variable) for variable in [*self.optional, *self.framework]}
+        matches = [(name, variable, values.get(name)) for name, variable in variables.items()]
+        matches += [(variable.op.name, variable, of_framework.get(variable.op.name)) for variable in self.framework]
+        return [(name, item, value) for name, item, value in matches if value is not None or id(item) not in optional]
+
 
 def _advice_on_names(snapshot: Snapshot, names: Iterable[str]) -> str:
     """For a checkpoint that has none of them. Mostly the model, and so its outermost scope, had another name."""
     endings = tuple(f"/{name.partition('/')[2]}" for name in names if "/" in name)
-    saved = [f"/{name}" for name, _ in tf.train.list_variables(str(snapshot.prefix))]
+    saved = [f"/{name}" for name in snapshot.names]
     scopes = Counter(name.removesuffix(end)[1:] for name in saved for end in endings if name.endswith(end))
     if not scopes:
         return "It has none of these names; `basic-model inspect` lists its own:"
@@ -87,9 +126,8 @@ def misfit(variable: tf.Variable, value: np.ndarray | None) -> str | None:
         return "is missing from the checkpoint"
     if not variable.shape.is_compatible_with(value.shape):
         return f"has shape {variable.shape} here, but {value.shape} in the checkpoint"
-    is_counter = (
-        not value.ndim and value.dtype.kind == "i" and variable.dtype.is_integer
-    )  # its width depends on the device
+    # A counter's width depends on the device.
+    is_counter = not value.ndim and value.dtype.kind == "i" and variable.dtype.is_integer
     if tf.as_dtype(value.dtype) != variable.dtype.base_dtype and not (
         is_counter and variable.dtype.min <= value <= variable.dtype.max
     ):

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from basic_model.graph import compatibility
+from basic_model.support.bulk import ArrayOnDisk
+from basic_model.support.containers import CONTAINERS, UntypedDict, map_items
 
 State = dict[str, Any]
 
@@ -68,11 +70,32 @@ def _from_format_2(state: State) -> None:
 
 
 def _from_format_3(state: State) -> None:
-    """Release 0.2. Its state has the keys of format 4, and only lacks the types of some containers."""
+    """Release 0.2. It stored every kind of dict as a plain one, so those in users' fields take the fields' types."""
+    if "model" in state:
+        state["model"] = _untyped(state["model"])
+    if "run" in state:
+        state["run"]["callbacks"]["states"] = _untyped(state["run"]["callbacks"]["states"])
+
+
+def _untyped(value: Any) -> Any:
+    if not isinstance(value, CONTAINERS):
+        return value
+    result = map_items(_untyped, value)
+    return UntypedDict(result) if type(result) is dict else result
 
 
 MIGRATIONS: list[Callable[[State], None]] = [_from_format_1, _from_format_2, _from_format_3]
 FORMAT_VERSION = len(MIGRATIONS) + 1
+
+
+def with_only_replay_on_disk(state: Any, stored_format: int) -> Any:
+    """Up to format 3 every large array was bulk, a user's field too. Those that aren't a replay buffer's are read."""
+    is_replay_buffer = isinstance(state, dict) and state.keys() >= {"counts", "arrays", "columns"}
+    if stored_format > 3 or is_replay_buffer:
+        return state
+    if isinstance(state, CONTAINERS):
+        return map_items(lambda item: with_only_replay_on_disk(item, stored_format), state)
+    return state.read() if isinstance(state, ArrayOnDisk) else state
 
 
 def migrated(state: State, stored_format: int) -> State:

@@ -1,8 +1,9 @@
 """A module's variables in one `.npz` file, by their names within its scope."""
 
+import json
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +12,8 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.graph.getters import split_as_wanted
 from basic_model.graph.variables import assign_values, read_values
+from basic_model.storage import dtypes, state_codec
+from basic_model.storage.archives import write_archive
 from basic_model.storage.checkpoint import as_list
 from basic_model.storage.contents import misfit
 from basic_model.storage.stacks import restacked
@@ -19,6 +22,7 @@ from basic_model.support.files import replacing
 
 EXTRAS = "@/"  # the start of the names of what isn't a variable; no variable's name can have it
 NORMALIZER = "normalizer"  # and within those, of an agent's statistics
+_ENCODED = "@encoded"  # the member that holds, as JSON, the types that `.npy` lacks: text and bfloat16
 
 _OF_OPTIMIZERS = re.compile(
     r"(^|/)(Adam|AdaMax|Nadam|RMSProp|Momentum|Adagrad|Adadelta|Ftrl|beta[12]_power|global_step|opt_step)(_\d+)?$"
@@ -32,14 +36,17 @@ def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequenc
     names = [_relative_name(variable, scope) for variable in variables]
     arrays = dict(zip(names, read_values(session, variables), strict=True))
     arrays |= {EXTRAS + name: value for name, value in extras.items()}
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:  # np.savez takes no array called `file`
-        for name, value in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, value, allow_pickle=False)
+    encoded = {name: arrays.pop(name) for name, value in list(arrays.items()) if not dtypes.is_plain(value.dtype)}
+    if encoded:
+        arrays[_ENCODED] = np.frombuffer(json.dumps(state_codec.encode(encoded, None)).encode(), np.uint8)
+    with replacing(path) as draft:
+        write_archive(draft, arrays)
 
 
-def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable]) -> Extras:
-    """All or nothing, but either side may lack the state of training. Returns the extras that were saved."""
+def load_weights(
+    path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable], check: Callable[[Extras], None]
+) -> Extras:
+    """All or nothing, but either side may lack the state of training. Returns the extras, which `check` may refuse."""
     saved, extras = read_weights(path)
     ours = {_relative_name(variable, scope): variable for variable in variables}
     saved = split_as_wanted(restacked(saved, ours), ours)
@@ -48,6 +55,7 @@ def load_weights(path: Path, session: tf.Session, scope: str, variables: Sequenc
     problems += [f"{name} is only in the file" for name in saved if name not in ours and not _is_training_state(name)]
     if problems:
         raise InputError(f"{path} doesn't fit {scope}, so nothing was loaded:{as_list(problems)}")
+    check(extras)
     assign_values(session, [(variable, saved[name]) for name, variable in needed.items()])
     return extras
 
@@ -56,6 +64,8 @@ def read_weights(path: Path) -> tuple[dict[str, np.ndarray], Extras]:
     try:
         with np.load(path, allow_pickle=False) as archive:
             saved = dict(archive)
+        if _ENCODED in saved:
+            saved |= state_codec.decode(json.loads(saved.pop(_ENCODED).tobytes()), saved.get)
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} can't be read as a file from save_weights: {error}") from None
     return saved, {name.removeprefix(EXTRAS): saved.pop(name) for name in list(saved) if name.startswith(EXTRAS)}

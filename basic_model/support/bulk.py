@@ -15,14 +15,17 @@ class BulkArray(np.ndarray):
 class ArrayOnDisk(ABC):
     """Stands for a bulk array in a loaded state, so that it can be read straight into its place."""
 
-    shape: tuple[int, ...]
-
+    @abstractmethod
     def __len__(self) -> int:
-        return self.shape[0]
+        """The number of its rows."""
+
+    @abstractmethod
+    def read(self) -> np.ndarray:
+        """All of it, as a new array."""
 
     @abstractmethod
     def read_into(self, target: np.ndarray) -> None:
-        """Fill `target`, which has this shape."""
+        """Fill `target`, which has as many rows."""
 
 
 def as_bulk(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
-"""One writing process a folder."""
+"""One writer a folder."""
 
 import errno
+import threading
 import warnings
 from pathlib import Path
 
@@ -11,9 +12,38 @@ from basic_model.support.files import writing
 
 LOCK_FILE = ".lock"
 
+_held_alone: set[Path] = set()  # the file lock can't tell the threads of one process apart
+_guard = threading.RLock()  # the garbage collector may release a lock at any moment
 
-def lock_folder(folder: Path) -> filelock.BaseFileLock:
-    """Become the folder's only writing process, until `release()` or until the process ends, however it ends."""
+
+class FolderLock:
+    """Held until `release()`, or until the process ends, however it ends."""
+
+    def __init__(self, file_lock: filelock.BaseFileLock, held_alone: Path | None) -> None:
+        self._file_lock: filelock.BaseFileLock | None = file_lock
+        self._held_alone = held_alone
+
+    def release(self) -> None:
+        with _guard:
+            if self._file_lock:
+                self._file_lock.release()
+                self._file_lock = None
+                _held_alone.difference_update([self._held_alone])
+
+
+def lock_folder(folder: Path, shared: bool = False) -> FolderLock:
+    """Become the folder's only writer. A `shared` lock only keeps other processes out, and joins any in this one."""
+    with _guard:
+        if shared:
+            return FolderLock(_lock_file(folder), None)
+        if (resolved := folder.resolve()) in _held_alone:
+            raise InputError(f"This process is already writing to {folder}. Let that finish, or use another folder.")
+        lock = FolderLock(_lock_file(folder), resolved)
+        _held_alone.add(resolved)
+        return lock
+
+
+def _lock_file(folder: Path) -> filelock.BaseFileLock:
     try:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)

@@ -74,8 +74,8 @@ def test_restoring_another_and_saving_leaves_it_untouched(tmp_path):
     with model_of(regression, folders(tmp_path), save=False) as reader:
         assert reader.restore()
         assert_same(values(reader), expected)
-        with pytest.warns(UserWarning, match="save=False"):
-            assert reader.save() is None
+        with pytest.raises(InputError, match="save=False"):
+            reader.save()
 
 
 def test_the_newest_and_the_best_are_kept_across_restarts(tmp_path):
@@ -169,7 +169,7 @@ def test_a_later_format_is_refused_with_advice(tmp_path, monkeypatch):
 
 
 def test_a_second_process_is_refused_until_the_first_lets_go(tmp_path):
-    program = "import sys, pathlib; from utility.folder_lock import lock_folder; lock_folder(pathlib.Path(sys.argv[1]))"
+    program = "import sys, pathlib; from basic_model.support.folder_lock import lock_folder; lock_folder(pathlib.Path(sys.argv[1]))"
 
     def other_process():
         return subprocess.run([sys.executable, "-c", program, tmp_path / "run"], capture_output=True, text=True)
@@ -186,25 +186,6 @@ class WithReplay(Model, Stateful):
 
     def _build_graph(self):
         self.replay = np.zeros(1000)
-
-
-def test_only_the_newest_two_hold_bulk_state(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "BULK_ARRAY_BYTES", 8000)
-    monkeypatch.setattr(checkpoint, "BULK_TOTAL_BYTES", 8000)
-    with WithReplay("model", folders(tmp_path), save=True) as model:
-        for count in range(1, 4):
-            model.replay += 1
-            model.save(score=-count)
-        assert numbers(tmp_path / "run") == [1, 2, 3]
-        assert sorted(path.name for path in (tmp_path / "run").glob("*.bulk.npz")) == [
-            "ckpt-2.bulk.npz",
-            "ckpt-3.bulk.npz",
-        ]
-        model.restore(tmp_path / "run" / "ckpt-2")
-        assert (model.replay == 2).all()
-        with pytest.warns(UserWarning, match="only the newest two"):
-            model.restore(best=True)
-        assert (model.replay == 2).all()
 
 
 def test_an_array_of_objects_is_never_unpickled(tmp_path):

@@ -23,7 +23,7 @@ WRITE_STEPS = [
     (Path, "replace"),
     (Path, "unlink"),
     (os, "fsync"),
-    (np, "savez"),
+    (np.lib.format, "write_array"),
     (tf.train.Saver, "save"),
 ]
 
@@ -61,6 +61,7 @@ def before_each_write_step(monkeypatch, action):
 
 def assert_next_save_leaves_only_itself(folder):
     with Versioned("model", folders(folder.parent, folder.name) | {"keep": 1}, save=True, verbose=False) as model:
+        model.restore()
         model.save_version(9)
         assert model.version_in(folder) == 9
     stems = {path.name.partition(".")[0] or path.name for path in folder.iterdir()}

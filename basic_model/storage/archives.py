@@ -1,0 +1,55 @@
+"""`.npz` files, with nothing pickled, whose arrays can be read one at a time and straight into their places."""
+
+import sys
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from basic_model.support.bulk import ArrayOnDisk
+
+_SUFFIX = ".npy"
+_CHUNK_BYTES = 16 * 2**20
+
+
+def write_archive(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    # `np.savez` takes no array called `file`.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+def open_archive(path: Path) -> dict[str, "Member"]:
+    """Its arrays by name. The file stays open for as long as any of them is referred to."""
+    archive = zipfile.ZipFile(path)
+    return {name.removesuffix(_SUFFIX): Member(archive, name) for name in archive.namelist()}
+
+
+class Member(ArrayOnDisk):
+    """An array in an open archive."""
+
+    def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
+        self._archive, self._name = archive, name
+
+    def __len__(self) -> int:
+        with self._archive.open(self._name) as member:
+            np.lib.format.read_magic(member)
+            return np.lib.format.read_array_header_1_0(member)[0][0]
+
+    def read(self) -> np.ndarray:
+        # Formats 1 to 3 listed the fields of a structured array in its header, however many they were.
+        with self._archive.open(self._name) as member:
+            return np.lib.format.read_array(member, allow_pickle=False, max_header_size=sys.maxsize)
+
+    def read_into(self, target: np.ndarray) -> None:
+        with self._archive.open(self._name) as member:
+            np.lib.format.read_magic(member)
+            layout = np.lib.format.read_array_header_1_0(member)
+            if layout != (target.shape, False, target.dtype) or not target.flags.c_contiguous:
+                target[...] = self.read()
+                return
+            content = target.reshape(-1).view(np.uint8)
+            for start in range(0, len(content), _CHUNK_BYTES):
+                content[start : start + _CHUNK_BYTES] = np.frombuffer(member.read(_CHUNK_BYTES), np.uint8)

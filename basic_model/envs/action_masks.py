@@ -80,6 +80,14 @@ def keep_mask_of_observation(env: Any) -> None:
         layers[outermost - 1].env = _MaskInInfo(layers[outermost])
 
 
+def keep_masks_of_vector(env: gym.vector.VectorEnv) -> None:
+    """The same for the wrappers around a vector environment."""
+    *wrappers, inner = layers_of(env)
+    is_hidden = mask_space(env.single_observation_space) != mask_space(inner.single_observation_space)
+    if is_hidden and mask_space(inner.single_observation_space) is not None:
+        wrappers[-1].env = _MasksInInfos(inner)
+
+
 def mask_space(observation_space: gym.Space | None) -> gym.Space | None:
     return observation_space.get(KEY) if isinstance(observation_space, gym.spaces.Dict) else None
 
@@ -98,3 +106,13 @@ class _MaskInInfo(gym.Wrapper):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return observation, reward, terminated, truncated, {KEY: observation[KEY], **info}
+
+
+class _MasksInInfos(gym.vector.VectorWrapper):
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        return observations, {KEY: observations[KEY], **infos}
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        return observations, rewards, terminated, truncated, {KEY: observations[KEY], **infos}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from basic_model.configuration.argument_forms import as_passed
 from basic_model.configuration.sections import EnvSettings
 from basic_model.envs.atari_wrappers import ENTRY_POINT, FRAME_SKIP, STACK_SIZE
 from basic_model.envs.batched_infos import BatchedInfos
@@ -57,17 +58,23 @@ class AleVector(Environments):
 
     def __init__(self, settings: EnvSettings, count: int) -> None:
         spec: Any = registered_spec(settings)
-        arguments = spec.kwargs | {"frameskip": FRAME_SKIP} | settings.kwargs
         vector = import_extra("ale_py.vector_env", "atari").AtariVectorEnv
+        arguments = spec.kwargs | {"frameskip": FRAME_SKIP} | as_passed(settings.kwargs, vector)
         self._env = vector(num_envs=count, stack_num=STACK_SIZE, reward_clipping=False, **arguments)
         self.observation_space, self.action_space = self._env.single_observation_space, self._env.single_action_space
         self.count = count
+        names = [action.name for action in self._env.ale.get_action_set()]
+        self._fire = names.index("FIRE") if "FIRE" in names else None
+        self._lives, self._has_lost_life = np.zeros(count, int), np.zeros(count, bool)
 
     def reset(self, seeds: Sequence[int], once: bool = False) -> None:
         self._seeds, self._actions = np.resize(seeds, self.count).tolist(), [list[int]() for _ in range(self.count)]
         self._restart(np.ones(self.count, bool), with_seeds=True)
 
     def step(self, actions: np.ndarray) -> Step:
+        if self._fire is not None:
+            # Some games stand still after a lost life until then.
+            actions = np.where(self._has_lost_life, self._fire, actions)
         for taken, action in zip(self._actions, actions.tolist(), strict=True):
             taken.append(action)
         step, ended = self._step(actions)
@@ -104,6 +111,7 @@ class AleVector(Environments):
     def _step(self, actions: np.ndarray) -> tuple[Step, np.ndarray]:
         self.observation, reward, terminated, truncated, info = self._env.step(actions)
         self.info = BatchedInfos(info, self.count)
+        self._lives, self._has_lost_life = info["lives"].copy(), info["lives"] < self._lives
         step = Step(self.observation, reward.astype(float).tolist(), terminated.tolist(), truncated.tolist(), self.info)
         return step, terminated | truncated
 
@@ -112,3 +120,4 @@ class AleVector(Environments):
             seeds = np.array(self._seeds)[chosen] % 2**31 if with_seeds else None
             self.observation, info = self._env.reset(seed=seeds, options={"reset_mask": chosen})
             self.info = BatchedInfos(info, self.count)
+            self._lives[chosen], self._has_lost_life[chosen] = info["lives"][chosen], False

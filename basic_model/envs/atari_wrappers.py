@@ -28,18 +28,29 @@ def preprocessed(env: Any, kwargs: Mapping[str, Any]) -> gym.Env:
     env = gym.wrappers.AtariPreprocessing(env, frame_skip=kwargs.get("frameskip", FRAME_SKIP))
     meanings = env.unwrapped.get_action_meanings()
     if "FIRE" in meanings and isinstance(env.action_space, gym.spaces.Discrete):
-        env = _FiringOnReset(env, meanings.index("FIRE"))
+        env = _Firing(env, meanings.index("FIRE"))
     return gym.wrappers.FrameStackObservation(env, STACK_SIZE)
 
 
-class _FiringOnReset(gym.Wrapper):
-    """Some games stand still until then."""
+class _Firing(gym.Wrapper):
+    """Presses FIRE to begin each life, as some games stand still until then.
+
+    After a lost life that takes the place of the next action, as it must in `AleVector`, whose games step together.
+    """
 
     def __init__(self, env: gym.Env, fire: int) -> None:
         super().__init__(env)
         self._fire = fire
+        self._lives, self._has_lost_life = 0, False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self.env.reset(seed=seed, options=options)
         observation, *_, info = self.env.step(self._fire)
+        self._lives, self._has_lost_life = info["lives"], False
         return observation, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        outcome = self.env.step(self._fire if self._has_lost_life else action)
+        lives = outcome[-1]["lives"]
+        self._lives, self._has_lost_life = lives, lives < self._lives
+        return outcome

@@ -13,8 +13,7 @@ import cloudpickle
 from basic_model.support.errors import InputError, TrainingError, suggest
 from basic_model.support.stateful import Stateful, plain_size, stored
 
-MAX_CALLS = 1000
-_MAX_BYTES = 2**25
+_MANY_BYTES = 2**25
 
 
 class NoSuchMethodError(InputError):
@@ -40,6 +39,9 @@ class Call(NamedTuple):
         advice = advice if advice.endswith("?") else "Define it there, or in a wrapper."
         raise NoSuchMethodError(f"The environment {type(layers[-1]).__name__} has no {self.method!r}. {advice}")
 
+    def can_be_saved(self) -> bool:
+        return plain_size([self.args, self.kwargs]) is not None
+
     def pickled(self) -> bytes:
         return cloudpickle.dumps(self)
 
@@ -49,30 +51,31 @@ PastCalls = Sequence[tuple[int, Call, int]]  # the steps since, the call, and ho
 
 @stored(time="time", entries="_entries")
 class CallLog(Stateful):
-    """Past `MAX_CALLS`, the older half is cut down to the latest call of each kind, which suits a setter."""
+    """Every call that a resumed run must repeat. None can be dropped, as only the environment knows what each did."""
 
     def __init__(self) -> None:
         self.time = 0  # in steps of the environments
         self._entries: list[list[Any]] = []  # the time, the parts of the call, its count and its bytes
+        self._bytes = 0
 
     def record(self, call: Call) -> None:
-        """One that has just succeeded."""
-        if not call.is_repeated:
-            return
-        if (size := plain_size([call.args, call.kwargs])) is None:
+        """One that has just succeeded, and `can_be_saved`."""
+        size = plain_size([call.args, call.kwargs]) or 0
+        self._entries.append([self.time, *copy.deepcopy(call[:3]), 1, size])
+        if self._bytes <= _MANY_BYTES < self._bytes + size:
             warnings.warn(
-                f"The arguments of {call.method} aren't numbers, text or arrays, so they can't be saved, and a resumed "
-                "run won't repeat that call. Make it in on_start too.",
+                f"Each checkpoint holds over {_MANY_BYTES // 2**20} MB of arguments of past calls, such as those of "
+                f"{call.method}. If only the latest matters, call it with repeat_on_resume=False, and in on_start too.",
                 stacklevel=1,
             )
-            return
-        self._entries.append([self.time, *copy.deepcopy(call[:3]), 1, size])
-        if len(self._entries) > MAX_CALLS or (size and sum(entry[-1] for entry in self._entries) > _MAX_BYTES):
-            half = len(self._entries) // 2
-            self._entries[:half] = _merged(self._entries[:half])
+        self._bytes += size
 
     def past(self) -> PastCalls:
         return [(self.time - time, Call(*call), count) for time, *call, count, _ in self._entries]
+
+    def get_state(self) -> dict[str, Any]:
+        """It shares the entries, which never change."""
+        return {"time": self.time, "entries": list(self._entries)}
 
 
 class Repeater:
@@ -94,7 +97,7 @@ class Repeater:
                 warnings.warn(f"The call of {call.method} can't be repeated: {error!r:.200}. {advice}", stacklevel=1)
 
 
-def pickled_answer(make: Callable[[Call], Any], call: bytes) -> bytes:
+def pickled_answer(make: Callable[[Any], Any], call: bytes) -> bytes:
     """An error and a result. A failed call leaves the environment's process running, so that the run can go on."""
     try:
         return cloudpickle.dumps((None, make(pickle.loads(call))))
@@ -114,14 +117,3 @@ def as_sent(error: Exception) -> Exception:
     if isinstance(error, InputError | TrainingError):
         return error
     return TrainingError(f"An environment failed in its process:\n{''.join(traceback.format_exception(error))}")
-
-
-def _merged(entries: list[list[Any]]) -> list[list[Any]]:
-    """A kind is a method with its keywords and any name before its values. Equal calls add up."""
-    latest: dict[Any, list[Any]] = {}
-    for time, method, args, kwargs, count, size in entries:
-        name = args[0] if len(args) > 1 and isinstance(args[0], str) else None
-        before = latest.pop(kind := (method, name, *kwargs), None)
-        is_same = before is not None and size < 1024 and repr(before[2:4]) == repr([args, kwargs])
-        latest[kind] = [time, method, args, kwargs, count + (before[4] if before and is_same else 0), size]
-    return list(latest.values())

@@ -21,7 +21,7 @@ def is_game(made: object) -> bool:
             "env.name",
             "env.name gives a turn-based PettingZoo game, which isn't supported. If its agents can move at once, name "
             "its module's parallel_env. If not, write a gymnasium.Env whose step also makes the opponents' moves, and "
-            "set env.action_mask.",
+            "that gives an action_mask.",
         )
     return bool(pettingzoo) and isinstance(made, sys.modules["pettingzoo"].ParallelEnv)
 
@@ -51,7 +51,7 @@ class Game(gym.Env):
             raise InputError("The game's reset must fill its `agents`, and return (observations, infos).")
         self._steps, self._seen = 0, dict[Any, Any]()
         self._playing = np.array([seat in self.parallel_env.agents for seat in self.seats])
-        infos = self._look(*result, ended=np.zeros_like(self._playing))
+        infos = self._look(*result, ended=np.zeros_like(self._playing), is_over=False)
         return self._observations(), {"playing": self._playing, "info": infos}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -68,12 +68,14 @@ class Game(gym.Env):
         terminated |= ~stays & ~truncated  # it has left without a word
         truncated |= self._steps == self.max_episode_steps
         self._playing = ~(terminated | truncated)
+        # One that is only cut off still has legal moves, over which a target takes its maximum.
+        is_over = not (self._playing | (played & ~terminated)).any()
         info = {
             "reward": np.where(played, reward, 0.0),
             "terminated": terminated & played,
             "truncated": truncated & played,
             "playing": self._playing,
-            "info": self._look(observations, infos, ended=played & ~self._playing),
+            "info": self._look(observations, infos, ended=played & ~self._playing, is_over=is_over),
         }
         return self._observations(), float(reward[played].sum()), not self._playing.any(), False, info
 
@@ -83,9 +85,11 @@ class Game(gym.Env):
     def close(self) -> None:
         self.parallel_env.close()
 
-    def _look(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], ended: np.ndarray) -> list[Any]:
+    def _look(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], ended: np.ndarray, is_over: bool
+    ) -> list[Any]:
         """Note what the players see, and return each seat's `info`."""
-        asked: Any = self._ask_masks() if self._playing.any() else {}
+        asked: Any = {} if is_over else self._ask_masks()
         if not isinstance(asked, Mapping):
             raise InputError(f"A game's action_masks() must return a dict by agent, not {asked!r:.80}.")
         if self.adds_masks is None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
@@ -17,8 +16,9 @@ from basic_model.configuration.argument_forms import as_passed
 from basic_model.configuration.config import ATARI_ID
 from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.configuration.settings import Problems, SettingError
-from basic_model.envs import atari_wrappers, graph_sources
+from basic_model.envs import atari_wrappers, game_registry, graph_sources
 from basic_model.envs.game import Game, is_game
+from basic_model.envs.wrapper_stack import layers_of
 from basic_model.support.errors import suggest
 from basic_model.support.extras import import_extra, install_advice
 
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 _ARGUMENTS_OF_MAKE = ("max_episode_steps", "disable_env_checker")
 _NEEDS_VECTORIZED = "env.name gives a vector environment. Add env.vectorized: true."
 _OF_A_PACKAGE = "If a package or a file registers it as it is imported, name that too, as in my_package:{}."
+_ALE_VECTOR, _ALE_CLIPPING = "ale_py.vector_env", "reward_clipping"
+_OWN_LIMIT = "_max_episode_steps"  # of a TimeLimit
 _EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
@@ -51,6 +53,8 @@ def make_vector_env(settings: EnvSettings, count: int, **more_kwargs: Any) -> Ve
     """`env.wrappers` are then wrappers of a vector environment."""
     check_references(settings)
     target, kwargs = _creation(settings)
+    if is_clipping_ale_vector(settings):
+        kwargs[_ALE_CLIPPING] = False
     with _naming_faults(settings.name, target):
         if isinstance(target, str):
             env = gym.make_vec(target, count, **kwargs)
@@ -71,6 +75,23 @@ def make_vector_env(settings: EnvSettings, count: int, **more_kwargs: Any) -> Ve
         env = _wrapped(env, settings)
         on_failure.pop_all()
     return env
+
+
+def is_clipping_ale_vector(settings: EnvSettings) -> bool:
+    """Whether it names the vector of `ale_py`, which clips rewards by default.
+
+    That is made with raw rewards, for the logs. The caller must clip them for learning.
+    """
+    target = _target(settings)
+    if isinstance(target, EnvSpec):
+        is_ales = getattr(target.entry_point, "__module__", "") == _ALE_VECTOR
+    else:
+        entry_point = getattr(gym.registry.get(target), "vector_entry_point", None)
+        is_ales = str(entry_point).startswith(_ALE_VECTOR)
+    if not is_ales:
+        return False
+    kwargs = as_passed(settings.kwargs)
+    return kwargs.get("vectorization_mode") in (None, "vector_entry_point") and bool(kwargs.get(_ALE_CLIPPING, True))
 
 
 def names_graph_env(settings: EnvSettings) -> bool:
@@ -119,21 +140,28 @@ def _made(target: EnvSpec | str, kwargs: dict[str, Any]) -> Any:
     if isinstance(made, VectorEnv):
         made.close()
         raise SettingError("env.name", _NEEDS_VECTORIZED)
-    _warn_of_shorter_limit(getattr(getattr(made, "spec", None), graph_sources.LIMIT, None), kwargs)
+    _lift_shorter_limits(made, kwargs)
     env = gym.make(dataclasses.replace(target, entry_point=lambda **_: made), **kwargs)
     cast(EnvSpec, env.unwrapped.spec).entry_point = creator
     return env
 
 
-def _warn_of_shorter_limit(own: Any, kwargs: dict[str, Any]) -> None:
+def _lift_shorter_limits(made: Any, kwargs: dict[str, Any]) -> None:
+    """`max_episode_steps` replaces the limit of an id, so it does that for what a function has made from one too."""
+    for layer in layers_of(made):
+        if isinstance(layer, gym.wrappers.TimeLimit) and _is_shorter(layer.get_wrapper_attr(_OWN_LIMIT), kwargs):
+            layer.set_wrapper_attr(_OWN_LIMIT, kwargs[graph_sources.LIMIT])
+
+
+def _needs_the_limit(parameter: inspect.Parameter, spec: EnvSpec, kwargs: dict[str, Any]) -> bool:
+    """Whether a constructor's own `max_episode_steps` has no value, or one that would cut the wanted limit short."""
+    own = spec.kwargs.get(parameter.name, parameter.default)
+    return parameter.name in kwargs and (own is parameter.empty or _is_shorter(own, kwargs))
+
+
+def _is_shorter(own_limit: Any, kwargs: dict[str, Any]) -> bool:
     wanted = kwargs.get(graph_sources.LIMIT)
-    if isinstance(own, int) and isinstance(wanted, int | float) and 0 < own < wanted:
-        warnings.warn(
-            f"env.kwargs.max_episode_steps is {wanted}, but as in `gymnasium.make` it only sets a TimeLimit around "
-            f"the environment, whose own limit stays {own}. Have env.name give a function that passes it on, as in "
-            "`lambda max_episode_steps: MyEnv(max_episode_steps=max_episode_steps)`.",
-            stacklevel=1,
-        )
+    return isinstance(own_limit, int | float) and isinstance(wanted, int | float) and 0 < own_limit < wanted
 
 
 def _constructor_arguments(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -152,33 +180,37 @@ def _wrapped(env: Any, settings: EnvSettings) -> Any:
 
 def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
     """The arguments of `gymnasium.make`, or of `make_vec`."""
-    target, kwargs = _target(settings), as_passed(settings.kwargs)
+    target, is_vector = _target(settings), _is_vector(settings)
     spec = gym.registry.get(target) if isinstance(target, str) else target
-    is_vector = _is_vector(settings)
+    creator: Any = spec and (spec.entry_point or spec.vector_entry_point)
+    if isinstance(creator, str):
+        with _naming_faults(settings.name, target):
+            creator = load_env_creator(creator)
+    kwargs = as_passed(settings.kwargs, creator)
     if spec is None or not spec.entry_point or (is_vector and isinstance(target, str)):
         return target, kwargs
-    with _naming_faults(settings.name, target):
-        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    own = kwargs if is_vector else _constructor_arguments(kwargs)
-    if is_vector and "num_envs" in own:
-        raise SettingError("env.kwargs.num_envs", "env.kwargs can't have num_envs. Set env.n_envs.")
-    parameters = inspect.signature(creator).parameters
-    if is_vector and not any(name == "num_envs" or p.kind is p.VAR_KEYWORD for name, p in parameters.items()):
-        problem = f"With env.vectorized, {spec.id} is called with num_envs, which it doesn't take"
-        raise SettingError("env.vectorized", f"{problem}. Add that argument; or if it is one environment, remove this.")
-    if not is_vector and isinstance(creator, type) and issubclass(creator, VectorEnv):
+    if is_vector:
+        _check_vector_creator(creator, spec, kwargs)
+        return target, kwargs
+    if isinstance(creator, type) and issubclass(creator, VectorEnv):
         raise SettingError("env.name", _NEEDS_VECTORIZED)
-    limit = parameters.get(graph_sources.LIMIT)
-    if limit and limit.default is limit.empty and limit.name in kwargs and limit.name not in spec.kwargs | own:
+    limit = inspect.signature(creator).parameters.get(graph_sources.LIMIT)
+    if limit and _needs_the_limit(limit, spec, kwargs):
         # `gymnasium.make` keeps that argument for its own wrapper, but hands on those of a spec.
         with_limit = spec.kwargs | {limit.name: kwargs[limit.name]}
-        target = spec = dataclasses.replace(spec, entry_point=cast(Any, creator), kwargs=with_limit)
-    elif limit and not is_vector and not graph_sources.is_compiled(creator):
-        _warn_of_shorter_limit(spec.kwargs.get(limit.name, limit.default), kwargs)
-    checked = checked_arguments(
-        creator, 0, {**spec.kwargs, **own} | ({"num_envs": 1} if is_vector else {}), "env.kwargs"
-    )
-    return target, kwargs | {key: checked[key] for key in own}
+        target = spec = dataclasses.replace(spec, entry_point=creator, kwargs=with_limit)
+    checked_arguments(creator, 0, spec.kwargs | _constructor_arguments(kwargs), "env.kwargs")
+    return target, kwargs
+
+
+def _check_vector_creator(creator: Callable[..., Any], spec: EnvSpec, kwargs: dict[str, Any]) -> None:
+    if "num_envs" in kwargs:
+        raise SettingError("env.kwargs.num_envs", "env.kwargs can't have num_envs. Set env.n_envs.")
+    parameters = inspect.signature(creator).parameters.values()
+    if not any(item.name == "num_envs" or item.kind is item.VAR_KEYWORD for item in parameters):
+        problem = f"With env.vectorized, {spec.id} is called with num_envs, which it doesn't take"
+        raise SettingError("env.vectorized", f"{problem}. Add that argument; or if it is one environment, remove this.")
+    checked_arguments(creator, 0, kwargs | {"num_envs": 1}, "env.kwargs")
 
 
 def _graph_creation(settings: EnvSettings) -> tuple[Any, dict[str, Any]]:
@@ -187,7 +219,7 @@ def _graph_creation(settings: EnvSettings) -> tuple[Any, dict[str, Any]]:
         return None, as_passed(settings.kwargs)
     creator = cast(EnvSpec, _target(settings)).entry_point
     if graph_sources.is_gymnax_class(creator):
-        return creator, as_passed(settings.kwargs)
+        return creator, as_passed(settings.kwargs, creator)
     return creator, _creation(dataclasses.replace(settings, vectorized=False))[1]
 
 
@@ -204,6 +236,8 @@ def _target(settings: EnvSettings) -> EnvSpec | str:
         return EnvSpec(target, entry_point=getattr(module, target))
     if target not in gym.registry and (settings.atari or ATARI_ID.search(target)):
         import_extra("ale_py", "atari")  # which registers them
+    if target not in gym.registry and (game := game_registry.spec_of(target)):
+        return game
     if target not in gym.registry and not any(key.rpartition("-v")[0] == target for key in gym.registry):
         with _naming_faults(name, target, module):
             gym.spec(target)  # which says why not
@@ -215,10 +249,13 @@ def _wrapping(entry: WrapperSettings, settings: EnvSettings) -> tuple[Callable[.
     wrapper = user_code.load(
         entry.name if ":" in entry.name else f"{home}:{entry.name.rpartition('.')[2]}", "env.wrappers"
     )
+    if settings.atari and wrapper is gym.wrappers.AtariPreprocessing:
+        problem = "env.atari does the preprocessing already, so env.wrappers can't have AtariPreprocessing too"
+        raise SettingError("env.wrappers", f"{problem}. To preprocess by your own wrappers, set env.atari: false.")
     if _is_vector(settings) and isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
         problem = f"With env.vectorized, {wrapper.__name__} must be a gymnasium.vector.VectorWrapper"
         raise SettingError("env.wrappers", f"{problem}. Or wrap each copy in the function that env.name gives.")
-    return wrapper, checked_arguments(wrapper, 1, as_passed(entry.kwargs), "env.wrappers")
+    return wrapper, checked_arguments(wrapper, 1, as_passed(entry.kwargs, wrapper), "env.wrappers")
 
 
 @contextmanager
@@ -256,13 +293,4 @@ def checked_arguments(function: Callable[..., Any], leading: int, kwargs: dict[s
         advice = "Add it to the kwargs." if unknown is None else suggest(unknown, names)
         problem = f"{key} for {getattr(function, '__name__', function)}: {error}. {advice}"
         raise SettingError(key if unknown is None else f"{key}.{unknown}", problem) from None
-    return {name: _as_declared(value, signature.parameters.get(name)) for name, value in kwargs.items()}
-
-
-def _as_declared(value: Any, parameter: inspect.Parameter | None) -> Any:
-    """YAML has no tuples, so a list stands for one where the function's signature asks for that."""
-    if not isinstance(value, list) or parameter is None:
-        return value
-    annotation = str(parameter.annotation).lower()
-    takes_tuple = isinstance(parameter.default, tuple) or "tuple" in annotation
-    return tuple(value) if takes_tuple and "list" not in annotation else value
+    return kwargs

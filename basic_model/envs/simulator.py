@@ -1,24 +1,21 @@
 """One Gymnasium environment, held to its interface. It loads no TensorFlow, so a subprocess starts quickly."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
-from weakref import WeakValueDictionary
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
-from basic_model.configuration.given import Given
 from basic_model.configuration.sections import EnvSettings
-from basic_model.configuration.settings import SettingError
 from basic_model.envs import action_masks
 from basic_model.envs.calls import Call
 from basic_model.envs.carried_state import CarriedState, Numbers
 from basic_model.envs.environments import Info, Statistics
 from basic_model.envs.game import Game
+from basic_model.envs.in_use import Claim
 from basic_model.envs.make_env import make_env
 from basic_model.envs.wrapper_stack import is_gymnasiums, layers_of
 from basic_model.envs.wrapper_statistics import WrapperStatistics
@@ -28,7 +25,8 @@ from basic_model.support.generators import RandomGenerator, generator_state, set
 from basic_model.support.nests import parts_of, unpacked
 
 Outcome = tuple[Any, float, bool, bool, Info]  # observation, reward, terminated, truncated and info
-# All that decides an episode besides its actions: `random_state`, `statistics`, `carried` and any `emulator`.
+# All that decides an episode besides its actions: `random_state`, `statistics`, `carried`, any `emulator`,
+# and in a process of its own `global_random`.
 Origin = dict[str, Any]
 
 _FIVE_VALUES = (
@@ -36,14 +34,12 @@ _FIVE_VALUES = (
     "Gymnasium has those two flags in place of the old `done`."
 )
 
-_in_use: "WeakValueDictionary[int, Simulator]" = WeakValueDictionary()  # by the id of the innermost environment
-
 
 class Simulator:
     def __init__(self, settings: EnvSettings) -> None:
         with not_exiting():
             self._env = make_env(settings)
-        self._claim(settings)
+        self._claim = Claim(self._env.parallel_env if isinstance(self._env, Game) else self._env)
         self._has_stepped = False
         # A user's wrapper may count the layers below it, as in `self.env.env.env.state`.
         self._may_drop_checks = all(map(is_gymnasiums, layers_of(self._env)[:-1]))
@@ -162,22 +158,11 @@ class Simulator:
         return checked_frame(self._env.render, self._env.metadata)
 
     def close(self) -> None:
-        _in_use.pop(self._identity, None)
+        self._claim.release()
         try:
             self._env.close()
         except SystemExit:  # games often quit there, which mustn't cut the run's own ending short
             return
-
-    def _claim(self, settings: EnvSettings) -> None:
-        self._identity = id(self._env.parallel_env if isinstance(self._env, Game) else self._env.unwrapped)
-        if _in_use.setdefault(self._identity, self) is not self:
-            message = (
-                "env.name gave the same environment twice, so its copies and evaluation would step each other's "
-                "episodes. Have the function make a new one each time, as in `lambda: MyEnv()`."
-            )
-            if isinstance(settings.name, Given):
-                raise SettingError("env.name", message)
-            warnings.warn(message, stacklevel=1)
 
     def _is_of_the_old_gym(self, action: Any) -> bool:
         """Gymnasium's wrappers fail to unpack such an environment's four values, so ask the innermost."""

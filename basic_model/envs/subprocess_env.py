@@ -3,22 +3,17 @@
 import numbers
 import os
 import pickle
-import random
-import signal
 import sys
-import threading
-import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import IO, Any
 
 import numpy as np
-import psutil
 
+from basic_model.envs import own_process
 from basic_model.envs.calls import as_sent, pickled_answer
 from basic_model.envs.simulator import Simulator
-
-_SECONDS_TO_END_ALONE = 3
+from basic_model.support.seeds import GlobalRandomState
 
 
 def send(pipe: IO[bytes], message: Any) -> None:
@@ -27,18 +22,30 @@ def send(pipe: IO[bytes], message: Any) -> None:
 
 
 def _serve(requests: Any, answers: IO[bytes]) -> None:
+    own_process.seed_global_generators(pickle.load(requests))
     with closing(Simulator(pickle.load(requests))) as simulator:
         send(answers, (None, None))
         while requests.peek(1):
-            send(answers, (None, _answer(simulator, *pickle.load(requests))))
+            method, arguments = pickle.load(requests)
+            answer: tuple[Exception | None, Any]
+            try:
+                answer = None, _answer(simulator, method, arguments)
+            except Exception as error:
+                # The run may still ask for the environment's state, to save it.
+                answer = as_sent(error), None
+            send(answers, answer)
 
 
 def _answer(simulator: Simulator, method: str, arguments: Any) -> Any:
-    if method == "reset" and arguments[0] is not None:
-        random.seed(arguments[0])
-        np.random.seed(arguments[0])
+    """The global generators are this environment's alone, so they are seeded, saved and restored with it."""
     if method == "call":
         return pickled_answer(simulator.call, *arguments)
+    if method == "origin":
+        return simulator.origin() | {"global_random": GlobalRandomState().get_state()}
+    if method == "return_to" and "global_random" in arguments[0]:
+        GlobalRandomState().set_state(arguments[0]["global_random"])
+    if method == "reset" and arguments[0] is not None:
+        own_process.seed_global_generators(arguments[0])
     result = getattr(simulator, method)(*arguments)
     return (*result[:-1], _plain(result[-1] or {})) if method in ("reset", "step") else result
 
@@ -56,20 +63,8 @@ def _plain(value: Any) -> Any:
     return float(value) if isinstance(value, numbers.Real) else None
 
 
-def _end_after(run: int) -> None:
-    """The pipe's closing ends this process, but not while the environment hangs."""
-    with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(run)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(1)
-    time.sleep(_SECONDS_TO_END_ALONE)
-    os._exit(1)
-
-
 def _main() -> None:
-    for number in signal.SIGINT, signal.SIGTERM:  # the run needs us while it saves, and then closes the pipe
-        signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to a simulator that we start
-    threading.Thread(target=_end_after, args=[int(sys.argv.pop())], daemon=True).start()
+    own_process.serve_the_run(int(sys.argv.pop()))
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the environment prints must not get among the answers
     with suppress(BrokenPipeError):  # the run has gone

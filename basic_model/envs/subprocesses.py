@@ -17,10 +17,9 @@ from basic_model.envs import subprocess_env
 from basic_model.envs.calls import Call, unpickled_answer
 from basic_model.envs.environments import Step
 from basic_model.envs.in_process import InProcessEnvironments
+from basic_model.envs.own_process import SECONDS_TO_CLOSE, seeds_for_processes
 from basic_model.envs.simulator import Outcome, Simulator
-from basic_model.support.errors import TrainingError
-
-_SECONDS_TO_CLOSE = 5
+from basic_model.support.errors import InputError, TrainingError
 
 
 class SubprocessEnvironments(InProcessEnvironments):
@@ -37,7 +36,7 @@ class SubprocessEnvironments(InProcessEnvironments):
         pickle.dumps(settings)  # which refuses what can't be sent, before a process waits for it
         stack.callback(_close_all, self._remotes)
         try:
-            self._remotes.extend(RemoteSimulator(settings) for _ in range(count))
+            self._remotes.extend(RemoteSimulator(settings, seed) for seed in seeds_for_processes(count))
         except OSError as error:
             problem = f"env.subprocesses can't start process {len(self._remotes) + 1} of {count}: {error.strerror}"
             raise SettingError("env.n_envs", f"{problem}. Lower env.n_envs, or raise the system's limit.") from None
@@ -49,12 +48,13 @@ class SubprocessEnvironments(InProcessEnvironments):
 class RemoteSimulator:
     """Has the methods of a `Simulator`, and calls them in `subprocess_env`."""
 
-    def __init__(self, settings: EnvSettings) -> None:
+    def __init__(self, settings: EnvSettings, seed: int) -> None:
         # Not multiprocessing, which would run the user's main script again.
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
         command = [sys.executable, "-P", "-m", subprocess_env.__name__, str(os.getpid())]
         self.process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         self._is_stepping = False
+        self._send(seed)
         self._send(settings)
 
     def __getattr__(self, method: str) -> Any:
@@ -83,6 +83,10 @@ class RemoteSimulator:
         return result
 
     def _call(self, method: str, *arguments: Any) -> Any:
+        if self._is_stepping:
+            # Another copy failed before this one's step was read.
+            with suppress(InputError, TrainingError):
+                self.step(None)
         self._send((method, arguments))
         return self.receive()
 
@@ -95,7 +99,7 @@ def _close_all(remotes: list[RemoteSimulator]) -> None:
     for pipe in [pipe for remote in remotes for pipe in (remote.process.stdin, remote.process.stdout)]:
         with suppress(OSError):
             pipe.close()
-    deadline = time.monotonic() + _SECONDS_TO_CLOSE
+    deadline = time.monotonic() + SECONDS_TO_CLOSE
     for remote in remotes:
         try:
             remote.process.wait(max(deadline - time.monotonic(), 0))

@@ -1,24 +1,26 @@
 """`env.vectorized`: one `gymnasium.vector.VectorEnv`, in any of its autoreset modes."""
 
 import copy
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode
 
 from basic_model.configuration.sections import EnvSettings
+from basic_model.configuration.settings import SettingError
 from basic_model.envs import action_masks
-from basic_model.envs.async_calls import AsyncCaller, AsyncStatistics
 from basic_model.envs.batched_infos import BatchedInfos
 from basic_model.envs.calls import Call, NoSuchMethodError, PastCalls, Repeater
 from basic_model.envs.environments import MAX_REPLAYED_STEPS, NOT_REPEATED, Environments, Info, Statistics, Step
-from basic_model.envs.make_env import make_vector_env
+from basic_model.envs.make_env import is_clipping_ale_vector
+from basic_model.envs.open_vector import OpenVector, declared_autoreset_mode
 from basic_model.envs.simulator import checked_frame, not_exiting
+from basic_model.envs.vector_copy import RESET_MASK
 from basic_model.envs.wrapper_stack import is_gymnasiums, layers_of
-from basic_model.envs.wrapper_statistics import WrapperStatistics, are_same
+from basic_model.envs.wrapper_statistics import are_same
 from basic_model.spaces import MaskedObservations, observation_format
 from basic_model.support.errors import InputError
 from basic_model.support.nests import unpacked
@@ -26,7 +28,6 @@ from basic_model.support.stateful import stored
 
 _MAX_REPLAYED_BYTES = 2**25
 _OF_SINGLES = "To call the single environments instead, set env.kwargs.vectorization_mode to sync."
-_OF_SINGLE_ENVS = (SyncVectorEnv, AsyncVectorEnv)
 
 
 @stored(seeds="_seeds", actions="_actions", observation="observation", statistics="_saved_statistics")
@@ -35,37 +36,56 @@ class VectorEnvironments(Environments):
 
     def __init__(self, settings: EnvSettings, count: int) -> None:
         self._settings, self.count = settings, count
+        self._clips_rewards = is_clipping_ale_vector(settings)
         with ExitStack() as on_failure:
             self._open()
             on_failure.callback(self.close)
             env = self._env
             self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
-            self.has_masks = bool(settings.action_mask)
-            self._format = observation_format(self.observation_space, self.action_space, self.has_masks)
-            self._mode = self._autoreset_mode()
+            self._unmasked_format = observation_format(self.observation_space, self.action_space, False)
+            self._set_format(bool(settings.action_mask))
+            # A stored run may have begun on one that declares no mode.
+            self._mode = declared_autoreset_mode(env) or AutoresetMode.NEXT_STEP
             on_failure.pop_all()
+        self._looks_for_masks = action_masks.setting_for(self.action_space, settings.action_mask) is None
         self.has_time_limit = bool(getattr(env.spec, "max_episode_steps", None))
-        # Gymnasium's own two can restart one copy at once. In any other, a copy spends a step on it.
-        if self._mode is AutoresetMode.NEXT_STEP and not isinstance(env, _OF_SINGLE_ENVS):
+        # Gymnasium's own two can restart one copy at once, if no wrapper counts on the step that it would take.
+        restarts_at_once = self._vector.has_copies and env is env.unwrapped
+        if self._mode is AutoresetMode.NEXT_STEP and not restarts_at_once:
             self.idle = np.zeros(count, bool)
         self._adopted: tuple[Statistics, bool] = [], True
+
+    def check_for_new_run(self) -> None:
+        if declared_autoreset_mode(self._env) is None:
+            raise SettingError(
+                "env.name",
+                f"{type(self._env.unwrapped).__name__} doesn't say when it starts a new episode, so its transitions "
+                "can't be told apart. Give it `metadata = {'autoreset_mode': gymnasium.vector.AutoresetMode.…}`: "
+                "NEXT_STEP if a sub-environment spends the step after an end on its reset, SAME_STEP if it resets at "
+                "once and puts `final_obs` in `info`, or DISABLED if it waits for `reset`.",
+            )
 
     def reset(self, seeds: Sequence[int], once: bool = False) -> None:
         self._seeds = np.resize(seeds, self.count).tolist()
         self._actions: Any = None if once else []
         self._length = 0
-        seed: Any = self._seeds[0] % (2**31 - self.count)  # copies add their numbers to it, in an int32
-        if type(self._env.unwrapped).__module__.startswith("envpool"):  # which takes a seed only as it is made
+        # Other vectors take one seed, to which their copies add their numbers, in an int32.
+        seed: Any = self._seeds if self._vector.has_copies else self._seeds[0] % (2**31 - self.count)
+        if type(self._env.unwrapped).__module__.startswith("envpool"):
+            # It takes a seed only as it is made.
             self.close()
             self._open(seed=seed)
             self.adopt(*self._adopted)
             seed = None
+        if self.idle is not None and self.idle.any():
+            self._vector.cancel_autoresets()
         with not_exiting():
-            result = self._env.reset(seed=self._seeds if isinstance(self._env.unwrapped, _OF_SINGLE_ENVS) else seed)
+            result = self._env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError(f"The vector environment's reset must return (observations, infos), not {result!r:.80}.")
         self._look(result[0], BatchedInfos(result[1], self.count))
-        self.idle = None if self.idle is None else np.zeros(self.count, bool)
+        if self.idle is not None:
+            self.idle = np.zeros(self.count, bool)
 
     def step(self, actions: np.ndarray) -> Step:
         self._record(actions)
@@ -84,6 +104,8 @@ class VectorEnvironments(Environments):
             else:
                 self._restart(ended)
             step.info = BatchedInfos(infos, self.count, finals)
+        if self._clips_rewards:
+            return replace(step, reward=np.clip(reward, -1, 1).tolist(), unshaped=step)
         return step
 
     def get_state(self) -> dict[str, Any]:
@@ -109,70 +131,46 @@ class VectorEnvironments(Environments):
                 self.step(row)
         repeater.catch_up(steps_ago=0)
         if not are_same(self.statistics(), self._saved_statistics):  # else each copy has got back its own
-            for wrappers in self._statistics:
-                wrappers.adopt(self._saved_statistics)
+            self._vector.adopt(self._saved_statistics, frozen=False)
         if actions is None:
-            return f"a vector environment is replayed from the run's start, for at most {MAX_REPLAYED_STEPS:,} steps"
+            limits = f"{MAX_REPLAYED_STEPS:,} steps or {_MAX_REPLAYED_BYTES // 2**20} MB of actions"
+            return f"a vector environment is replayed from the run's start, for at most {limits}"
         return None if self.observation.tobytes() == saved.tobytes() else NOT_REPEATED
 
     def call(self, call: Call, only_first: bool = False) -> list[Any]:
-        inner, layers = self._env.unwrapped, layers_of(self._env)
-        is_own = any(hasattr(layer, call.method) for layer in layers if not is_gymnasiums(layer))
-        if isinstance(inner, AsyncVectorEnv) and not is_own:
-            return self._async_caller.call(call, only_first)
-        with not_exiting():
-            if isinstance(inner, SyncVectorEnv) and not is_own:
-                return [call.on(layers_of(single)) for single in inner.envs[: 1 if only_first else None]]
-            try:
+        layers = layers_of(self._env)
+        is_of_the_vector = any(hasattr(layer, call.method) for layer in layers if not is_gymnasiums(layer))
+        if self._vector.has_copies and not is_of_the_vector:
+            return self._vector.ask_copies("make_call", call, only_first=only_first)
+        try:
+            with not_exiting():
                 return [call.on(layers)]
-            except NoSuchMethodError as error:
-                if is_gymnasiums(inner):
-                    raise NoSuchMethodError(f"{error} {_OF_SINGLES}") from None
-                raise
+        except NoSuchMethodError as error:
+            if is_gymnasiums(self._env.unwrapped):
+                raise NoSuchMethodError(f"{error} {_OF_SINGLES}") from None
+            raise
 
     def render(self) -> tuple[np.ndarray, float]:
         return checked_frame(lambda: (frames := self._env.render()) is not None and frames[0], self._env.metadata)
 
     def close(self) -> None:
-        self._env.close()
+        self._vector.close()
 
     def statistics(self) -> Statistics:
-        return self._statistics[0].current()
+        return self._vector.statistics()
 
     def adopt(self, statistics: Statistics, frozen: bool = True) -> None:
         self._adopted = statistics, frozen
-        for wrappers in self._statistics:
-            wrappers.adopt(statistics, frozen)
+        self._vector.adopt(statistics, frozen)
 
     def _open(self, **more_kwargs: Any) -> None:
-        with not_exiting():
-            self._env = env = make_vector_env(self._settings, self.count, **more_kwargs)
-        self._statistics: Sequence[WrapperStatistics | AsyncStatistics]
-        if isinstance(env.unwrapped, AsyncVectorEnv):
-            self._async_caller = AsyncCaller(env.unwrapped)
-            self._statistics = [AsyncStatistics(env, self._async_caller)]
-        else:
-            singles = env.unwrapped.envs if isinstance(env.unwrapped, SyncVectorEnv) else []
-            self._statistics = [WrapperStatistics(env, single) for single in singles] or [WrapperStatistics(env)]
-        self._ask_masks = action_masks.if_wanted(self._mask_method(), self._settings.action_mask)
+        self._vector = OpenVector(self._settings, self.count, **more_kwargs)
+        self._env = self._vector.env
+        self._ask_masks = action_masks.method_of(self._env)
 
-    def _mask_method(self) -> Callable[[], Any] | None:
-        inner: Any = self._env.unwrapped
-        # Gymnasium takes copies that aren't a `gymnasium.Env`, but its `call` fails on those.
-        if isinstance(inner, SyncVectorEnv) and all(methods := [*map(action_masks.method_of, inner.envs)]):
-            return lambda: [method() for method in filter(None, methods)]
-        if isinstance(inner, AsyncVectorEnv) and all(inner.call("has_wrapper_attr", action_masks.METHOD)):
-            return lambda: inner.call(action_masks.METHOD)
-        return action_masks.method_of(self._env)
-
-    def _autoreset_mode(self) -> AutoresetMode:
-        if (mode := self._env.metadata.get("autoreset_mode")) is None:
-            warnings.warn(
-                "The vector environment has no metadata['autoreset_mode'], so Gymnasium's default, NEXT_STEP, is "
-                "assumed. Set that to a gymnasium.vector.AutoresetMode.",
-                stacklevel=1,
-            )
-        return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+    def _set_format(self, has_masks: bool) -> None:
+        self.has_masks = has_masks
+        self._format = observation_format(self.observation_space, self.action_space, has_masks)
 
     def _record(self, actions: np.ndarray) -> None:
         if self._actions is not None and not self._length:
@@ -197,25 +195,33 @@ class VectorEnvironments(Environments):
             column[self.idle] = 0
         return columns
 
-    def _look(self, observations: Any, infos: Sequence[Info], is_final: Any = False) -> None:
-        masked = self._format if isinstance(self._format, MaskedObservations) else None
-        batch = (masked.own if masked else self._format).as_batch(observations)[0]
+    def _look(self, observations: Any, infos: Sequence[Info], is_final: np.ndarray | bool = False) -> None:
+        """Take these as `observation` and `info`."""
+        batch = self._unmasked_format.as_batch(observations)[0]
         if len(batch) != self.count:
             raise InputError(
                 f"The vector environment has {self.count} sub-environments, but gave {len(batch)} observations."
             )
-        if masked:
-            nothing = [None] * self.count
-            asked = self._ask_masks() if self._ask_masks else nothing
-            seen = batch[action_masks.KEY] if action_masks.KEY in (batch.dtype.names or ()) else nothing
-            told = [info.get(action_masks.KEY) for info in infos]
-            rows = zip(np.broadcast_to(is_final, self.count), asked, told, seen, strict=True)
-            batch = masked.joined(
-                batch,
-                [action_masks.required(next((m for m in row[1:] if m is not None), None), row[0]) for row in rows],
-                is_final,
-            )
+        if self._looks_for_masks:
+            self._looks_for_masks = False
+            self._set_format(any(mask is not None for mask in self._given_masks(batch, infos)))
+        if isinstance(self._format, MaskedObservations):
+            masks = map(action_masks.required, self._given_masks(batch, infos), np.broadcast_to(is_final, self.count))
+            batch = self._format.joined(batch, masks, is_final)
         self.observation, self.info = batch, infos
+
+    def _given_masks(self, batch: np.ndarray, infos: Sequence[Info]) -> list[Any]:
+        """Each copy's, or None."""
+        asked = self._ask_masks() if self._ask_masks else [None] * self.count
+        if len(asked) != self.count:
+            raise InputError(
+                f"The vector environment's action_masks() must give {self.count} masks, one for each sub-environment, "
+                f"but gave {len(asked)}. {action_masks.WITHOUT_MASKS}"
+            )
+        seen: Sequence[Any] = [None] * self.count
+        if action_masks.KEY in (batch.dtype.names or ()):
+            seen = [{action_masks.KEY: mask} for mask in batch[action_masks.KEY]]
+        return list(map(action_masks.given_mask, seen, infos, asked))
 
     def _taken_from_infos(self, infos: Mapping[int, Any]) -> tuple[np.ndarray, dict[int, Info]]:
         """The final observations and infos of copies that have restarted already."""
@@ -224,21 +230,32 @@ class VectorEnvironments(Environments):
             if (seen := info.get("final_obs")) is None:
                 raise InputError("In the autoreset mode SAME_STEP, `info` must hold an ended episode's `final_obs`.")
             own = info.get("final_info") or {}
-            seen = action_masks.with_mask(seen, own, None, True) if self._settings.action_mask else seen
+            if self.has_masks:
+                seen = action_masks.with_mask(seen, own, None, is_final=True)
             observation[index], finals[index] = self._format.stack([seen])[0], {**info, **own}
         return observation, finals
 
     def _restart(self, ended: np.ndarray) -> None:
         before, going_on = self.observation, np.flatnonzero(~ended)
-        kept = {int(index): self.info[index] for index in going_on} if self._settings.action_mask else {}
+        kept = {int(index): self.info[index] for index in going_on} if self.has_masks else {}
+        options = {RESET_MASK: ended.copy()}
+        if self._env is not self._env.unwrapped:
+            options = _Unconsumed(options)
+        self._vector.cancel_autoresets()
         with not_exiting():
-            observations, infos = self._env.reset(options=_Unconsumed(reset_mask=ended.copy()))
+            observations, infos = self._env.reset(options=options)
         self._look(observations, BatchedInfos(infos, self.count, kept))
         if self.observation[going_on].tobytes() != before[going_on].tobytes():
-            warnings.warn(
+            self._refuse_unless_under_way(going_on)
+            self.observation[going_on] = before[going_on]
+
+    def _refuse_unless_under_way(self, copies: np.ndarray) -> None:
+        """Their observations have changed. That is harmless if only a wrapper did it, as by adding noise."""
+        if not (self._vector.has_copies and np.array(self._vector.ask_copies("is_under_way"))[copies].all()):
+            raise InputError(
                 "The vector environment's reset has changed sub-environments whose episodes go on. In the autoreset "
-                "mode DISABLED it must reset only those in options['reset_mask'].",
-                stacklevel=1,
+                f"mode DISABLED it must reset only those in options[{RESET_MASK!r}], and return the others' current "
+                "observations."
             )
 
 

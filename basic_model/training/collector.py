@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from basic_model.envs.environments import Environments, Statistics, Step
 from basic_model.rl.actor import FRESH_ONLY, Actor, decision_of
 from basic_model.rl.batch import Batch
 from basic_model.rl.normalizers import ObservationNormalizer
+from basic_model.support.errors import InputError
 from basic_model.support.seeds import Stream, derived_seed, environment_seeds
 from basic_model.support.stateful import Stateful, stored
 from basic_model.training.episodes import Episode, EpisodeCounter
@@ -86,7 +87,8 @@ class LocalCollector(Collector):
         self._episodes, self._in_numpy = EpisodeCounter(self.n_envs, log_info), in_numpy
         self._policy_state = actor.initial_state(self.n_envs)
         self._steps_taken: list[dict[str, Any]] = []  # their keys are part of the checkpoint format
-        self._first_starts: list[bool] = []  # whether each environment began an episode with the first of those
+        # Whether each environment began an episode with the first of those. Empty while no episodes are under way.
+        self._first_starts: list[bool] = []
         self._calls = CallLog()
         self._has_stepped = False  # in this process
         self._found_no_masks = environments.head_start is not None and not environments.has_masks
@@ -105,12 +107,19 @@ class LocalCollector(Collector):
         self._reset(None)
 
     def call(self, call: Call) -> list[Any]:
+        if call.is_repeated and not call.can_be_saved():
+            self._object_to_unsaved(call)
+            return self._environments.call(call)
         answers = self._environments.call(call)
-        self._calls.record(call)
+        if call.is_repeated:
+            self._calls.record(call)
         return answers
 
     def resume(self, step: int) -> None:
-        if reason := self._environments.restore(self._calls.past()):
+        reason = self._environments.restore(self._calls.past())
+        if not self._first_starts:
+            reason = "the signal that stopped the run also ended a simulator, in the middle of a step"
+        if reason:
             warnings.warn(
                 f"The environments can't be put back where they were: {reason}. All start new episodes on fresh seeds, "
                 "so this run will differ from an uninterrupted one.",
@@ -138,11 +147,20 @@ class LocalCollector(Collector):
                 return None
             state, raw, idle = self._policy_state, environments.observation, environments.idle
             action, extras, next_state = decision_of(policy, observation, state)
-            taken = environments.step(actor.actions.to_env(action))
+            try:
+                taken = environments.step(actor.actions.to_env(action))
+            except Exception:
+                if not should_stop():
+                    raise
+                # A signal to the process group also ends processes that a simulator has started. The run must save.
+                self._first_starts = []
+                return None
             if not self._has_stepped:
                 self._after_first_step(taken)
             self._calls.time += 1
             ended = self._episodes.add(taken, idle)
+            if idle is not None:
+                taken = self._with_cuts(taken)
             if normalizer:
                 self._update_normalizer(normalizer)
             reached = actor.perceive(taken.observation)
@@ -167,6 +185,19 @@ class LocalCollector(Collector):
         self._has_stepped = True
         if self._found_no_masks:
             refuse_masks_of_steps_only(taken.info)
+
+    def _object_to_unsaved(self, call: Call) -> None:
+        problem = (
+            f"The arguments of {call.method} aren't numbers, text or arrays, so they can't be saved, and a resumed run "
+            "won't repeat that call."
+        )
+        if self._has_stepped:
+            raise InputError(f"{problem} Pass plain data; or pass repeat_on_resume=False, and call it in on_start too.")
+        # Before any step it comes from on_start, which a resumed run calls again.
+        warnings.warn(f"{problem} Have on_start make it every time, with repeat_on_resume=False.", stacklevel=1)
+
+    def _with_cuts(self, taken: Step) -> Step:
+        return taken
 
     def _lacks_steps(self, n_steps: int) -> bool:
         return len(self._steps_taken) < n_steps
@@ -223,6 +254,14 @@ class PackingCollector(LocalCollector):
         while len(self._steps_taken) < n_steps and (row := self._packer.next_row()):
             self._steps_taken.append(row)
         return super()._lacks_steps(n_steps)
+
+    def _with_cuts(self, taken: Step) -> Step:
+        """For learning and for a policy's memory a cut is like a time limit. The logs have the whole episode."""
+        is_cut = self._packer.due_for_cut()
+        if not is_cut.any():
+            return taken
+        is_cut &= np.logical_not(taken.terminated)
+        return replace(taken, truncated=(is_cut | taken.truncated).tolist())
 
     def _add(self, record: dict[str, Any], idle: Any) -> None:
         """A step may wait for a later batch."""

@@ -9,6 +9,8 @@ from basic_model.support.stateful import Stateful, stored
 
 # A column waits for its own copy's next episode, unless another's has been waiting for this many steps.
 PATIENCE = 64
+# Episodes are cut into pieces once a column has had nothing to read while the others got this many steps ahead.
+LONGEST_WAIT = 256
 
 
 @stored(steps="_steps", first="_first", begun="_begun", running="_running", times="_times", copies="_copies")
@@ -16,7 +18,7 @@ class Packer(Stateful):
     """Lays whole episodes end to end in the columns of a batch, so that every row and every flag is real.
 
     Steps that one column is ahead by wait for the next batch. As a column that falls behind takes over the others'
-    episodes, none waits much longer than an episode and `PATIENCE`.
+    episodes, none waits much longer than an episode and `PATIENCE`. For long episodes, see `due_for_cut`.
     """
 
     def __init__(self, count: int) -> None:
@@ -52,6 +54,17 @@ class Packer(Stateful):
         extras, raw = ([records[name] for name in names if name.startswith(start)] for start in ("extras/", "raw/"))
         row = {name: records[name] for name in names if "/" not in name}
         return {"state": None, **row, "extras": extras, "raw": tuple(raw) or None}
+
+    def due_for_cut(self) -> np.ndarray:
+        """The copies whose next step must count as truncated, so that a column can take over the rest of the episode.
+
+        Otherwise a seat that stays empty would hold up all rows until the others' episodes end, if they ever do.
+        """
+        is_reading = self._copies >= 0
+        if is_reading.all() or any(self._begun):
+            return np.zeros_like(self._running)
+        ahead = self._now() - self._times[is_reading].min(initial=self._now())
+        return self._running & (ahead >= LONGEST_WAIT)
 
     def _now(self) -> int:
         return self._first + len(self._steps)

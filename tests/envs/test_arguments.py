@@ -31,6 +31,11 @@ class Taking(Wandering):
 class Limited(Wandering):
     def __init__(self, max_episode_steps=5):
         super().__init__()
+        self.limit = max_episode_steps
+
+    def step(self, action):
+        self.total += 1
+        return np.zeros(2, np.float32), 0.0, False, self.total == self.limit, {}
 
 
 class Unseeded(Wandering):
@@ -86,10 +91,15 @@ def test_a_form_that_is_written_wrongly_is_refused(form):
         opened(name=f"{HERE}:Taking", kwargs={"goal": form})
 
 
-@pytest.mark.parametrize(("name", "own"), [(Limited, 5), (lambda: gym.make("Pendulum-v1"), 200)], ids=["class", "made"])
-def test_a_time_limit_that_the_environments_own_would_cut_short_is_told(name, own):
-    with pytest.warns(UserWarning, match=f"max_episode_steps is 300.*own limit stays {own}"):
-        opened(name=name, kwargs={"max_episode_steps": 300}).close()
+@pytest.mark.parametrize("limit", [3, 230])
+@pytest.mark.parametrize(
+    "name", [Limited, lambda: gym.make("Pendulum-v1"), "Pendulum-v1"], ids=["class", "made", "registered"]
+)
+def test_max_episode_steps_replaces_the_environments_own_limit(name, limit):
+    with opened(name=name, kwargs={"max_episode_steps": limit}) as environments:
+        environments.reset([0])
+        steps = [environments.step(np.array([environments.action_space.sample()])) for _ in range(limit)]
+    assert [step.truncated[0] for step in steps] == [False] * (limit - 1) + [True]
 
 
 @pytest.mark.parametrize("name", ["highway-fast-v0", "MyLab/Maze-v0"])

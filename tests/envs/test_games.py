@@ -1,10 +1,14 @@
 """PettingZoo's parallel games."""
 
+import gymnasium as gym
 import numpy as np
+import pettingzoo
 import pytest
 from pettingzoo.utils import parallel_to_aec
 
 from basic_model import InputError, evaluate, load_policy, train
+from basic_model.configuration.sections import EnvSettings
+from basic_model.envs.kinds import open_for_new_run
 from tests.helpers.agents import batches_of
 from tests.helpers.outputs import column
 from tests.helpers.runs import task
@@ -37,7 +41,7 @@ def test_each_players_episode_is_whole_and_counts_as_one(tmp_path):
     ("env", "message"),
     [
         ({"kwargs": {"unequal": True}}, r"'b' has Discrete\(5\).*supersuit:pad_action_space_v0"),
-        ({"name": "tests.envs.test_games:turn_based"}, "turn-based.*parallel_env.*env.action_mask"),
+        ({"name": "tests.envs.test_games:turn_based"}, "turn-based.*parallel_env.*action_mask"),
         ({"wrappers": ["FlattenObservation"]}, "SuperSuit"),
     ],
 )
@@ -67,3 +71,47 @@ def test_an_evaluation_of_part_of_a_game_has_both_teams(tmp_path):
     for episodes in 2, 6, 10, 16, 28:
         result = evaluate(tmp_path, episodes=episodes)
         assert (result.episodes, result.mean_return) == (episodes, 0)
+
+
+class Endless(Leaving):
+    """Each player shows its number and the time. The last seat stays empty, and the one before leaves for good."""
+
+    def observation_space(self, agent):
+        return gym.spaces.Box(0, np.inf, (2,))
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = self.possible_agents[:3], 0
+        return self.seen(self.agents), {}
+
+    def seen(self, agents):
+        return {agent: np.float32([number, self.time]) for number, agent in enumerate(agents)}
+
+    def step(self, actions):
+        self.time += 1
+        assert self.time < 3000, "No rollout came of these steps."
+        self.agents = self.agents[: 3 if self.time < 20 else 2]
+        return self.seen(actions), dict.fromkeys(actions, 1.0), {}, {}, {}
+
+
+def test_an_endless_game_with_empty_seats_gives_rollouts_of_real_steps(tmp_path):
+    run = task("", "Recorder", env={"name": "tests.envs.test_games:Endless", "n_envs": 1}, steps=2400, log_every=600)
+    batches = batches_of(run | {"train": run["train"] | {"save_every": 0}}, tmp_path)
+    seen, reached, terminated, ended, starts, state = (
+        np.concatenate([getattr(batch, name) for batch in batches])
+        for name in ("observation", "next_observation", "terminated", "ended", "starts", "state")
+    )
+    np.testing.assert_array_equal(reached, seen + np.array([0, 1]))
+    np.testing.assert_array_equal(seen[1:][~ended[:-1]], reached[:-1][~ended[:-1]])
+    np.testing.assert_array_equal(starts, state[..., 0] == 0)
+    assert len(np.unique(seen.reshape(-1, 2), axis=0)) == 2400
+    assert reached[terminated].tolist() == [[2, 20]]
+    assert list(column(tmp_path, "episode/length").values()) == [20]
+
+
+@pytest.mark.parametrize("name", ["pettingzoo:mine/leaving-v1", "mine/leaving-v1", "mine/leaving_v1"])
+def test_an_id_of_pettingzoos_registry_is_made_with_its_arguments(name, monkeypatch):
+    spec = pettingzoo.EnvSpec("mine/leaving-v1", Leaving, {"task": "Strict"})
+    monkeypatch.setitem(pettingzoo.parallel_registry, spec.id, spec)
+    with open_for_new_run(EnvSettings(name, kwargs={"convention": "key"}), 1, seed=0) as environments:
+        assert environments.players == 4 and environments.has_masks
+        assert "action_mask" in environments.observation_space.spaces

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from basic_model import InputError, evaluate, resume, train
-from basic_model.configuration.sections import EnvSettings
+from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.envs import atari
+from basic_model.envs.kinds import open_environments
 from scripts.benchmarks.scores import MORE_EPISODES, TARGETS
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import saved_variables, timeless_table
@@ -105,3 +106,35 @@ def test_an_atari_run_ends_without_a_report_of_leaked_emulators(tmp_path):
     done = command("train", "ppo_pong", "train.steps=256", "env.n_envs=2", "train.eval_every=0", "--run-dir", tmp_path)
     assert done.returncode == 0, done.stderr
     assert "leaked" not in done.stderr
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("wrappers", [[], [WrapperSettings("RecordEpisodeStatistics")]], ids=["vector", "singles"])
+def test_atari_serves_each_life_and_comes_back_right_after_a_lost_one(wrappers):
+    settings, still = EnvSettings("ALE/Breakout-v5", atari=True, wrappers=wrappers), np.zeros(2, int)
+    with open_environments(settings, 2) as games, open_environments(settings, 2) as restored:
+        games.reset([0, 1])
+        assert any(games.step(still).terminated[0] for _ in range(200))
+        assert restored.set_state(copy.deepcopy(games.get_state())).restore([]) is None
+        steps = [(games.step(still), restored.step(still)) for _ in range(400)]
+    assert all(np.array_equal(one.observation, other.observation) for one, other in steps)
+    assert np.any([one.unshaped.terminated for one, _ in steps], axis=0).all()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("name", "kwargs"),
+    [("ALE/SpaceInvaders-v5", {}), ("ale_py.vector_env:AtariVectorEnv", {"game": "space_invaders"})],
+)
+def test_ales_vector_without_env_atari_clips_only_what_is_learned_from(name, kwargs):
+    with open_environments(EnvSettings(name, kwargs=kwargs, vectorized=True), 1) as games:
+        games.reset([0])
+        steps = [games.step(np.ones(1, int)) for _ in range(300)]
+    scores = [step.unshaped.reward[0] for step in steps]
+    assert max(scores) >= 5 and [step.reward[0] for step in steps] == np.sign(scores).tolist()
+
+
+@pytest.mark.long
+def test_atari_is_not_preprocessed_twice():
+    with pytest.raises(InputError, match=r"set env\.atari: false"):
+        open_environments(EnvSettings("ALE/Pong-v5", atari=True, wrappers=[WrapperSettings("AtariPreprocessing")]), 1)

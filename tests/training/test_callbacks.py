@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from basic_model import Callback, InputError, TrainingError, evaluate, resume, train
-from basic_model.envs.calls import MAX_CALLS, Call, CallLog
 from tests.helpers.agents import Gusts
 from tests.helpers.envs import Windy
 from tests.helpers.marks import long_for
@@ -123,20 +122,6 @@ def test_a_game_is_reached_and_a_compiled_environment_says_why_not(tmp_path):
     assert len(seen) == 2 and seen[0] == seen[1]
     with pytest.raises(InputError, match="is compiled into the graph"):
         train(ROOT / "examples/point_mass.yaml", run_dir=tmp_path / "compiled", callbacks=[asking])
-
-
-def test_a_long_log_keeps_the_latest_setters_and_counts_equal_calls():
-    log = CallLog()
-    for number in range(3 * MAX_CALLS):
-        for call in Call("set", ("a", number), {}), Call("set", ("b", -number), {}), Call("advance", (), {}):
-            log.time += 1
-            log.record(call)
-    past = CallLog().set_state(log.get_state()).past()
-    assert len(past) <= MAX_CALLS
-    assert sum(count for _, call, count in past if call.method == "advance") == 3 * MAX_CALLS
-    assert dict(call.args for _, call, _ in past if call.args) == {"a": number, "b": -number}
-    with pytest.warns(UserWarning, match="won't repeat that call"):
-        log.record(Call("set", (print,), {}))
 
 
 @pytest.mark.long

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from basic_model.training.packing import PATIENCE, Packer
+from basic_model.training.packing import LONGEST_WAIT, PATIENCE, Packer
 
 
 @pytest.mark.parametrize("chances_to_join", [[1, 1, 1], [1, 0.05, 0.5], [1, 0, 0, 0], [0.02, 0.02], [1]], ids=str)
@@ -29,3 +29,15 @@ def test_every_step_comes_once_in_its_episodes_order_and_soon(chances_to_join):
     assert len(set(packed)) == len(packed)
     assert set(packed) <= set(map(tuple, played))
     assert len(played) - len(packed) <= count * (PATIENCE + 2 * longest)
+
+
+@pytest.mark.parametrize(("playing", "seats"), [(3, 4), (1, 2), (1, 9), (5, 8)])
+def test_endless_episodes_beside_empty_seats_wait_for_a_bounded_time(playing, seats):
+    packer, idle, rows = Packer(seats), np.arange(seats) >= playing, []
+    for time in range(5000):
+        flags = {"terminated": np.zeros(seats, bool), "truncated": packer.due_for_cut()}
+        packer.add({"observation": np.full(seats, time), **flags, "extras": [], "state": None, "raw": None}, idle)
+        rows += [time - row["observation"] for row in iter(packer.next_row, None)]
+    longest = seats / playing * (LONGEST_WAIT + PATIENCE) + LONGEST_WAIT
+    assert np.max(rows) <= longest
+    assert len(rows) * seats >= (5000 - longest) * playing

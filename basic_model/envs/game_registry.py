@@ -1,0 +1,19 @@
+"""Finding a game by its id in PettingZoo's registry."""
+
+import importlib
+import importlib.util
+
+from gymnasium.envs.registration import EnvSpec
+
+
+def spec_of(name: str) -> EnvSpec | None:
+    """How to make the game of this id, in its parallel form if it has one. None if there is no such game."""
+    if importlib.util.find_spec("pettingzoo") is None:
+        return None
+    pettingzoo = importlib.import_module("pettingzoo")
+    # Earlier releases have no registry. PettingZoo takes `rps_v2` for `rps-v2`.
+    for registry in (getattr(pettingzoo, kind, {}) for kind in ("parallel_registry", "aec_registry")):
+        for game in registry.values():
+            if name in (game.id, "_v".join(game.id.rsplit("-v", 1))):
+                return EnvSpec(game.id, entry_point=game.make)
+    return None

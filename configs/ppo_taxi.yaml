@@ -2,7 +2,6 @@
 env:
   name: Taxi-v4
   n_envs: 16
-  action_mask: true
 agent:
   algorithm: ppo
   n_steps: 128

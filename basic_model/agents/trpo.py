@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -41,6 +41,9 @@ class TRPOSettings(AgentSettings):
         "The trust region: the maximum mean KL divergence between the old and the new policy.",
         above=0,
         adjustable=True,
+    )
+    kl_decay: Literal["constant", "linear"] = setting(
+        "constant", "The schedule of `max_kl`. `linear` anneals it to 0 over the run, so that the policy settles."
     )
     cg_steps: int = setting(15, "The maximum number of conjugate gradient iterations.", at_least=1, adjustable=True)
     cg_damping: float = setting(
@@ -120,6 +123,9 @@ class TRPO(Agent[TRPOSettings]):
 
     def _improve_policy(self, observation: np.ndarray, action: np.ndarray, advantage: np.ndarray) -> dict[str, float]:
         settings, start = self.settings, self._get_weights()
+        max_kl = settings.max_kl
+        if settings.kl_decay == "linear":
+            max_kl *= 1 - self.progress
         self._keep_as_old()
         gradient = self._gradient(observation, action, advantage)
         direction = conjugate_gradients(lambda v: self._fisher_product(observation, v), gradient, settings.cg_steps)
@@ -127,9 +133,9 @@ class TRPO(Agent[TRPOSettings]):
         if 0 < curvature < np.inf:  # not so when all advantages are equal, or one isn't finite
             before = self._surrogate_and_kl(observation, action, advantage)[0]
             for fraction in settings.search_shrink ** np.arange(settings.search_steps):
-                self._set_weights(start + fraction * np.sqrt(2 * settings.max_kl / float(curvature)) * direction)
+                self._set_weights(start + fraction * np.sqrt(2 * max_kl / float(curvature)) * direction)
                 after, kl = self._surrogate_and_kl(observation, action, advantage)
-                if after > before and kl < settings.max_kl:
+                if after > before and kl < max_kl:
                     return {"improvement": after - before, "kl": kl, "step_fraction": fraction}
             self._set_weights(start)
         return {"improvement": 0.0, "kl": 0.0, "step_fraction": 0.0}

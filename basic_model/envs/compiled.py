@@ -20,6 +20,9 @@ from basic_model.support.errors import InputError
 from basic_model.support.nests import as_fields, packed_fields
 from basic_model.support.stateful import stored
 
+# Hindsight replay calls these. They are functions of their arguments alone, so no copy's state is needed.
+_OF_GOALS = ("compute_reward", "compute_terminated")
+
 
 @stored(position="_saved")
 class CompiledEnvironments(Environments):
@@ -29,7 +32,7 @@ class CompiledEnvironments(Environments):
     _saved: dict[str, Any]
 
     def __init__(self, env: GraphEnv, settings: EnvSettings, count: int) -> None:
-        self._session = small_cpu_session()
+        self._env, self._session = env, small_cpu_session()
         self.dynamics = dynamics = GraphDynamics(env, settings, count)
         self.observation_space, self.action_space, self.count = env.observation_space, env.action_space, count
         self.has_time_limit, self._name = bool(env.max_episode_steps), settings.name
@@ -65,6 +68,8 @@ class CompiledEnvironments(Environments):
         return None
 
     def call(self, call: Call, only_first: bool = False) -> list[Any]:
+        if call.method in _OF_GOALS:
+            return [call.on([self._env])]
         raise InputError(
             f"{self._name} is compiled into the graph, where its {call.method} can't be called. Keep what changes in "
             "its state, or use a Gymnasium environment."

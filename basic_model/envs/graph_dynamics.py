@@ -166,7 +166,7 @@ class GraphDynamics:
             tensor, dtype = tf.convert_to_tensor(value), tf.as_dtype(space.dtype)
             if tensor.dtype.is_floating and not dtype.is_floating:
                 raise InputError(f"{what} is {tensor.dtype.name}, but its space is {space!s:.200}. Cast it.")
-            return self._shaped(tf.cast(tensor, dtype), space.shape or (), what)
+            return self._shaped(_cast_exactly(tensor, dtype), space.shape or (), what)
         present = value if isinstance(value, Mapping) else range(len(value) if isinstance(value, tuple | list) else 0)
         if lacking := [key for key in parts if key not in present]:
             raise InputError(f"{what} lacks {lacking[0]!r} of its space, {space!s:.200}.")
@@ -186,6 +186,15 @@ class GraphDynamics:
         flags = self._shaped(flags, [sum(counts)], f"The action mask of {self._name}")
         is_stuck = ~tf.reduce_all([tf.reduce_any(part, 1) for part in tf.split(flags, counts, 1)], 0)
         return Fields({OWN: own, MASK: flags | is_stuck[:, None]}), is_stuck
+
+
+def _cast_exactly(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """A step fails where a narrower type of whole numbers would wrap one around."""
+    cast = tf.cast(tensor, dtype)
+    if dtype.is_integer and not np.can_cast(tensor.dtype.as_numpy_dtype, dtype.as_numpy_dtype):
+        is_kept = tf.reduce_all(tf.equal(tf.cast(cast, tensor.dtype), tensor))
+        tf.Assert(is_kept, [], name=f"observation_fits_{dtype.name}").mark_used()
+    return cast
 
 
 def where_rows(chosen: tf.Tensor, new: Any, old: tf.Tensor) -> tf.Tensor:

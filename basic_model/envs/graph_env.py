@@ -13,12 +13,12 @@ from basic_model.graph.randomness import RandomStream
 class GraphEnv(ABC):
     """A vectorised environment in TensorFlow ops, which XLA compiles into the run's loop.
 
-    Name a subclass as `env.name`; its constructor gets `env.kwargs`. `reset` and `step` are each called once, to build
+    Name a subclass as `env.name`; its constructor gets `env.kwargs`. `reset` and `step` are called only to build
     a graph for all copies. They must be pure: all that changes is in `state`, any nest of tensors of shape
     `[count, ...]`, and all randomness comes from `random`. The run starts a new episode wherever one has ended.
 
-    Under `env.action_mask`, a method `action_masks(state)` or the key `action_mask` of a Dict observation gives the
-    legal actions, as flags of shape `[count, options]`.
+    A method `action_masks(state)` or the key `action_mask` of a Dict observation gives the legal actions, as flags of
+    shape `[count, options]`. For `agent.hindsight`, `compute_reward` and `compute_terminated` take NumPy arrays.
 
     Attributes:
         observation_space: The Gymnasium space of one copy's observations.

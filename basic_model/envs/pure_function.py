@@ -96,8 +96,8 @@ class PureFunction:
     def _refuse_change(self, changed: Sequence[str]) -> NoReturn:
         self._refuse(
             f"changes {' and '.join(changed)} in Python",
-            "It isn't called at each step, but only to build a graph. Keep what changes in the state, and draw from its "
-            "argument `random`",
+            "It isn't called at each step, but only to build a graph. Keep what changes in the state, and draw from "
+            "its argument `random`",
         )
 
     def _refuse(self, fault: str, advice: str) -> NoReturn:

@@ -75,6 +75,7 @@ def _from_format_3(state: State) -> None:
         state["model"] = _untyped(state["model"])
     if "run" in state:
         state["run"]["callbacks"]["states"] = _untyped(state["run"]["callbacks"]["states"])
+        state["run"]["callbacks"]["steering"] = []
 
 
 def _untyped(value: Any) -> Any:

@@ -1,23 +1,33 @@
 """Keeping Python's garbage collector off TensorFlow's half a million objects, which take it 0.3 s to search."""
 
 import gc
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_blocks_when_searched = 0
+import psutil
+
+_GROWTH_WORTH_A_SEARCH = 1.25
+_bytes_when_searched = 0
 
 
-def collect_what_has_thawed() -> None:
-    """Python searches old objects once a quarter more have joined them, but doesn't count those that were frozen.
+@contextmanager
+def collecting_leftovers() -> Iterator[None]:
+    """Around a run: free its graph and its replay buffer afterwards, and those of a failed run before.
 
-    So without this, the graphs of a notebook's earlier runs would never be freed.
+    Python wouldn't. It counts objects and not their bytes, and it doesn't count those that were frozen.
     """
-    global _blocks_when_searched
-    if gc.isenabled() and 0 < 1.25 * _blocks_when_searched < sys.getallocatedblocks():
+    _collect_if_grown()
+    yield
+    _collect_if_grown()
+
+
+def _collect_if_grown() -> None:
+    global _bytes_when_searched
+    process = psutil.Process()
+    if gc.isenabled() and 0 < _GROWTH_WORTH_A_SEARCH * _bytes_when_searched < process.memory_info().rss:
         gc.collect()
-        _blocks_when_searched = 0
-    _blocks_when_searched = _blocks_when_searched or sys.getallocatedblocks()
+        _bytes_when_searched = 0
+    _bytes_when_searched = _bytes_when_searched or process.memory_info().rss
 
 
 @contextmanager

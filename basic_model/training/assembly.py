@@ -12,19 +12,21 @@ import gymnasium as gym
 from basic_model.configuration.settings import former_values
 from basic_model.envs.compiled import CompiledEnvironments
 from basic_model.envs.environments import Environments
-from basic_model.envs.kinds import open_environments
+from basic_model.envs.kinds import open_environments, open_for_new_run
 from basic_model.execution import onednn
 from basic_model.graph.private_api import keras_names_from_zero
 from basic_model.graph.sessions import small_cpu_session
 from basic_model.rl.agent import Agent
 from basic_model.rl.agent_as_learner import learner_of, options_in_a_run
 from basic_model.rl.learner import Learner
-from basic_model.spaces.description import notice_change, space_from
-from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, find_checkpoints, read_first_whole
+from basic_model.spaces.description import notice_change, space_from, with_trained_bounds
+from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, read_first_whole
 from basic_model.storage.checkpoint_folder import best_first
+from basic_model.storage.finding import find_checkpoints
 from basic_model.support.errors import InputError, TrainingError
-from basic_model.support.garbage import collect_what_has_thawed, existing_objects_frozen
+from basic_model.support.garbage import collecting_leftovers, existing_objects_frozen
 from basic_model.support.moments import RunningMeanStd
+from basic_model.support.rebuilding import rebuilding
 from basic_model.support.seeds import global_random_state
 from basic_model.training import changes, run_folder, sizes
 from basic_model.training.callback import Callback
@@ -35,9 +37,10 @@ from basic_model.training.config import RunConfig
 from basic_model.training.eval_env import evaluation_settings
 from basic_model.training.evaluation import Evaluator
 from basic_model.training.from_dataset import DatasetCollector
-from basic_model.training.idle_settings import warn_of_idle_settings
+from basic_model.training.idle_settings import check_idle_settings
 from basic_model.training.loop import Loop
 from basic_model.training.outcomes import Hook, Interrupted, RunResult
+from basic_model.training.schedule_length import with_resumed_horizon
 from basic_model.training.stop_signals import StopRequest
 
 OpenCollector = Callable[[Learner, Environments, RunConfig], AbstractContextManager[Collector]]
@@ -67,22 +70,25 @@ def watchers_of(config: RunConfig, callbacks: Iterable[Callback], hook: Hook | N
     return Watchers(made_callbacks(config.train.callbacks, callbacks), hook, progress)
 
 
+@collecting_leftovers()
 def train(config: RunConfig, folder: Path, collector: OpenCollector, watchers: Watchers) -> RunResult:
-    with _open_loop(config, folder, collector, None, watchers) as loop, StopRequest() as stop:
+    with _open_loop(config, folder, collector, watchers, is_new=True) as loop, StopRequest() as stop:
         loop.start()
-        run_folder.store(folder, config.sections)
+        run_folder.store_run(folder, loop.config)
         _log.info("Training %s on %s in %s", config.agent_class.__name__, config.env.name.rpartition(":")[2], folder)
         return _run(loop, folder, stop, watchers)
 
 
+@collecting_leftovers()
 def resume(
     stored: RunConfig, wanted: RunConfig, folder: Path, collector: OpenCollector, watchers: Watchers
 ) -> RunResult:
     changes.refuse_fixed_changes(stored, wanted)
     snapshots = [_read(stored, folder / run_folder.CHECKPOINTS, best=False, with_bulk=True)]
     trained = snapshots[0].state["run"]["settings"] or {}
-    config = changes.keeping_horizon(trained, stored, wanted)
-    with _open_loop(config, folder, collector, snapshots[0].state["run"]["spaces"], watchers) as loop:
+    config = with_resumed_horizon(trained, stored, wanted)
+    spaces = snapshots[0].state["run"]["spaces"]
+    with _open_loop(config, folder, collector, watchers, is_new=False, trained=spaces) as loop:
         loop.restore(snapshots.pop())  # which frees it, as it may hold most of the memory
         if config.train.steps != stored.train.steps and config.train.steps < min(loop.step, stored.train.steps):
             raise InputError(
@@ -92,10 +98,13 @@ def resume(
             _log.info("This run has finished. To train it further, resume with train.steps above %d.", loop.step)
             return loop.result()
         run_folder.warn_of_other_versions(folder)
-        changes.notice_other_evaluation(trained, config, loop.result().best_eval_return)
+        loop.check_resuming(is_extended=config.train.steps > trained.get("train.steps", stored.train.steps))
+        if changes.has_other_evaluation(trained, config):
+            _log.info("train.eval_env has changed, so the best checkpoint is chosen anew")
+            loop.forget_scores()
         with StopRequest() as stop:
             loop.announce_resuming()
-            run_folder.store(folder, config.sections)
+            run_folder.store_run(folder, loop.config)
             _log.info("Resuming %s from step %s", folder, f"{loop.step:,}")
             return _run(loop, folder, stop, watchers)
 
@@ -107,7 +116,7 @@ def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_e
     name another.
     """
     changes.refuse_fixed_changes(stored, wanted, changes.FREE_IN_EVALUATION)
-    snapshot = _read(stored, prefix, best, with_bulk=False)
+    snapshot = _read(stored, prefix, best, with_bulk=False, free=changes.FREE_IN_EVALUATION)
     run = snapshot.state["run"]
     if _are_exact(run["spaces"]) and wanted.env == stored.env:
         spaces = space_from(run["spaces"][0]), space_from(run["spaces"][1])
@@ -144,8 +153,8 @@ def collector_of(
     return (LocalCollector if environments.idle is None else PackingCollector)(environments, learner.actor, *arguments)
 
 
-def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None) -> Agent:
-    """With a `folder`, for a run that trains there."""
+def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None, is_new: bool = False) -> Agent:
+    """With a `folder`, for a run that trains there. `is_new` is for the first start of that run."""
     env, train, written = config.env, config.train, config.written.data["agent"]
     former = {name: getattr(config.agent, name) for name in former_values(type(config.agent)) if name not in written}
     args = {**written, **former, "seed": train.seed, "keep": train.keep, "threads": train.threads}
@@ -159,7 +168,7 @@ def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None) -
     options |= {name: value for name, value in unusual.items() if value}
     options["normalize_observations"] = env.normalizes("observations")
     # The layers' names are the checkpoint's keys, so they mustn't depend on what the process has built before.
-    with nullcontext() if train.compatibility else keras_names_from_zero():
+    with nullcontext() if train.compatibility else keras_names_from_zero(), nullcontext() if is_new else rebuilding():
         agent = config.agent_class("agent", args, *spaces, **options)
     if not train.onednn:
         onednn.decline(agent.sess.graph)
@@ -174,7 +183,9 @@ def spaces_to_build_on(environments: Environments, trained: Descriptions) -> Spa
     recorded = space_from(trained[0]), space_from(trained[1])
     for what, then, now in zip(("observation", "action"), recorded, current, strict=True):
         notice_change(what, then, now)
-    return recorded if _are_exact(trained) else current
+    if _are_exact(trained):
+        return recorded
+    return with_trained_bounds(current[0], recorded[0]), with_trained_bounds(current[1], recorded[1])
 
 
 def _are_exact(spaces: Descriptions) -> bool:
@@ -182,7 +193,6 @@ def _are_exact(spaces: Descriptions) -> bool:
 
 
 def _run(loop: Loop, folder: Path, stop: StopRequest, watchers: Watchers) -> RunResult:
-    collect_what_has_thawed()
     try:
         with existing_objects_frozen():
             loop.run(stop, watchers.hook, watchers.progress)
@@ -196,20 +206,23 @@ def _run(loop: Loop, folder: Path, stop: StopRequest, watchers: Watchers) -> Run
 
 @contextmanager
 def _open_loop(
-    config: RunConfig, folder: Path, open_collector: OpenCollector, trained: Descriptions, watchers: Watchers
+    config: RunConfig,
+    folder: Path,
+    open_collector: OpenCollector,
+    watchers: Watchers,
+    is_new: bool,
+    trained: Descriptions = None,
 ) -> Iterator[Loop]:
     sizes.check_processes(config)
-    is_stepping = not (config.train.workers or config.agent_class.learns_from_dataset)
     if config.train.threads:  # the environment's code may run an op, after which the setting would have no effect
         small_cpu_session().close()
-    with (
-        global_random_state(config.train.seed),
-        open_environments(config.env, config.env.n_envs if is_stepping else 1) as environments,
-    ):
-        spaces, config = spaces_to_build_on(environments, trained), replace(config, players=environments.players)
-        sizes.check_arrays(config, *spaces)
-        with build_agent(config, spaces, folder.resolve()) as agent:
-            warn_of_idle_settings(config, learner := learner_of(agent))
+    with global_random_state(config.train.seed), _open_environments(config, is_new) as environments:
+        spaces = spaces_to_build_on(environments, trained)
+        config = _with_findings(config, environments)
+        sizes.check_arrays(config, *spaces, is_new)
+        with build_agent(config, spaces, folder.resolve(), is_new) as agent:
+            learner = learner_of(agent)
+            check_idle_settings(config, learner, is_new)
             learner.use_environment(lambda call: environments.call(call, only_first=True)[0])
             with (
                 open_collector(learner, environments, config) as collector,
@@ -219,11 +232,34 @@ def _open_loop(
                 yield loop
 
 
-def _read(stored: RunConfig, prefix: Path, best: bool, with_bulk: bool) -> Snapshot:
+def _open_environments(config: RunConfig, is_new: bool) -> Environments:
+    """A run that steps none itself opens one, for its spaces."""
+    is_stepping = not (config.train.workers or config.agent_class.learns_from_dataset)
+    count = config.env.n_envs if is_stepping else 1
+    if is_new:
+        return open_for_new_run(config.env, count, config.train.seed)
+    return open_environments(config.env, count)
+
+
+def _with_findings(config: RunConfig, environments: Environments) -> RunConfig:
+    """The config with what only the environments could tell: their players, and whether they give masks."""
+    config = replace(config, players=environments.players)
+    if config.env.action_mask is not None:
+        return config
+    env = replace(config.env, action_mask=environments.has_masks)
+    return replace(config, env=env, written=config.written.overridden({"env.action_mask": env.action_mask}))
+
+
+def _read(stored: RunConfig, prefix: Path, best: bool, with_bulk: bool, free: tuple[str, ...] = ()) -> Snapshot:
     snapshot = read_first_whole(lambda: _checkpoints(prefix, best), with_bulk=with_bulk)
     if "run" not in snapshot.state:
         raise CheckpointError(f"{snapshot.prefix} is a model's checkpoint, and not a run's. Move it out of the folder.")
-    changes.notice_edits(snapshot.state["run"]["settings"] or {}, stored)
+    if changes.fixed_edits(snapshot.state["run"]["settings"] or {}, stored, free):
+        # A stored run may have gone on training after an edit. Its newest checkpoint then agrees with the file.
+        newest = read_first_whole(
+            lambda: _checkpoints(prefix.with_name(run_folder.CHECKPOINTS), False), with_bulk=False
+        )
+        changes.refuse_edits(newest.state["run"]["settings"] or {}, stored, free)
     return snapshot
 
 

@@ -29,7 +29,7 @@ class Run(Protocol):
         """Log a number in the next row of `log.txt`, and to TensorBoard.
 
         Args:
-            name: Its column. One that the run logs itself is left out, with a warning.
+            name: Its column. Where the run logs that name itself, this one goes to `callback/<name>`.
             value: One number. Of several calls before a row is written, the latest counts.
 
         Raises:

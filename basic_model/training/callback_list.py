@@ -17,7 +17,7 @@ from basic_model.envs.calls import Call
 from basic_model.envs.make_env import checked_arguments
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.own_code import is_ours
-from basic_model.support.stateful import Stateful, make_room, state_misfits, stored, warn_of_unsaved_fields
+from basic_model.support.stateful import Stateful, make_room, state_misfits, stored
 from basic_model.training.callback import Callback
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class RunHandle:
     step: int = 0
     logged: dict[str, float] = field(default_factory=dict)
     should_stop: bool = False
-    has_called: bool = False
+    calls: int = 0  # of `call_envs`, that a resumed run repeats
 
     def log(self, name: str, value: float) -> None:
         if not isinstance(name, str) or name in ("", "step"):
@@ -49,11 +49,11 @@ class RunHandle:
         self.should_stop = True
 
     def call_envs(self, method: str, *args: Any, repeat_on_resume: bool = True, **kwargs: Any) -> list[Any]:
-        self.has_called |= repeat_on_resume
+        self.calls += repeat_on_resume
         return self._call(Call(method, args, kwargs, repeat_on_resume))
 
 
-@stored(states="states", logged="logged")
+@stored(states="states", logged="logged", steering="steering")
 class CallbackList(Stateful):
     """Each one's state is stored under the name of its class, so their order may change."""
 
@@ -64,8 +64,9 @@ class CallbackList(Stateful):
             counts[name := type(callback).__name__] += 1
             self._callbacks[name if counts[name] == 1 else f"{name} {counts[name]}"] = callback
         self._of_absent: dict[str, Any] = {}
+        self._steering: set[str] = set()  # those that have changed the environments
         self._handlers = {
-            event: [getattr(item, event) for item in self._callbacks.values() if _defines(item, event)]
+            event: {name: getattr(item, event) for name, item in self._callbacks.items() if _defines(item, event)}
             for event in _EVENTS
         }
 
@@ -74,27 +75,42 @@ class CallbackList(Stateful):
 
     def fire(self, event: str, step: int, *arguments: Any) -> None:
         self.run.step = step
-        for handler in self._handlers[event]:
-            if isinstance(handler(self.run, *arguments), bool | np.bool_):
+        for name, handler in self._handlers[event].items():
+            calls_before = self.run.calls
+            answer = handler(self.run, *arguments)
+            if self.run.calls > calls_before:
+                self._steering.add(name)
+            if isinstance(answer, bool | np.bool_):
                 warnings.warn(f"What a callback's {event} returns is ignored. To stop, call run.stop().", stacklevel=1)
 
     def joined_to(self, row: dict[str, float]) -> dict[str, float]:
         """`row`, with what they have logged since the last."""
         logged, self.run.logged = self.run.logged, {}
         for name in logged.keys() & row.keys():
-            warnings.warn(f"The run logs {name} itself, so a callback's is left out. Rename that.", stacklevel=1)
-        return row | logged | row
+            logged[f"callback/{name}"] = logged.pop(name)
+        return row | logged
+
+    def refuse_missing(self) -> None:
+        """Without its curriculum, a resumed run would train on another task."""
+        if missing := sorted(self._steering - self._callbacks.keys()):
+            raise InputError(
+                f"The run had the callback {missing[0]}, which changes its environments. Give it in train.callbacks or "
+                "resume(…, callbacks=[…]). To go on without it, add the override train.callbacks=[]."
+            )
 
     def get_state(self) -> dict[str, Any]:
         users = {name: item for name, item in self._callbacks.items() if not is_ours(item)}
         own = {name: item.get_state() if isinstance(item, Stateful) else None for name, item in users.items()}
-        return {"states": self._of_absent | own, "logged": dict(self.run.logged)}
+        steering = sorted(self._steering & self._callbacks.keys())
+        return {"states": self._of_absent | own, "logged": dict(self.run.logged), "steering": steering}
 
     def set_state(self, state: Mapping[str, Any]) -> Self:
-        self.run.logged = dict(state["logged"])
+        self.run.logged, self._steering = dict(state["logged"]), set(state["steering"])
         for name, saved in state["states"].items():
             if (callback := self._callbacks.get(name)) is None:
                 self._of_absent |= {} if saved is None else {name: saved}
+                if name in self._steering:
+                    continue
                 warnings.warn(
                     f"The run had the callback {name}, and goes on without it. To keep it, give it in train.callbacks "
                     f"or resume(…, callbacks=[…]){'' if saved is None else ', and it gets its state back'}.",
@@ -114,7 +130,7 @@ def made_callbacks(configured: Iterable[CallbackSettings], given: Iterable[Callb
     callbacks = []
     for entry in configured:
         make = user_code.load(entry.name, "train.callbacks")
-        made = make(**checked_arguments(make, 0, as_passed(entry.kwargs), "train.callbacks"))
+        made = make(**checked_arguments(make, 0, as_passed(entry.kwargs, make), "train.callbacks"))
         if not isinstance(made, Callback):
             raise SettingError("train.callbacks", f"{entry.name} must be a subclass of basic_model.Callback.")
         callbacks.append(made)
@@ -130,12 +146,14 @@ def _check(callback: object) -> None:
     if not isinstance(callback, Callback):
         advice = "A function of each logged row goes as hook=." if callable(callback) else "Subclass that."
         raise InputError(f"callbacks takes instances of basic_model.Callback, not {callback!r:.80}. {advice}")
-    if isinstance(callback, Stateful):
-        warn_of_unsaved_fields(callback)
     for name in dir(callback):
         if name.removeprefix("_").startswith("on_") and name not in _EVENTS and callable(getattr(callback, name)):
             advice = "on_batch comes after each rollout." if "step" in name else suggest(name, _EVENTS)
-            warnings.warn(f"A run never calls {type(callback).__name__}.{name}. {advice}", stacklevel=1)
+            message = f"A run never calls {type(callback).__name__}.{name}. {advice}"
+            if not any(_defines(callback, event) for event in _EVENTS):
+                raise InputError(message)
+            # One of its other methods may call it.
+            warnings.warn(message, stacklevel=1)
 
 
 def _defines(callback: Callback, event: str) -> bool:

@@ -16,7 +16,8 @@ from basic_model.envs.kinds import open_environments
 from basic_model.envs.wrapper_statistics import reward_scale
 from basic_model.rl.learner import Learner
 from basic_model.spaces.description import notice_change
-from basic_model.support.errors import InputError
+from basic_model.spaces.observations import fields
+from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.seeds import Stream, derived_seed, global_random_state
 from basic_model.training.episodes import Episode, EpisodeCounter
 from basic_model.training.outcomes import Evaluation
@@ -120,12 +121,12 @@ class Evaluator:
             if should_stop(environments):
                 return None
             observation, idle, counter.finished = environments.observation, environments.idle, []
+            playing = [index for index in range(count) if index not in results and (idle is None or not idle[index])]
+            _check_finite(observation[playing], "the environment gave an observation", steps)
             action, _, state = actor.decide(actor.perceive(observation), state, self.is_greedy)
+            _check_finite(action[playing], "the policy gave an action", steps)
             taken = environments.step(actor.actions.to_env(action))
             if self._recording:
-                playing = [
-                    index for index in range(count) if index not in results and (idle is None or not idle[index])
-                ]
                 self._recording.add(playing, observation, actor.actions.to_env(action), taken)
             state = actor.state_after(state, taken, idle)
             results = dict(zip(counter.add(taken, idle), counter.finished, strict=True)) | results
@@ -144,6 +145,12 @@ class Evaluator:
         if self._recording:
             self._recording.keep(kept)
         return [results[index] for index in kept]
+
+
+def _check_finite(batch: np.ndarray, what: str, step: int) -> None:
+    """The score would be that of actions that no policy has chosen."""
+    if any(part.dtype.kind == "f" and not np.isfinite(part).all() for part in fields(batch).values()):
+        raise TrainingError(f"At step {step:,} of an evaluation episode, {what} that isn't finite.")
 
 
 def _across_ranks(results: dict[int, Episode], most: int) -> list[int]:

@@ -52,9 +52,10 @@ class Health(Stateful):
         if step < _WATCHED_STEPS:
             self._watch_images(batch.observation, is_last=step + batch.size >= _WATCHED_STEPS)
             self._watch_scales(batch.observation, batch.reward)
-        if actor.actions.outside(batch.action).size:
-            warnings.warn(
-                f"The policy gave an action outside {actor.actions.space}. Discrete actions count from 0.", stacklevel=1
+        if (outside := actor.actions.outside(batch.action)).size:
+            raise TrainingError(
+                f"The policy gave the action {outside.flat[0]}, which is outside {actor.actions.space!s:.200}. A "
+                "policy's discrete actions count from 0, whatever the space starts at."
             )
 
     def check_extremes(self, extremes: np.ndarray, step: int, steps: int) -> None:
@@ -88,11 +89,10 @@ class Health(Stateful):
             raise InputError(
                 f"{late[0].op.name} was made during training, so it can't be resumed. Make it in _build_graph."
             )
-        for name in sorted(objects_in(self._agent_state) - self._first_objects):
-            warnings.warn(
-                f"The field {name} has been given a generator or a Stateful object during training, which a resumed "
-                "run would get back as a plain dict. Make it in _build_graph.",
-                stacklevel=1,
+        if unmade := sorted(objects_in(self._agent_state) - self._first_objects):
+            raise InputError(
+                f"The field {unmade[0]} was given a Stateful object during training that its state alone can't make, "
+                "so it can't be resumed. Make it in _build_graph."
             )
         trained = [variable for variable in variables if variable.trainable]
         weights = dict(

@@ -39,6 +39,8 @@ from basic_model.training.tally import Row, Tally, episode_means, mean_metrics
 from basic_model.training.warm_start import fitting_statistics, warm_start
 from basic_model.training.whole_loop import whole_loop_of
 
+_WITHOUT_EVALUATION = "Evaluation opens environments of its own. To do without, set train.eval_every=0."
+
 
 @stored(
     step="step",
@@ -64,7 +66,7 @@ class Loop(Stateful):
     ) -> None:
         self.step = 0
         self._reported_step = 0  # behind `step` only if an evaluation was interrupted
-        self._learner, self._collector, self._config, self._settings = learner, collector, config, config.train
+        self._learner, self._collector, self.config, self._settings = learner, collector, config, config.train
         self._folder, self._checkpoints = folder, CheckpointFolder(folder / CHECKPOINTS, config.train.keep)
         self._logs: RunLogs | None = None
         normalizes = config.env.normalizes("rewards") and not config.agent_class.learns_from_dataset
@@ -84,28 +86,32 @@ class Loop(Stateful):
             None if self._sees_batches else whole_loop_of(learner, collector, self._reward_normalizer, config)
         )
         self._progress = 0.0
-        self._is_saved = self._save_requested = False
+        self._is_saved = self._save_requested = self._has_stale_scores = False
         learner.join_run(request_save=lambda: setattr(self, "_save_requested", True))
         if rewards := self._reward_normalizer:
             learner.scale_values_by(lambda: float(rewards.statistics.std))
 
     def check_evaluation(self) -> None:
-        """A mistake in `train.eval_env` is told before training, and not at the first evaluation."""
-        if self._settings.eval_env and self._settings.eval_every:
-            try:
-                self._evaluator.open(self._settings.eval_episodes, self._settings.seed)
-            except InputError as error:
+        """Open evaluation's environments, so that a fault in them is told before training."""
+        if not self._settings.eval_every:
+            return
+        try:
+            self._evaluator.open(self._settings.eval_episodes, self._settings.seed)
+        except Exception as error:
+            if self._settings.eval_env and isinstance(error, InputError):
                 raise SettingError("train.eval_env", f"With train.eval_env: {error}") from None
+            error.add_note(_WITHOUT_EVALUATION)
+            raise
 
     def start(self) -> None:
-        learner, collector, config = self._learner, self._collector, self._config
+        learner, collector, config = self._learner, self._collector, self.config
         of_source = warm_start(learner, self._reward_normalizer, config) if config.train.init_from else None
         if config.train.dataset and not config.agent_class.learns_from_dataset:
             fill_replay(learner, collector.n_envs, config)
         collector.start()
         statistics = [] if of_source is None else fitting_statistics(of_source, collector.statistics(), config)
         self._callbacks.fire("on_start", self.step)
-        if statistics or self._callbacks.run.has_called:  # so that the first episodes are as the callbacks want them
+        if statistics or self._callbacks.run.calls:  # so that the first episodes are as the callbacks want them
             collector.start_over(statistics)
         self._save()
 
@@ -114,6 +120,22 @@ class Loop(Stateful):
         self._collector.resume(self.step)
         self._global_random.set_state(snapshot.state["run"]["global_random"])  # replaying may have drawn from it
         self._is_saved = True
+
+    def check_resuming(self, is_extended: bool) -> None:
+        """Refuse to go on where the further steps would be wasted, or wouldn't be those of this run."""
+        if not self.config.written.is_overridden("train.callbacks"):
+            self._callbacks.refuse_missing()
+        if is_extended and self._would_learn_nothing():
+            raise SettingError(
+                "train.steps",
+                "The learning rate has fallen to 0, so further steps would learn nothing. Raise agent.min_lr or "
+                "train.schedule_steps, or start a new run from this one with train.init_from.",
+            )
+
+    def forget_scores(self) -> None:
+        """Let the evaluations to come choose the best checkpoint among themselves."""
+        self._eval_return = self._best_eval_return = None
+        self._has_stale_scores = True
 
     def announce_resuming(self) -> None:
         self._callbacks.fire("on_start", self.step)
@@ -125,7 +147,7 @@ class Loop(Stateful):
         last_step = self.step + max(0, math.ceil((self._settings.steps - self.step) / batch_size)) * batch_size
         self._logs = logs = RunLogs(self._learner, self._folder.resolve(), last_logged)
         with closing(logs):
-            logs.write_config(self._config.sections, self.step)
+            logs.write_config(self.config.sections_to_store, self.step)
             self._tally.start_clock(self.step)
             with progress_bar(self.step, last_step, show_progress and self.step < last_step) as bar:
                 while self._report(logs, should_stop, hook) and not self._is_finished():
@@ -161,7 +183,11 @@ class Loop(Stateful):
         return self.step >= self._settings.steps
 
     def _begin_batch(self, step: int) -> None:
-        self._is_saved, self._progress = False, min(step / self._settings.horizon, 1.0)
+        self._is_saved = False
+        self._set_progress(step)
+
+    def _set_progress(self, step: int) -> None:
+        self._progress = min(step / self._settings.horizon, 1.0)
         self._learner.set_progress(self._progress, step)
 
     def _train_compiled(self) -> bool:
@@ -236,17 +262,16 @@ class Loop(Stateful):
         try:
             return self._evaluator.play(settings.eval_episodes, settings.seed, lambda _: should_stop())
         except Exception as error:
-            error.add_note("Evaluation opens environments of its own. To do without, resume with train.eval_every=0.")
+            error.add_note(_WITHOUT_EVALUATION)
             self._save_if_whole()
             raise
 
     def _call(self, hook: Hook, row: Row) -> None:
         with self._saving_on_failure():
-            if answer := hook(row):
-                self._callbacks.run.stop()
-        if answer and not isinstance(answer, bool | np.bool_):
-            advice = "Return True to stop it, and None to go on."
-            warnings.warn(f"The hook returned {answer!r:.60}, which stops the run. {advice}", stacklevel=1)
+            answer = hook(row)
+        # A hook such as `lambda row: file.write(…)` returns something without meaning to stop.
+        if isinstance(answer, bool | np.bool_) and answer:
+            self._callbacks.run.stop()
 
     def _is_due(self, interval: int) -> bool:
         if not interval or self.step == self._reported_step:
@@ -270,14 +295,21 @@ class Loop(Stateful):
         row = self._tally.take_row(self.step)
         row |= {f"train/{name}": value for name, value in readings.items() if f"train/{name}" not in row}
         self._mean_return = row.get("episode/return", self._mean_return)
-        rates = [value for name, value in readings.items() if name == "learning_rate" or name.endswith("_lr")]
-        if self._progress == 1 and 0 in rates and self._config.written.data["agent"].get("learning_rate") != 0:
+        if self._has_annealed_to_zero(readings):
             warnings.warn(
                 f"The learning rate fell to 0 at step {self._settings.horizon:,}, so later steps learn nothing. "
                 f"To stretch its schedule, resume with train.schedule_steps={self._settings.steps}.",
                 stacklevel=1,
             )
         return row
+
+    def _would_learn_nothing(self) -> bool:
+        self._set_progress(self.step)
+        return self._has_annealed_to_zero(self._health.updates.readings())
+
+    def _has_annealed_to_zero(self, readings: dict[str, float]) -> bool:
+        rates = [value for name, value in readings.items() if name == "learning_rate" or name.endswith("_lr")]
+        return self._progress == 1 and 0 in rates and self.config.written.data["agent"].get("learning_rate") != 0
 
     def _contents(self) -> Contents:
         contents = self._learner.contents()
@@ -303,8 +335,8 @@ class Loop(Stateful):
         self._tally.tick()
         if self._logs:
             self._logs.write_weights(weights, self.step)
-        self._trained_settings = comparable(self._config)
+        self._trained_settings = comparable(self.config)
         self._trained_spaces = [described(actor.observations.space), described(actor.actions.space)]
         self._environment_statistics = self._collector.statistics()
-        self._checkpoints.save(self._contents(), score)
-        self._is_saved, self._save_requested = True, False
+        self._checkpoints.save(self._contents(), score, outranks_earlier=self._has_stale_scores)
+        self._is_saved, self._save_requested, self._has_stale_scores = True, False, False

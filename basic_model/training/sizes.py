@@ -31,7 +31,7 @@ def check_local_workers(count: int) -> None:
         raise SettingError("train.workers", f"{problem} Lower train.workers, or give the address of a cluster.")
 
 
-def check_arrays(config: RunConfig, observation_space: gym.Space, action_space: gym.Space) -> None:
+def check_arrays(config: RunConfig, observation_space: gym.Space, action_space: gym.Space, is_new: bool) -> None:
     observations, actions = observations_of(observation_space, Reading()), actions_of(action_space)
     row = _bytes(observations) + actions.dtype.itemsize * math.prod(actions.shape) + 8
     for what, size, keys in _needs(config, row):
@@ -42,9 +42,11 @@ def check_arrays(config: RunConfig, observation_space: gym.Space, action_space: 
             _bytes(leaf) / min(leaf.shape) if leaf.is_image else 2 * _bytes(leaf)
             for leaf in observations.leaves.values()
         )
-        # The run may be meant to stop sooner, and the buffer takes memory only as it fills.
         if problem := too_large("The full replay buffer", min(config.agent.buffer_size, config.train.steps) * frames):
-            warnings.warn(f"{problem} Lower agent.buffer_size, or the system will end the run.", stacklevel=1)
+            if is_new:
+                raise SettingError("agent.buffer_size", f"{problem} Lower agent.buffer_size.")
+            # A started run can't lower it, and the buffer takes memory only as it fills.
+            warnings.warn(f"{problem} Move the run to a larger machine before the buffer fills.", stacklevel=1)
 
 
 def _needs(config: RunConfig, row: int) -> Iterator[tuple[str, float, list[str]]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from basic_model.configuration.settings import SettingError
@@ -17,8 +18,10 @@ from basic_model.rl import weights_extras
 from basic_model.rl.learner import Learner
 from basic_model.rl.normalizers import RewardNormalizer
 from basic_model.spaces.description import described, has_other_form, space_from
-from basic_model.storage.checkpoint import as_list, find_checkpoints, read_first_whole
+from basic_model.spaces.observations import Reading, observations_of
+from basic_model.storage.checkpoint import as_list, read_first_whole
 from basic_model.storage.contents import misfit
+from basic_model.storage.finding import find_checkpoints
 from basic_model.storage.migrations import FRAMEWORK_VARIABLES
 from basic_model.storage.stacks import restacked
 from basic_model.storage.weights import read_weights, without_training_state
@@ -64,8 +67,6 @@ def warm_start(learner: Learner, rewards: RewardNormalizer | None, config: RunCo
         normalizer.set_state({"statistics": dict(zip(normalizer.statistics, source.moments, strict=True))})
     if rewards and source.run.get("reward_normalizer"):
         rewards.statistics.set_state(source.run["reward_normalizer"]["statistics"])
-    _warn_of_other_bounds(learner, source)
-    _warn_of_other_network(source, config)
     return source.run.get("environment_statistics", [])
 
 
@@ -79,21 +80,6 @@ def fitting_statistics(source: Statistics, ours: Statistics, config: RunConfig) 
         raise SettingError(_KEY, f"{problem} Use the source's env.wrappers, or set train.init_partial: true.")
     warnings.warn(problem, stacklevel=1)
     return []
-
-
-def _warn_of_other_bounds(learner: Learner, source: _Source) -> None:
-    space = learner.actor.actions.space
-    for trained in (source.run.get("spaces") or ())[1:]:
-        if trained["is_exact"] and not has_other_form(trained, described(space)) and space_from(trained) != space:
-            change = f"The source's actions were {space_from(trained)!s:.200}, and are {space!s:.200} here."
-            warnings.warn(f"{change} The policy's are rescaled to the new bounds.", stacklevel=1)
-
-
-def _warn_of_other_network(source: _Source, config: RunConfig) -> None:
-    theirs, ours = (source.run.get("settings") or {}).get("agent.network"), comparable(config).get("agent.network")
-    if theirs and ours and theirs != ours:
-        names = f"agent.network is {ours.lstrip(':')} here, but {theirs.lstrip(':')} in the source."
-        warnings.warn(f"{names} Unless the two compute the same, its weights give another policy.", stacklevel=1)
 
 
 def _read(path: Path) -> _Source:
@@ -135,7 +121,31 @@ def _other_meanings(learner: Learner, source: _Source, config: RunConfig) -> Ite
     activation = getattr(config.agent, "activation", None)
     if source.activation not in (None, activation) and learner.has_read("activation"):
         yield f"agent.activation is {activation} here, but {source.activation} in the source"
+    theirs, ours = source.run.get("settings") or {}, comparable(config)
+    for key in "agent.network", "env.channels":
+        if theirs.get(key) and ours.get(key) and theirs[key] != ours[key]:
+            yield f"{key} is {ours[key].lstrip(':')} here, but {theirs[key].lstrip(':')} in the source"
     spaces = {"observation": learner.actor.observations.space, "action": learner.actor.actions.space}
-    for (what, space), trained in zip(spaces.items(), source.run.get("spaces") or (), strict=False):
-        if has_other_form(trained, described(space)):
-            yield f"the {what} space is {space!s:.200} here, but {space_from(trained)!s:.200} in the source"
+    for (what, space), description in zip(spaces.items(), source.run.get("spaces") or (), strict=False):
+        trained = space_from(description)
+        change = f"the {what} space is {space!s:.200} here, but {trained!s:.200} in the source"
+        if has_other_form(description, described(space)):
+            yield change
+        elif what == "action" and _are_scaled_differently(trained, space):
+            yield f"{change}, and actions are scaled to their bounds"
+        elif what == "observation" and not source.is_compatible and _has_other_image_bounds(learner, trained):
+            yield f"{change}, and images are scaled by their bounds"
+
+
+def _has_other_image_bounds(learner: Learner, trained: gym.Space) -> bool:
+    theirs = observations_of(trained, Reading()).leaves
+    return any(
+        leaf.is_picture and not leaf.has_statistics and _are_scaled_differently(theirs[key].space, leaf.space)
+        for key, leaf in learner.actor.observations.leaves.items()
+    )
+
+
+def _are_scaled_differently(one: gym.Space, other: gym.Space) -> bool:
+    """For two spaces of one form."""
+    flat = [gym.spaces.flatten_space(space) for space in (one, other)]
+    return not all(np.allclose(getattr(flat[0], end), getattr(flat[1], end)) for end in ("low", "high"))

@@ -185,6 +185,20 @@ def test_a_step_fails_where_tensorflows_kernels_do(name, opened):
             environments.step(np.zeros(3, np.int64))
 
 
+def test_an_observation_that_its_type_would_wrap_around_is_refused(opened):
+    class Bytes(with_step(lambda x: (x + 200, tf.cast(x + 200, tf.int32), 0, False, False, {}))):
+        observation_space = gym.spaces.Box(0, 255, (1,), np.uint8)
+
+        def reset(self, count, random):
+            return tf.zeros([count]), tf.zeros([count], tf.int32)
+
+    with opened(Bytes) as environments:
+        environments.reset([0, 1, 2])
+        assert environments.step(np.zeros(3, np.int64)).observation[0] == 200
+        with pytest.raises(InputError, match="observation_fits_uint8"):
+            environments.step(np.zeros(3, np.int64))
+
+
 def test_an_index_out_of_range_in_a_later_reset_stops_a_compiled_run(tmp_path):
     class Levels(with_step(lambda x: (x, x, 0, True, False, {}))):
         def reset(self, count, random):

@@ -62,11 +62,20 @@ def test_one_in_a_config_is_stored_and_a_missing_one_keeps_its_state(tmp_path):
     entry = {"name": f"{AGENTS}:Gusts", "kwargs": {"first": 2}}
     run = train(config("Windy", callbacks=[entry]), run_dir=tmp_path, hook=stop_at(64)).run_dir
     resume(run, hook=stop_at(128))
-    with pytest.warns(UserWarning, match="had the callback Gusts, and goes on without it"):
-        resume(run, ["train.callbacks=[]"], hook=stop_at(192))
+    resume(run, ["train.callbacks=[]"], hook=stop_at(192))
     resume(run, {"train.callbacks": [Gusts]})
     assert column(run, "gusts") == {64: 2, 128: 4, 256: 6, 320: 8}
     assert column(run, "wind")[320] == 0
+
+
+def test_a_run_does_not_lose_its_curriculum_unasked_but_may_lose_an_observer(tmp_path):
+    observer = Doing(on_batch=lambda run, _: run.log("episode/return", -7))
+    train(config("Windy"), run_dir=tmp_path, callbacks=[Gusts(), observer], hook=stop_at(64))
+    assert column(tmp_path, "callback/episode/return") == {64: -7}
+    with pytest.raises(InputError, match=r"Gusts, which changes its environments.*train\.callbacks=\[\]"):
+        resume(tmp_path, callbacks=[observer])
+    with pytest.warns(UserWarning, match="had the callback Doing, and goes on without it"):
+        assert resume(tmp_path, callbacks=[Gusts()]).finished
 
 
 def test_stop_saves_and_stops(tmp_path):
@@ -103,7 +112,11 @@ def test_an_async_vector_goes_on_after_failed_calls(tmp_path):
 
 
 def test_habits_from_elsewhere_are_told(tmp_path):
-    for callbacks, message in ([Gusts], r"Make one: Gusts\(\)"), ([print], "goes as hook="):
+    for callbacks, message in [
+        ([Gusts], r"Make one: Gusts\(\)"),
+        ([print], "goes as hook="),
+        ([Doing(on_evaluate=print)], "never calls Doing.on_evaluate. Did you mean 'on_evaluation'"),
+    ]:
         with pytest.raises(InputError, match=message):
             train(config(), run_dir=tmp_path / "refused", callbacks=callbacks)
     with pytest.raises(InputError, match=r"callbacks=\[…\]"):

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from basic_model import InputError, evaluate, resume, train
+from basic_model import InputError, TrainingError, evaluate, resume, train
 from tests.helpers.marks import long_for
 from tests.helpers.outputs import column
 from tests.helpers.runs import config, stop_at
@@ -32,6 +32,10 @@ class Paying(gym.Env):
         Paying.open -= 1
 
 
+def blinded(env):
+    return gym.wrappers.TransformObservation(env, lambda seen: seen + np.inf, None)
+
+
 def paying(wrappers=(), **train):
     Paying.made = Paying.open = 0
     env = {"name": f"{HERE}:Paying", "kwargs": {"base": 10, "bonus": 1}, "wrappers": list(wrappers)}
@@ -42,6 +46,12 @@ def test_it_opens_no_more_than_training_does_and_only_once(tmp_path):
     train(paying(), run_dir=tmp_path)
     assert column(tmp_path, "eval/return") == {64: 11, 128: 11}
     assert (Paying.made, Paying.open) == (4, 0)
+
+
+def test_no_score_is_given_for_observations_that_are_not_finite(tmp_path):
+    train(paying(), run_dir=tmp_path)
+    with pytest.raises(TrainingError, match="At step 1 of an evaluation episode, the environment gave an observation"):
+        evaluate(tmp_path, {"env.wrappers": [blinded]})
 
 
 def test_eval_env_goes_over_env_and_the_overrides_of_eval_over_both(tmp_path):

@@ -31,12 +31,12 @@ def test_the_advice_for_a_moved_wrapper_keeps_its_arguments_and_the_others(tmp_p
         evaluate(run)
     advice = str(refusal.value).partition(" add ")[2].removesuffix(".").replace("path/to", f"{tmp_path}/moved")
     assert evaluate(run, shlex.split(advice), episodes=1).mean_return == 10
-    with pytest.warns(UserWarning, match="scaled without the run's kwargs, {'factor': 10}"):
-        evaluate(run, {"env.wrappers": [limit, f"{tmp_path}/moved/scaling.py:scaled"]}, episodes=1)
+    by_name = {"env.wrappers": [limit, f"{tmp_path}/moved/scaling.py:scaled"]}
+    assert evaluate(run, by_name, episodes=1).mean_return == 10
 
 
-def test_more_steps_by_an_edit_keep_the_schedule(tmp_path):
-    run = config(agent_settings={"lr_decay": "linear"})
+def test_more_steps_by_an_edit_keep_a_schedule_that_goes_on_learning(tmp_path):
+    run = config(agent_settings={"lr_decay": "linear", "min_lr": 1e-4})
     train(run, run_dir=tmp_path / "whole")
     train(run, run_dir=tmp_path / "edited", hook=stop_at(128))
     file = tmp_path / "edited" / "config.yaml"
@@ -49,19 +49,15 @@ def test_more_steps_by_an_edit_keep_the_schedule(tmp_path):
         resume(file.parent / "ckpt-2")
 
 
-def test_a_best_score_of_another_environment_is_told(tmp_path):
-    train(config(eval_every=64), run_dir=tmp_path, hook=stop_at(64))
-    with pytest.warns(UserWarning, match="train.eval_env has changed"):
-        resume(tmp_path, ["train.eval_env.kwargs.max_episode_steps=2"], hook=stop_at(128))
-
-
-@pytest.mark.parametrize(
-    ("typed", "message"),
-    [("None", "text 'None'.*write null"), ("(3, 3)", r"text '\(3, 3\)'.*brackets"), ("{x:1}", "space after the colon")],
-)
-def test_pythons_spelling_of_an_argument_is_pointed_out(typed, message):
-    with pytest.warns(UserWarning, match=f"The override env.kwargs.a.*{message}"):
-        RunConfig.checked(read_config(config(), [f"env.kwargs.a={typed}"]))
+def test_another_evaluation_environment_chooses_the_best_checkpoint_anew(tmp_path):
+    train(
+        config("Counting", env_settings={"kwargs": {"lengths": [10]}}, eval_every=128),
+        run_dir=tmp_path,
+        hook=stop_at(128),
+    )
+    resume(tmp_path, ["train.eval_env.kwargs.lengths=[2]"], hook=stop_at(192))
+    assert resume(tmp_path).best_eval_return == 2
+    assert evaluate(tmp_path, best=True, episodes=1).step == 320
 
 
 def test_a_key_with_its_lines_commented_out_changes_nothing_and_null_empties(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from basic_model import InputError, evaluate, export, inspect_checkpoint, load_policy, plot, resume, train
 from basic_model.rl import setting
 from basic_model.storage.checkpoint import Checkpoint
+from basic_model.training import changes
 from tests.helpers.agents import Quick
 from tests.helpers.envs import Matching
 from tests.helpers.outputs import file_contents
@@ -77,9 +78,9 @@ def edit(run, key, value=None):
     save_args(stored, filename=run / "config.yaml")
 
 
-@pytest.mark.parametrize(("key", "value"), [("agent.activation", "relu"), ("env.normalize", True)])
+@pytest.mark.parametrize(("key", "value"), [("agent.gamma", 0.5), ("env.normalize", True)])
 @pytest.mark.parametrize("use", [resume, evaluate, load_policy])
-def test_an_edit_that_changes_what_the_weights_mean_is_refused(run, key, value, use):
+def test_an_edit_that_no_override_could_make_is_refused(run, key, value, use):
     edit(run, key, value)
     before = file_contents(run)
     with pytest.raises(InputError, match=rf"config.yaml, line \d+: {key} has been edited"):
@@ -87,20 +88,29 @@ def test_an_edit_that_changes_what_the_weights_mean_is_refused(run, key, value, 
     assert file_contents(run) == before
 
 
-def test_another_edit_is_pointed_out_unless_an_override_could_make_it(run, recwarn):
-    edit(run, "agent.lr_decay", "cosine"), edit(run, "train.steps", 128)
+def test_an_edit_that_an_override_could_make_is_used(run):
+    edit(run, "train.steps", 128)
     assert resume(run).step == 128
-    assert [str(item.message).split(": ")[1].split()[0] for item in recwarn if "edited" in str(item.message)] == [
-        "agent.lr_decay"
-    ]
+    edit(run, "env.kwargs", {"max_episode_steps": 1})
+    assert evaluate(run, episodes=1).mean_length == 1
+    with pytest.raises(InputError, match=r"env\.kwargs has been edited"):
+        resume(run, ["train.steps=256"])
 
 
-def test_a_stored_config_that_lacks_a_setting_keeps_the_old_behaviour(tmp_path):
+def test_the_earlier_checkpoints_of_a_run_that_went_on_after_an_edit_still_load(run, monkeypatch):
+    edit(run, "agent.gamma", 0.5)
+    with monkeypatch.context() as as_release_0_2:
+        as_release_0_2.setattr(changes, "fixed_edits", lambda *_: [])
+        resume(run, ["train.steps=128", "train.keep=9"])
+    assert evaluate(run / "ckpt-1", episodes=1).step == 0
+
+
+def test_a_stored_config_that_lacks_a_setting_keeps_the_old_behaviour(tmp_path, monkeypatch):
     train(config(agent_settings={"algorithm": f"{__file__}:Newer"}), run_dir=tmp_path, hook=stop_at(64))
     assert Newer.seen == "new"
     edit(tmp_path, "agent.added")
-    with pytest.warns(UserWarning, match="agent.added has been edited"):  # a real older run has no record of it
-        resume(tmp_path)
+    monkeypatch.setattr(changes, "fixed_edits", lambda *_: [])  # a real older run has no record of the setting
+    resume(tmp_path)
     assert Newer.seen == load_args(tmp_path / "config.yaml")["agent"]["added"] == "old"
 
 
@@ -125,11 +135,13 @@ def test_loading_and_exporting_need_neither_the_simulator_nor_its_file(tmp_path)
     assert (export(run, tmp_path / "policy") / "saved_model.pb").exists()
 
 
-def test_a_simulator_that_opens_once_evaluates_afterwards_and_loses_nothing_during_training(tmp_path):
+def test_a_simulator_that_opens_once_is_told_so_before_training_and_evaluates_afterwards(tmp_path):
     with pytest.raises(AssertionError, match=r"(?s)in use.*train.eval_every=0"):
         train(changeable(), ["train.eval_every=48", "train.save_every=0"], run_dir=tmp_path)
+    assert not list(tmp_path.iterdir())
+    step = train(changeable(), run_dir=tmp_path).step
     found = evaluate(tmp_path, episodes=3)
-    assert (found.step, len(found.returns)) == (48, 3)
+    assert (found.step, len(found.returns)) == (step, 3)
 
 
 def test_a_field_that_has_grown_is_read_back(tmp_path):
@@ -138,11 +150,10 @@ def test_a_field_that_has_grown_is_read_back(tmp_path):
         assert policy.rewards.shape == (321,)
 
 
-def test_a_generator_that_is_made_during_training_is_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="late has been given a generator"):
-        train(
-            config(agent_settings={"algorithm": f"{__file__}:Growing", "saves_itself": True}, steps=1), run_dir=tmp_path
-        )
+def test_a_generator_that_is_made_during_training_comes_back(tmp_path):
+    settings = config(agent_settings={"algorithm": f"{__file__}:Growing", "saves_itself": True}, steps=1)
+    with load_policy(train(settings, run_dir=tmp_path).run_dir) as policy:
+        assert isinstance(policy.late, np.random.Generator)
 
 
 @pytest.mark.long

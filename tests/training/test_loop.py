@@ -63,9 +63,9 @@ def test_the_hook_can_stop_a_run_and_an_agent_can_ask_for_a_save(tmp_path):
     assert len(list(tmp_path.glob("*.index"))) == 1 + 4
 
 
-def test_a_hook_that_stops_the_run_by_accident_is_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="The hook returned 'text', which stops the run"):
-        assert train(config(), run_dir=tmp_path, hook=lambda row: "text").step == 64
+def test_only_true_from_a_hook_stops_the_run(tmp_path):
+    answers = iter(["text", 12, np.True_])
+    assert train(config(), run_dir=tmp_path, hook=lambda row: next(answers)).step == 192
 
 
 @pytest.mark.parametrize("normalize", [False, True])

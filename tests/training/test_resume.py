@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from basic_model import InputError, Interrupted, evaluate, resume, train
-from tests.helpers.envs import Tripwire
+from tests.helpers.envs import Counting, Tripwire
 from tests.helpers.marks import long_for
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import column, curves, file_contents, saved_variables, timeless_table
@@ -135,27 +135,26 @@ def test_a_run_is_never_started_from_scratch(stopped):
         resume(stopped)
 
 
-def test_more_steps_keep_the_first_horizon_and_say_how_to_extend_it(uninterrupted, tmp_path):
+def test_more_steps_stretch_a_schedule_that_would_learn_nothing_unless_told(uninterrupted, tmp_path):
     held, stretched = (shutil.copytree(uninterrupted, tmp_path / name) for name in ("held", "stretched"))
     before = file_contents(held)
     assert resume(held).step == 320
+    with pytest.raises(InputError, match=r"fallen to 0.*train\.schedule_steps"):
+        resume(held, ["train.steps=448", "train.schedule_steps=320"])
     assert file_contents(held) == before
-    with pytest.warns(UserWarning, match="fell to 0 at step 320.*train.schedule_steps=448"):
-        resume(held, ["train.steps=448"])
-    assert column(held, "train/learning_rate")[448] == 0
-    resume(stretched, ["train.steps=448", "train.schedule_steps=448"])
-    assert column(stretched, "train/learning_rate")[448] == pytest.approx(0.01 * 32 / 448, rel=1e-4)
+    resume(held, ["train.steps=448", "agent.min_lr=0.001"])
+    assert column(held, "train/learning_rate")[448] == pytest.approx(0.001)
+    for steps in 448, 512:
+        resume(stretched, {"train.steps": steps})
+        assert column(stretched, "train/learning_rate")[steps] == pytest.approx(0.01 * 32 / steps, rel=1e-4)
 
 
-def test_a_worse_score_after_resuming_does_not_replace_the_best(tmp_path):
-    train(
-        config("Counting", env_settings={"kwargs": {"lengths": [10], "reward": -1}}, eval_every=160), run_dir=tmp_path
-    )
-    stored = load_args(tmp_path / "config.yaml")
-    stored["env"]["kwargs"]["reward"] = -5
-    save_args(stored, filename=tmp_path / "config.yaml")
-    result = resume(tmp_path, ["train.steps=640", "train.schedule_steps=640", "train.keep=1"])
-    assert (result.eval_return, result.best_eval_return) == (-50, -10)
+def test_a_worse_score_after_resuming_does_not_replace_the_best(tmp_path, monkeypatch):
+    train(config("Counting", env_settings={"kwargs": {"lengths": [10]}}, eval_every=160), run_dir=tmp_path)
+    step = Counting.step
+    monkeypatch.setattr(Counting, "step", lambda *given: (lambda seen, _, *rest: (seen, -5, *rest))(*step(*given)))
+    result = resume(tmp_path, ["train.steps=640", "train.keep=1"])
+    assert (result.eval_return, result.best_eval_return) == (-50, 10)
     assert evaluate(tmp_path, best=True).step == 320
 
 

@@ -1,4 +1,4 @@
-"""Mistakes in a config are told at once, other libraries' names get ours, and idle settings get a warning."""
+"""Mistakes in a config are told at once, other libraries' names get ours, and idle settings are refused or named."""
 
 import pickle
 import pkgutil
@@ -7,7 +7,7 @@ import warnings
 
 import pytest
 
-from basic_model import InputError, Model, shipped_configs, train
+from basic_model import InputError, Model, resume, shipped_configs, train
 from basic_model.agents import AGENTS
 from basic_model.configuration.config import read_config
 from basic_model.configuration.foreign_names import STABLE_BASELINES3
@@ -17,7 +17,7 @@ from basic_model.envs.kinds import open_environments
 from basic_model.rl.agent_as_learner import learner_of
 from basic_model.training.assembly import build_agent
 from basic_model.training.config import RunConfig
-from basic_model.training.idle_settings import warn_of_idle_settings
+from basic_model.training.idle_settings import check_idle_settings
 from basic_model.training.sizes import check_local_workers
 
 
@@ -28,7 +28,7 @@ def said_of(source, *overrides):
         build_agent(config, (environments.observation_space, environments.action_space)) as agent,
         warnings.catch_warnings(record=True, action="always") as caught,
     ):
-        warn_of_idle_settings(config, learner_of(agent))
+        check_idle_settings(config, learner_of(agent), is_new=True)
     return "\n".join(str(item.message) for item in caught)
 
 
@@ -84,17 +84,33 @@ def test_each_of_our_names_in_the_table_exists():
     ("config", "overrides"),
     [
         ("ppo_cartpole", "agent.momentum=0.5 agent.damping=0.1 agent.decay_rate=0.5 agent.wd_pattern=kernel"),
-        (
-            "ppo_cartpole",
-            "agent.sequence_length=8 agent.log_std=-1 agent.network=nature env.channels=last agent.epsilon=0.2",
-        ),
-        (
-            "sac_pendulum",
-            "agent.priority_correction=0.9 agent.min_lr=1e-5 agent.decay_steps=9 agent.learning_starts=1e9",
-        ),
-        ("dqn_acrobot", "agent.hidden_size=256 agent.epsilon=0.1 agent.target_every=1e9"),
-        ("acktr_cartpole", "agent.beta1=0.5"),
-        ("ppo_cartpole", "agent.batch_size=4096"),
+        ("ppo_cartpole", "agent.sequence_length=8 agent.network=nature train.init_partial=true"),
+        ("sac_pendulum", "agent.priority_correction=0.9 agent.min_lr=1e-5 agent.decay_steps=9"),
+        ("acktr_cartpole", "agent.beta1=0.5 agent.hidden_size=256"),
+    ],
+)
+def test_a_setting_that_others_switch_off_is_refused(config, overrides):
+    with pytest.raises(InputError) as refusal:
+        said_of(config, *overrides.split())
+    assert set(re.findall(r"(\S+) has no effect", str(refusal.value))) == set(re.findall(r"(\S+)=", overrides))
+
+
+def test_one_that_is_left_over_from_an_earlier_config_or_a_stored_run_is_not(tmp_path):
+    own = {"extends": "dqn_cartpole", "agent": {"optimizer": "rmsprop", "momentum": 0.5, "learning_starts": 16}}
+    short = ["train.steps=32", "train.eval_every=0", "agent.target_every=16", "agent.updates_per_step=0.1"]
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        train(own, [*short, "agent.optimizer=adam", "agent.noisy=true"], run_dir=tmp_path)
+        with pytest.raises(InputError, match=r"agent\.damping has no effect"):
+            resume(tmp_path, ["train.steps=512", "agent.damping=0.5"])
+        assert resume(tmp_path, ["train.steps=512"]).finished
+        assert said_of(tmp_path / "config.yaml") == ""
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides"),
+    [
+        ("ppo_cartpole", "agent.log_std=-1 env.channels=last agent.epsilon=0.2 agent.batch_size=4096"),
+        ("dqn_acrobot", "agent.epsilon=0.1 agent.target_every=1e9 agent.learning_starts=1e9"),
     ],
 )
 def test_a_setting_without_effect_is_named(config, overrides):
@@ -146,11 +162,12 @@ class Forgetful(Agent):
         ("acktr_cartpole", "agent.hidden=[1e7]"),
         ("td3_pendulum", "agent.batch_size=1e13"),
         ("dqn_cartpole", "agent.updates_per_step=1e12"),
+        ("dqn_cartpole", "agent.buffer_size=1e12"),
     ],
 )
 def test_a_size_that_cannot_fit_is_refused_by_name(config, override, tmp_path):
     with pytest.raises(InputError, match=f"GB of memory.*Lower.*{override.partition('=')[0]}"):
-        train(config, [override], run_dir=tmp_path / "run")
+        train(config, [override, "train.steps=1e12"], run_dir=tmp_path / "run")
     assert not list(tmp_path.iterdir())
 
 
@@ -178,13 +195,18 @@ def test_an_error_survives_pickling():
 @pytest.mark.parametrize(
     ("config", "overrides", "named", "updates"),
     [
-        ("ppo_cartpole", "train.steps=512 agent.warmup_step=500", "warmup_step", 40),
         ("ppo_cartpole", "agent.lr_decay=exponential agent.decay_rate=0.5", "decay_steps", 7820),
         ("dqn_cartpole", "agent.lr_decay=piecewise agent.lr_points=[[0,1e-3],[5e4,0]]", "lr_points", 24588),
     ],
 )
 def test_a_schedule_in_environment_steps_is_pointed_out(config, overrides, named, updates):
     assert re.search(f"agent.{named} counts gradient updates.* about {updates:,}", said_of(config, *overrides.split()))
+
+
+def test_a_warm_up_that_never_ends_is_refused_unless_the_run_was_shortened():
+    with pytest.raises(InputError, match=r"agent.warmup_step counts gradient updates.* about 40\."):
+        said_of("ppo_cartpole", "train.steps=512", "agent.warmup_step=500")
+    assert "about 40." in said_of({"extends": "ppo_cartpole", "agent": {"warmup_step": 500}}, "train.steps=512")
 
 
 @pytest.mark.parametrize("overrides", ["agent.lr_decay=constant", "agent.warmup_step=100 agent.decay_steps=7820"])

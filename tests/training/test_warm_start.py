@@ -7,7 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import Callback, InputError, load_policy, resume, train
 from basic_model.rl import Agent, Policy
-from basic_model.storage.checkpoint import find_checkpoints
+from basic_model.storage.finding import find_checkpoints
 from tests.goldens.programs import Actor, Critic
 from tests.helpers.outputs import column, saved_variables
 from tests.helpers.runs import ROOT, config, stop_at
@@ -132,6 +132,29 @@ def test_what_does_not_fit_is_listed_and_with_init_partial_left_out(source, tmp_
         run = started(NORMALIZED, source, tmp_path, **changes, **{"train.init_partial": True})
     name = "agent/actor/dense/kernel"
     np.testing.assert_equal(saved_variables(run)[name], saved_variables(source)[name])
+
+
+class Bounded(gym.Env):
+    def __init__(self, image=2, vector=1, action=1):
+        parts = {"board": gym.spaces.Box(0, image, (3, 3), np.uint8), "place": gym.spaces.Box(-vector, vector, (2,))}
+        self.observation_space = gym.spaces.Dict(parts)
+        self.action_space = gym.spaces.Dict({"push": gym.spaces.Box(-action, action, (1,))})
+
+    def reset(self, *, seed=None, options=None):
+        return {"board": np.eye(3, dtype=np.uint8), "place": np.zeros(2, np.float32)}, {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+
+
+def test_other_bounds_are_refused_where_they_scale_what_the_weights_get_or_give(tmp_path):
+    settings = config(agent="ppo", env_settings={"name": Bounded}, agent_settings=PPO, steps=1)
+    first = train(settings, run_dir=tmp_path / "first").run_dir
+    with pytest.raises(InputError, match=r"(?s)images are scaled by their bounds.*actions are scaled"):
+        started(settings, first, tmp_path, **{"env.kwargs": {"image": 20, "action": 2}})
+    second, seen = started(settings, first, tmp_path, **{"env.kwargs.vector": 5}), Bounded().reset()[0]
+    with load_policy(first) as one, load_policy(second) as other:
+        assert one.act(seen) == other.act(seen)
 
 
 def test_a_source_that_is_of_no_use_is_refused(source, tmp_path):

@@ -16,6 +16,7 @@ from typing import Any
 
 _ROOT = Path(__file__).resolve().parent
 _PACKAGE = _ROOT / "basic_model"
+_THIS_FILE = Path(__file__).name
 _PUBLIC_NAMES = ("basic_model", "utility")
 
 __path__ = [str(_PACKAGE)]
@@ -57,7 +58,8 @@ def import_through(importer: Callable[..., Any], package: str) -> None:
 
 def _programs_own(name: str) -> ModuleSpec | None:
     """Python would pass over one that follows ours on the path, and any folder without `__init__.py`."""
-    spec = PathFinder.find_spec(name, [entry for entry in sys.path if Path(entry).resolve() != _ROOT])
+    # A folder with this very module is a copy of ours, as a checkout is beside an installation.
+    spec = PathFinder.find_spec(name, [entry for entry in sys.path if not Path(entry, _THIS_FILE).is_file()])
     if spec is None or spec.origin:
         return spec if spec and not Path(str(spec.origin)).resolve().parent.samefile(_ROOT / name) else None
     folders = [Path(folder).resolve() for folder in spec.submodule_search_locations or ()]

@@ -1,6 +1,7 @@
 """A project's own `utility` and `basic_model` win, and break nothing of ours."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -103,3 +104,13 @@ def make():
 def test_dir_lists_the_public_names_and_loads_no_tensorflow(tmp_path):
     program = "import sys, basic_model.rl as rl; print('Agent' in dir(rl), 'tensorflow' in sys.modules)"
     assert run(sys.executable, "-c", program, cwd=tmp_path) == ["True", "False"]
+
+
+@pytest.mark.parametrize("second_is_first", [True, False])
+def test_a_second_copy_of_ours_is_not_taken_for_a_projects_own(second_is_first, tmp_path):
+    for name in "utility", "basic_model":
+        shutil.copytree(ROOT / name, tmp_path / "copy" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "_basic_model.py", tmp_path / "copy")
+    path = [tmp_path / "copy", ROOT] if second_is_first else [ROOT, tmp_path / "copy"]
+    program = "import utility.yaml_op as module; print(module.__file__)"
+    assert run(sys.executable, "-c", program, cwd=tmp_path, path=path) == [str(path[0] / "utility" / "yaml_op.py")]

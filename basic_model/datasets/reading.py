@@ -1,5 +1,6 @@
 """A Minari dataset as rows of transitions, in the form that an agent learns from."""
 
+import functools
 import hashlib
 import warnings
 from collections.abc import Iterator
@@ -10,13 +11,13 @@ import gymnasium as gym
 import numpy as np
 
 from basic_model.configuration.settings import SettingError
+from basic_model.datasets.minari_storage import StoredDataset
 from basic_model.rl.actor import Actor
 from basic_model.rl.batch import Batch
 from basic_model.spaces import MaskedObservations, fields
 from basic_model.spaces.description import described, has_other_form
 from basic_model.spaces.masked import MASK
-from basic_model.support.errors import InputError, suggest
-from basic_model.support.extras import import_extra
+from basic_model.support.errors import InputError
 from basic_model.support.machine import too_large
 from basic_model.support.nests import parts_of
 
@@ -27,14 +28,14 @@ class Dataset:
     """Its episodes end to end, with the environment's own observations and the policy's actions."""
 
     def __init__(self, dataset_id: str, actor: Actor) -> None:
-        stored = _loaded(dataset_id)
         with _naming(dataset_id):
+            stored = StoredDataset(dataset_id, (actor.observations.space, actor.actions.space))
             _check_space("observation", actor.observations.space, stored.observation_space)
             _check_space("action", actor.actions.space, stored.action_space)
             row = np.zeros(actor.observations.shape, actor.observations.dtype).nbytes
             if problem := too_large(f"Its {stored.total_steps:,} steps", 2 * stored.total_steps * row):
-                raise InputError(f"{problem} Take a part of it with minari.split_dataset.")
-            episodes = [_arrays(episode, actor) for episode in stored.iterate_episodes() if len(episode)]
+                raise InputError(f"{problem} Make a dataset of some of its episodes.")
+            episodes = [_arrays(episode, actor) for episode in stored.episodes() if len(episode)]
             if not episodes:
                 raise InputError("It has no steps. Record some.")
         lengths = [len(episode[1]) for episode in episodes]
@@ -47,9 +48,16 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._reward)
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self._action.tobytes() + self._reward.tobytes()).hexdigest()
+        digest = hashlib.sha256()
+        for values in self.observations, self._action, self._reward, self._terminated, self._is_last:
+            digest.update(np.ascontiguousarray(values).view(np.uint8))
+        return digest.hexdigest()
+
+    def has_fingerprint(self, stored: str) -> bool:
+        """Checkpoints before format 4 have one of the actions and rewards alone."""
+        return stored in (self.fingerprint, hashlib.sha256(self._action.tobytes() + self._reward.tobytes()).hexdigest())
 
     def batch(self, layout: np.ndarray, times: slice = slice(None)) -> Batch:
         """Of row numbers that are laid out as [time, env]. An episode that doesn't go on there is truncated."""
@@ -68,23 +76,13 @@ class Dataset:
         )
 
 
-def _loaded(dataset_id: str) -> Any:
-    minari: Any = import_extra("minari", "datasets")
-    try:
-        return minari.load_dataset(dataset_id)
-    except FileNotFoundError:
-        advice = suggest(dataset_id, minari.list_local_datasets())
-        way = f"A public one comes with `minari download {dataset_id}`."
-        raise SettingError(_KEY, f"There is no local Minari dataset {dataset_id!r}. {advice} {way}") from None
-    except (ImportError, ValueError) as error:
-        raise SettingError(_KEY, f"The dataset {dataset_id} can't be read: {error}") from None
-
-
 @contextmanager
 def _naming(dataset_id: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, OSError, KeyError) as error:
+    except KeyError as error:
+        raise SettingError(_KEY, f"The dataset {dataset_id} can't be used. It lacks {error}.") from None
+    except (ValueError, OSError, ImportError) as error:
         raise SettingError(_KEY, f"The dataset {dataset_id} can't be used. {error}") from None
 
 
@@ -100,8 +98,10 @@ def _check_space(what: str, ours: gym.Space, theirs: gym.Space) -> None:
     if not is_other and isinstance(ours, gym.spaces.Box) and isinstance(theirs, gym.spaces.Box):
         bounds = [np.clip(np.array([space.low, space.high], float), -1e30, 1e30) for space in (ours, theirs)]
         is_other = not np.allclose(bounds[0], bounds[1])
-        if is_other and what == "observation":
-            warnings.warn(f"{difference} Check that it is of this environment.", stacklevel=1)
+        # A picture's bounds are its units, by which it is scaled. Other observations don't depend on theirs.
+        is_picture = len(ours.shape) >= 2 and ours.is_bounded() and theirs.is_bounded()
+        if is_other and what == "observation" and not is_picture:
+            warnings.warn(f"{difference} Its observations are used as they are.", stacklevel=1)
             return
     if is_other:
         raise InputError(f"{difference} Use the environment and the wrappers that it was recorded with.")

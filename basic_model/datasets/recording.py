@@ -1,23 +1,19 @@
 """Episodes as a new local Minari dataset."""
 
-import os
-import shutil
-import warnings
 from collections import defaultdict
 from typing import Any
-from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
-from basic_model.configuration.argument_forms import as_lists
 from basic_model.configuration.sections import EnvSettings
+from basic_model.datasets.minari_storage import write_dataset
 from basic_model.envs.environments import Step
-from basic_model.envs.make_env import names_graph_env, registered_spec, spec_with
+from basic_model.envs.make_env import names_graph_env, registered_spec
 from basic_model.spaces.masked import MASK, OWN
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
-from basic_model.support.files import writing
 from basic_model.support.nests import parts_of, unpacked
 
 
@@ -53,29 +49,11 @@ class Recording:
         self._going_on.clear()
 
     def write(self, settings: EnvSettings, algorithm: str, about: str) -> None:
-        """Whole or not at all. It names its environment if Minari can make that from the name alone."""
-        buffers = [self._buffer(steps, settings.action_mask) for steps in self._episodes]
-        is_plain = not (settings.wrappers or settings.atari or settings.vectorized or names_graph_env(settings))
-        spec, kwargs = registered_spec(settings) if is_plain else None, as_lists(settings.kwargs)
-        # Minari can't add up the size of a dataset whose path is relative.
-        absolute_root = {"MINARI_DATASETS_PATH": str(self._minari.storage.get_dataset_path().absolute())}
+        """Whole or not at all."""
+        buffers = [self._buffer(steps, bool(settings.action_mask)) for steps in self._episodes]
+        metadata = {"algorithm_name": algorithm, "description": about}
         self._refuse_if_taken()
-        try:
-            with writing(self._path), warnings.catch_warnings(), patch.dict(os.environ, absolute_root):
-                warnings.filterwarnings("ignore", module="minari")  # that it has no author, address or link
-                self._minari.create_dataset_from_buffers(
-                    self._id,
-                    buffers,
-                    env=spec_with(spec, kwargs) if spec and isinstance(spec.entry_point, str) else None,
-                    algorithm_name=algorithm,
-                    description=about,
-                    observation_space=self._spaces[0],
-                    action_space=self._spaces[1],
-                    jpeg_encoding=False,
-                )
-        except BaseException:
-            shutil.rmtree(self._path, ignore_errors=True)
-            raise
+        write_dataset(self._id, buffers, self._spaces, _spec_of(settings), metadata)
 
     def _refuse_if_taken(self) -> None:
         if self._path.exists():
@@ -94,6 +72,14 @@ class Recording:
             truncations=[False] * (len(steps) - 1) + [not terminated[-1]],
             infos={MASK: observations[MASK].astype(np.int8)} if is_masked else {},
         )
+
+
+def _spec_of(settings: EnvSettings) -> EnvSpec | None:
+    """Only if the id alone makes this environment. `kwargs` may hold secrets, and without them it would be another."""
+    if settings.kwargs or settings.wrappers or settings.atari or settings.vectorized or names_graph_env(settings):
+        return None
+    spec = registered_spec(settings)
+    return spec if spec and isinstance(spec.entry_point, str) else None
 
 
 def _check_keys(space: gym.Space) -> None:

@@ -20,6 +20,7 @@ from basic_model.support.files import StrPath
 from basic_model.sweeps.study import RUNGS, Range, Record, Study, range_in
 from basic_model.sweeps.trials import checked_config, enter_node, scored_run, sweep_folder
 from basic_model.training.callback import Callback, Run
+from basic_model.training.config import RunConfig
 from basic_model.training.outcomes import Evaluation
 
 BEST = "best.yaml"
@@ -49,7 +50,8 @@ def search(
         if not groups:
             raise InputError(f"No trial could start. {outcomes[0].error}")
         if groups[0].scores:
-            save_args(base.overridden(groups[0].settings).data, filename=folder / BEST)
+            best = RunConfig.checked(base.overridden(groups[0].settings))
+            save_args(best.sections_to_store, filename=folder / BEST)
             _log.info("The best settings are in %s", folder / BEST)
         return [_as_plain_data(group) for group in groups]
 

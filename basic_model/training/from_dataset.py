@@ -1,12 +1,12 @@
 """`train.dataset`: as all of an offline agent's experience, or as the start of a replay buffer."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from basic_model.configuration.settings import SettingError
 from basic_model.datasets.reading import Dataset
 from basic_model.envs.calls import Call
 from basic_model.envs.environments import Statistics
@@ -44,9 +44,10 @@ class DatasetCollector(Collector):
         raise InputError(f"An agent that learns from {self._id} alone has no environments to call {call.method} of.")
 
     def resume(self, step: int) -> None:
-        if self._fingerprint != self._dataset.fingerprint:
-            warnings.warn(f"The dataset {self._id} has changed since this run last trained.", stacklevel=1)
-            self._fingerprint = self._dataset.fingerprint
+        if not self._dataset.has_fingerprint(self._fingerprint):
+            advice = "Put the former one back, or learn from this one in a new run with train.init_from."
+            raise InputError(f"The dataset {self._id} has changed since this run last trained. {advice}")
+        self._fingerprint = self._dataset.fingerprint
 
     def collect(self, step: int, n_steps: int, should_stop: Callable[[], bool]) -> Rollout:
         passes, places = np.divmod(np.arange(step, step + n_steps), len(self._dataset))
@@ -69,14 +70,15 @@ class DatasetCollector(Collector):
 def fill_replay(learner: Learner, n_envs: int, config: RunConfig) -> None:
     """The buffer has a column for each environment. If those can't be equally long, the first rows come twice."""
     dataset, capacity = Dataset(str(config.train.dataset), learner.actor), getattr(config.agent, "buffer_size", 0)
-    if len(dataset) > capacity:
-        warnings.warn(
-            f"The dataset has {len(dataset):,} steps, and the replay buffer keeps only {capacity:,}. "
-            "Raise agent.buffer_size to keep all.",
-            stacklevel=1,
+    needed = len(dataset) + -len(dataset) % n_envs
+    if needed > capacity:
+        raise SettingError(
+            "agent.buffer_size",
+            f"The dataset has {len(dataset):,} steps, and the replay buffer keeps only {capacity:,}. Raise "
+            f"agent.buffer_size to {needed} or more.",
         )
     _count_observations(learner.actor, dataset)
-    rows = (np.arange(len(dataset) + -len(dataset) % n_envs) % len(dataset)).reshape(n_envs, -1).T
+    rows = (np.arange(needed) % len(dataset)).reshape(n_envs, -1).T
     for first in range(0, len(rows), length := max(_ROWS_AT_ONCE // n_envs, 1)):
         batch = dataset.batch(rows, slice(first, first + length))
         batch.reward = np.sign(batch.reward) if config.env.atari else batch.reward

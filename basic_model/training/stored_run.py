@@ -59,13 +59,13 @@ class StoredRun:
     def _refuse_strangers(self, parts: tuple[str, ...]) -> None:
         wishes = [f"{key} {wish}" for key, wish in self._wishes(resumes="train" in parts) if _is_in(key, parts)]
         if wishes:
-            start = f"{self._folder} wasn't trained by this user on this computer, or its config has been edited since."
+            start = f"{self._folder} is from another computer, user or release, or its config has been edited."
             advice = (
-                "A run's code is never imported unasked, nor its variables read. If you have read "
+                "A run's code is never imported unasked, nor its variables read. If it is your own, or you have read "
                 f"{self._folder / run_folder.CONFIG} and trust it, add --trust (in Python, trust=True). Or give those "
                 "settings yourself, as overrides."
             )
-            raise InputError("\n  ".join([f"{start} Its", *wishes]) + f"\n{advice}")
+            raise InputError("\n  ".join([start, *wishes]) + f"\n{advice}")
 
     def _refuse_unset_variables(self, parts: tuple[str, ...]) -> None:
         unset = [(key, text.unset_message(key)) for key, text in variables.references_in(self.wanted.data)]

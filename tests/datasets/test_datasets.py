@@ -1,12 +1,17 @@
+import errno
 import itertools
+import json
 import warnings
+from pathlib import Path
 
 import gymnasium as gym
+import h5py
 import minari
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
-from basic_model import Callback, InputError, evaluate, load_policy, resume, train
+from basic_model import Callback, InputError, SaveError, evaluate, load_policy, resume, train
 from basic_model.cli import main
 from tests.helpers.outputs import saved_variables
 from tests.helpers.runs import config, stop_at, task
@@ -40,7 +45,8 @@ def test_recorded_episodes_are_what_the_environment_gives_for_their_actions(tmp_
     assert main(["eval", str(run), "--episodes", "7", "--stochastic", "--dataset", "pole/random-v0"]) == 0
     dataset = minari.load_dataset("pole/random-v0")
     assert [item.rewards.sum() for item in dataset] == evaluate(run, episodes=7, deterministic=False).returns
-    env = dataset.recover_environment()
+    assert dataset.env_spec is None
+    env = gym.make("CartPole-v1", max_episode_steps=15)
     for episode in dataset:
         env.reset()
         env.unwrapped.state = episode.observations[0].astype(float)
@@ -147,3 +153,47 @@ def test_a_relative_folder_of_datasets_takes_a_recording(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", "near")
     result = evaluate(run, episodes=2, dataset="ours/test-v0")
     assert [episode.rewards.sum() for episode in minari.load_dataset("ours/test-v0")] == pytest.approx(result.returns)
+
+
+def test_a_recording_names_a_plain_environment_without_making_another(tmp_path, monkeypatch):
+    run = train(config(env_settings={"name": "CartPole-v1"}, steps=32), run_dir=tmp_path / "run").run_dir
+    made, make = [], gym.make
+    monkeypatch.setattr(gym, "make", lambda *args, **kwargs: made.append(args) or make(*args, **kwargs))
+    evaluate(run, episodes=1, dataset="ab/cd/pole-v0")
+    assert len(made) == 1
+    assert minari.load_dataset("ab/cd/pole-v0").recover_environment().spec.id == "CartPole-v1"
+    assert list(minari.list_local_datasets()) == ["ab/cd/pole-v0"]
+
+    def fill_the_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(SaveError, match="No space left"):
+        evaluate(run, episodes=1, dataset="ab/cd/pole-v1")
+    assert {path.name for path in (tmp_path / "datasets/ab/cd").iterdir() if path.is_dir()} == {"pole-v0"}
+
+
+def test_a_dataset_trains_without_its_metadata_and_what_it_names_is_never_called(tmp_path):
+    file = collected("CartPole-v1", lambda _: 0, 40).storage.data_path / "metadata.json"
+    kept = {key: json.loads(file.read_text())[key] for key in ("total_episodes", "total_steps", "data_format")}
+    spec = EnvSpec("Theirs-v0", "os:makedirs", kwargs={"name": str(tmp_path / "called")})
+    file.write_text(json.dumps({**kept, "env_spec": spec.to_json()}))
+    assert train(on("CartPole-v1", "bc", BC, steps=32), run_dir=tmp_path / "run").finished
+    assert not (tmp_path / "called").exists()
+    for damaged in "{}", "{", "[]":
+        file.write_text(damaged)
+        with pytest.raises(InputError, match="theirs/test-v0 can't be used"):
+            train(on("CartPole-v1", "bc", BC), run_dir=tmp_path / "damaged")
+
+
+def test_a_dataset_that_has_changed_or_would_not_be_kept_is_refused(tmp_path):
+    folder = collected("CartPole-v1", lambda _: 0, 40).storage.data_path
+    with pytest.raises(InputError, match=r"Raise agent\.buffer_size to 42 "):
+        train(
+            on("CartPole-v1", "dqn", {"buffer_size": 40, "learning_starts": 0}, {"n_envs": 3}), run_dir=tmp_path / "q"
+        )
+    run = train(on("CartPole-v1", "bc", BC), run_dir=tmp_path / "run", hook=stop_at(64)).run_dir
+    with h5py.File(folder / "main_data.hdf5", "a") as file:
+        file["episode_0/observations"][0, 0] += 0.01
+    with pytest.raises(InputError, match="has changed since this run last trained"):
+        resume(run)

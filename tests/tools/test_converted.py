@@ -133,8 +133,8 @@ def test_nothing_is_written_unless_it_acts_as_the_policy_does(tmp_path, monkeypa
     odd = train(config(agent_settings={"network": network}, steps=32), run_dir=tmp_path / "odd").run_dir
     with pytest.raises(InputError, match=r"can't be converted to ONNX\. A SavedModel takes any"):
         export(odd, tmp_path / "policy.onnx", {"agent.network": network})
-    run, real = train(config(steps=32), run_dir=tmp_path / "run").run_dir, onnx.run
-    monkeypatch.setattr(onnx, "run", lambda *arguments: {"action": 1 - real(*arguments)["action"]})
+    run, real = train(config(steps=32), run_dir=tmp_path / "run").run_dir, onnx.load
+    monkeypatch.setattr(onnx, "load", lambda model: lambda inputs: {"action": 1 - real(model)(inputs)["action"]})
     with pytest.raises(InputError, match="acts differently on 64 of 64 observations"):
         export(run, tmp_path / "policy.onnx")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["odd", "run"]

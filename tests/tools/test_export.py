@@ -108,10 +108,19 @@ def test_nests_have_an_input_and_an_output_for_each_part(tmp_path):
         np.testing.assert_allclose(found[f"action_a_{index}"], [part], 1e-6)
 
 
-def test_an_empty_folder_takes_it_through_a_link_and_a_files_ending_is_pointed_out(tmp_path):
+def test_an_empty_folder_takes_it_through_a_link_and_another_format_is_refused(tmp_path):
     run = train(config(steps=32), run_dir=tmp_path / "run").run_dir
     (tmp_path / "empty").mkdir()
-    (tmp_path / "policy.h5").symlink_to("empty")
-    with pytest.warns(UserWarning, match="policy.h5 will be a SavedModel's folder"):
-        export(run, tmp_path / "policy.h5")
+    (tmp_path / "policy").symlink_to("empty")
+    export(run, tmp_path / "policy")
     assert "serving_default" in tf.saved_model.load(tmp_path / "empty").signatures
+    with pytest.raises(InputError, match=r"can't be exported as a \.h5 file"):
+        export(run, tmp_path / "policy.h5")
+
+
+def test_a_policy_that_needs_a_wrappers_statistics_is_refused(tmp_path):
+    env = {"name": "CartPole-v1", "wrappers": ["NormalizeObservation"]}
+    run = train(config(env_settings=env, steps=32), run_dir=tmp_path / "run").run_dir
+    with pytest.raises(InputError, match=r"env\.normalize"):
+        export(run, tmp_path / "policy")
+    assert not (tmp_path / "policy").exists()

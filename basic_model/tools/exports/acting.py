@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
 import gymnasium as gym
+import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.subgraph import Subgraph
-from basic_model.graph.randomness import hold_draws_at_median
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.rl.actor import Actor
 from basic_model.rl.learner import Learner
@@ -19,6 +19,9 @@ from basic_model.spaces import MaskedObservations, fields
 from basic_model.spaces.masked import MASK, OWN
 from basic_model.spaces.observations import Tensors
 from basic_model.support.errors import InputError
+
+# By their names in an export.
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,34 @@ class Acting:
     def frozen(self) -> tf.GraphDef:
         """With constants in place of the variables. An input that the policy doesn't use stays."""
         definition = self.session.graph_def
-        hold_draws_at_median(self.session.graph, definition)  # as those of dropout, which has no effect in acting
         for node in definition.node:
             if re.fullmatch(r"Assign\w*VariableOp", node.op):  # as spectral normalisation refines its estimate
                 node.CopyFrom(tf.NodeDef(name=node.name, op="NoOp"))
-        names = [tensor.op.name for tensor in [*self.outputs.values(), *self.inputs.values()]]
-        with mock.patch.object(tf.get_logger(), "disabled", True):  # it is deprecated, and has no successor
-            return tf.graph_util.convert_variables_to_constants(self.session, definition, names)
+        with _without_notes():
+            return tf.graph_util.convert_variables_to_constants(self.session, definition, self._ends)
+
+    def pruned(self, definition: tf.GraphDef) -> tf.GraphDef:
+        """A frozen graph without the ops that nothing needs."""
+        with _without_notes():
+            return tf.graph_util.extract_sub_graph(definition, self._ends)
+
+    def run(self, inputs: Arrays) -> Arrays:
+        return self.session.run(self.outputs, {self.inputs[name]: values for name, values in inputs.items()})
+
+    def run_frozen(self, definition: tf.GraphDef, inputs: Arrays) -> Arrays:
+        with tf.Graph().as_default(), tf.Session() as session:
+            tf.import_graph_def(definition, name="")
+            outputs = {name: tensor.name for name, tensor in self.outputs.items()}
+            return session.run(outputs, {self.inputs[name].name: values for name, values in inputs.items()})
+
+    @property
+    def _ends(self) -> list[str]:
+        return [tensor.op.name for tensor in [*self.outputs.values(), *self.inputs.values()]]
+
+
+def _without_notes() -> AbstractContextManager[object]:
+    """The functions for frozen graphs are deprecated, and have no successors."""
+    return mock.patch.object(tf.get_logger(), "disabled", True)
 
 
 @contextmanager
@@ -64,9 +88,9 @@ def acting_graph(learner: Learner) -> Iterator[Acting]:
         action, *next_state = acting.copy(replacements)
         outputs = dict(zip(["next_state"], next_state, strict=False))
         for key, part in fields(actor.actions.to_env_in_graph(action)).items():
-            outputs[_free_name(f"action_{key}" if key else "action", outputs)] = part
+            outputs[free_name(f"action_{key}" if key else "action", outputs)] = part
         assign_values(session, zip(copies, values, strict=True))
-        outputs = {name: tf.identity(tensor) for name, tensor in outputs.items()}
+        outputs = {name: tf.identity(tensor, _op_name(name)) for name, tensor in outputs.items()}
         yield Acting(session, inputs, outputs, leaf_of)
 
 
@@ -92,14 +116,19 @@ def _inputs(
             continue
         path = key.removeprefix(OWN).removeprefix("/") if is_masked else key
         is_numbered = isinstance(observations.space, gym.spaces.Tuple) and path != MASK
-        name = _free_name(f"{OWN}_{path}" if is_numbered else path or OWN, [*inputs, *["state"] * has_state])
+        name = free_name(f"{OWN}_{path}" if is_numbered else path or OWN, [*inputs, *["state"] * has_state])
         dtype = leaf.dtype if is_masked and key == MASK else leaf.space.dtype
-        inputs[name], leaf_of[name] = tf.placeholder(dtype, [None, *leaf.shape], "observation"), key
+        inputs[name], leaf_of[name] = tf.placeholder(dtype, [None, *leaf.shape], _op_name(name)), key
         replacements[fed[key].name] = tf.cast(scaled_in_graph(moments, key, inputs[name]), leaf.dtype)
     return inputs, replacements, leaf_of
 
 
-def _free_name(path: str, taken: Container[str]) -> str:
+def _op_name(name: str) -> str:
+    """LiteRT's tensors have their ops' names, which must be ASCII and can't start with an underscore."""
+    return re.sub(r"^(?=_)|[^A-Za-z0-9_]", "x", name)
+
+
+def free_name(path: str, taken: Container[str]) -> str:
     name = re.sub(r"\W", "_", path)
     while name in taken:
         name += "_"

@@ -1,7 +1,7 @@
 """Converting to LiteRT, and running the result."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,14 @@ from tensorflow import lite
 from basic_model.graph.private_api import eager_mode
 from basic_model.support.extras import import_extra
 from basic_model.tools.exports import saved_model
-from basic_model.tools.exports.acting import Acting
+from basic_model.tools.exports.acting import Acting, Arrays
 
 _DOUBLE, _FLOAT, _BOOL = (dtype.as_datatype_enum for dtype in (tf.float64, tf.float32, tf.bool))
 
 
-def convert(acting: Acting) -> bytes:
+def convert(acting: Acting, frozen: tf.GraphDef) -> bytes:
     """Through a SavedModel, whose signature gives the inputs and outputs their names."""
-    definition = _without_split_flags(_in_float32(acting.frozen()))
+    definition = _without_split_flags(_in_float32(frozen))
     with tempfile.TemporaryDirectory() as scratch:
         with tf.Graph().as_default() as graph, tf.Session() as session:
             tf.import_graph_def(definition, name="")
@@ -32,11 +32,15 @@ def convert(acting: Acting) -> bytes:
             return lite.TFLiteConverter.from_saved_model(str(Path(scratch, "model"))).convert()
 
 
-def run(model: bytes, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def load(model: bytes) -> Callable[[Arrays], Arrays]:
     runtime: Any = import_extra("ai_edge_litert.interpreter", "litert")
-    interpreter = runtime.Interpreter(model_content=model)
-    narrowed = {name: item.astype(np.float32) if item.dtype == float else item for name, item in inputs.items()}
-    return interpreter.get_signature_runner()(**narrowed)
+    signature = runtime.Interpreter(model_content=model).get_signature_runner()
+
+    def run(inputs: Arrays) -> Arrays:
+        narrowed = {name: item.astype(np.float32) if item.dtype == float else item for name, item in inputs.items()}
+        return signature(**narrowed)
+
+    return run
 
 
 def _in_float32(definition: tf.GraphDef) -> tf.GraphDef:

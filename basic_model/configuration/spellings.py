@@ -2,7 +2,6 @@
 
 import ast
 import re
-from dataclasses import dataclass
 from typing import Any
 
 _NUMBER = r"[-+]?[\d.][-+\d.e]*"
@@ -11,12 +10,21 @@ _START_OF_TUPLE = re.compile(rf"\({_NUMBER}")
 _SWITCHES = ("on", "off", "yes", "no")
 
 
-@dataclass(frozen=True)
 class Ambiguous:
-    """A scalar as it was written, and the value that it has for an argument that doesn't take text."""
+    """A scalar as it was written, and the value that it has for an argument that doesn't take text.
 
-    text: str
-    value: bool | int | float | tuple[float, ...] | None
+    It is no dataclass, which `dataclasses.asdict` would turn into a mapping within the settings that hold it.
+    """
+
+    def __init__(self, text: str, value: bool | float | tuple[float, ...] | None) -> None:
+        self.text = text
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Ambiguous) and other.text == self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
 
     def __repr__(self) -> str:
         return self.text

@@ -10,15 +10,15 @@ from basic_model import InputError, evaluate, export, inspect_checkpoint, load_p
 from basic_model.cli import main
 from basic_model.configuration.config import read_config
 from basic_model.sweeps.trials import scored_run
-from basic_model.training import trust
+from basic_model.training import run_folder, trust
 from basic_model.training.stored_run import StoredRun
 from tests.helpers.runs import stop_at
 from utility.yaml_op import load_args, save_args
 
 PLAIN = {
     "env": {"name": "CartPole-v1", "wrappers": ["FlattenObservation"]},
-    "agent": {"algorithm": "ppo", "n_steps": 16, "batch_size": 16, "n_epochs": 1, "hidden": [4]},
-    "train": {"steps": 32, "log_every": 16, "eval_every": 0, "eval_episodes": 1},
+    "agent": {"algorithm": "ppo", "n_steps": 16, "batch_size": 16, "n_epochs": 1, "hidden": []},
+    "train": {"steps": 32, "log_every": 16, "eval_every": 0, "eval_episodes": 1, "threads": 1},
 }
 WORLD = """
 import gymnasium as gym
@@ -183,13 +183,18 @@ def test_standard_parts_need_no_trust(run, key, value):
     assert not trust.calls_needing_trust(StoredRun(run, (), is_trusted=False).wanted)
 
 
-@pytest.mark.parametrize("last_file", [".starting", "ckpt-0.index", "run.json"])
-def test_a_run_that_was_killed_before_it_had_a_config_is_trained_again(run, last_file):
-    files = [".starting", "ckpt-0.index", "run.json"]
-    shutil.rmtree(run)
-    run.mkdir()
-    for name in "notes.txt", *files[: files.index(last_file) + 1]:
-        (run / name).touch()
+def test_a_run_that_was_killed_before_it_had_a_config_is_trained_again(tmp_path, monkeypatch):
+    run = tmp_path / "run"
+
+    def keep_what_a_kill_would_leave(*_, **__):
+        shutil.copytree(tmp_path / "killed", run)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run_folder, "save_args", keep_what_a_kill_would_leave)
+        train(PLAIN, run_dir=tmp_path / "killed")
+    assert list(run.glob("ckpt-*"))
+    (run / "notes.txt").touch()
     with pytest.raises(InputError, match="Train it again"):
         resume(run)
     assert train(PLAIN, ["train.steps=16"], run_dir=run).finished

@@ -22,7 +22,7 @@ from basic_model.envs.make_env import make_vector_env
 from basic_model.envs.own_process import SECONDS_TO_CLOSE, seeds_for_processes
 from basic_model.envs.simulator import not_exiting
 from basic_model.envs.vector_copy import ANSWER, VectorCopy, WorkerStart, bare
-from basic_model.envs.wrapper_statistics import WrapperStatistics, those_of_observations, warn_of_exports
+from basic_model.envs.wrapper_statistics import EPSILON, WrapperStatistics, those_of_observations, warn_of_exports
 
 _patching = threading.RLock()
 
@@ -85,7 +85,7 @@ class OpenVector:
         """Those of the wrappers around the vector, and around its first copy."""
         found = self._statistics[0].current()
         if self._has_statistics_in_workers:
-            found += self.ask_copies("wrapper_statistics", only_first=True)[0]
+            found += self._statistics_in_workers()
         return found
 
     def adopt(self, statistics: Statistics, frozen: bool) -> None:
@@ -101,10 +101,17 @@ class OpenVector:
     def _look_for_statistics_in_workers(self) -> None:
         found = []
         if isinstance(self._inner, AsyncVectorEnv):
-            found = self.ask_copies("wrapper_statistics", only_first=True)[0]
+            found = self._statistics_in_workers()
         self._has_statistics_in_workers = bool(found)
-        if those_of_observations(found):
+        if any(EPSILON not in values for values in those_of_observations(found)):
             warn_of_exports()
+
+    def _statistics_in_workers(self) -> Statistics:
+        found: Statistics = self.ask_copies("wrapper_statistics", only_first=True)[0]
+        if not self._statistics[0].leaves_observations_alone:
+            for values in found:
+                values.pop(EPSILON, None)
+        return found
 
     def _close_env(self) -> None:
         if not self._with_workers:

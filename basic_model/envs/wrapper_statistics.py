@@ -14,7 +14,12 @@ from basic_model.envs.wrapper_stack import is_gymnasiums, layers_of
 from basic_model.support.errors import InputError
 
 _DISCOUNTED = "discounted_reward"  # only the statistics of rewards have it
+# Among the statistics of a NormalizeObservation whose results reach the policy unchanged, which can so do its work.
+EPSILON = "epsilon"
 _LIKE_A_MEAN = re.compile("mean|avg|average|^_?mu$", re.IGNORECASE)
+_OF_ACTIONS_OR_REWARDS = (
+    gym.ActionWrapper | gym.RewardWrapper | gym.vector.VectorActionWrapper | gym.vector.VectorRewardWrapper
+)
 _ADVICE = "Use env.normalize in its place, which is part of the policy."
 
 
@@ -32,12 +37,20 @@ class WrapperStatistics:
         self._watched = [
             (item, means) for item in others if item not in self._of_observations and (means := _means(item))
         ]
-        if self._of_observations:
+        # Of the wrappers that may change observations, the one nearest to the policy.
+        self._last_change: Any = next(filter(_may_change_observations, wrappers), None)
+        if self._of_observations and self._of_observations != [self._last_change]:
             warn_of_exports()
+
+    @property
+    def leaves_observations_alone(self) -> bool:
+        return self._last_change is None
 
     def current(self) -> Statistics:
         self._warn_of_moving_means()
-        found = [vars(item.obs_rms) for item in self._of_observations]
+        found = [dict(vars(item.obs_rms)) for item in self._of_observations]
+        if self._of_observations == [self._last_change]:
+            found[0][EPSILON] = self._last_change.epsilon
         found += [{**vars(item.return_rms), _DISCOUNTED: getattr(item, _returns_of(item))} for item in self._of_rewards]
         return copy.deepcopy(found) if found else []
 
@@ -48,6 +61,7 @@ class WrapperStatistics:
         if statistics and len(of_observations) != len(self._of_observations):
             raise InputError("The run was trained with other wrappers that normalise. Keep those as they were.")
         for wrapper, values in zip(self._of_observations, of_observations, strict=False):
+            values.pop(EPSILON, None)
             vars(wrapper.obs_rms).update(values)
         for item, values in zip(self._of_rewards, [one for one in statistics if _DISCOUNTED in one], strict=False):
             returns = values.pop(_DISCOUNTED)
@@ -76,8 +90,8 @@ class WrapperStatistics:
 
 def warn_of_exports() -> None:
     warnings.warn(
-        "Evaluation gets the statistics of the wrapper NormalizeObservation, but `load_policy` and exports "
-        f"don't. {_ADVICE}",
+        "Evaluation gets the statistics of the wrapper NormalizeObservation, but as another wrapper follows it, "
+        f"`load_policy` doesn't, and the policy can't be exported. {_ADVICE}",
         stacklevel=1,
     )
 
@@ -86,15 +100,23 @@ def those_of_observations(statistics: Statistics) -> Statistics:
     return [values for values in statistics if _DISCOUNTED not in values]
 
 
-def are_same(first: Statistics, second: Statistics) -> bool:
-    pairs = zip(first, second, strict=False)
-    return len(first) == len(second) and all(np.array_equal(a[key], b.get(key, ())) for a, b in pairs for key in a)
+def are_same(current: Statistics, saved: Statistics) -> bool:
+    pairs = zip(current, saved, strict=False)
+    return len(current) == len(saved) and all(np.array_equal(a.get(key, ()), b[key]) for a, b in pairs for key in b)
 
 
 def reward_scale(statistics: Statistics) -> float | None:
     """What the wrappers divide rewards by, if any does."""
     variances = [values["var"] for values in statistics if _DISCOUNTED in values]
     return float(np.sqrt(np.prod(variances))) if variances else None
+
+
+def _may_change_observations(wrapper: Any) -> bool:
+    if isinstance(wrapper, _OF_ACTIONS_OR_REWARDS):
+        return False
+    if isinstance(wrapper, gym.ObservationWrapper | gym.vector.VectorObservationWrapper) or not is_gymnasiums(wrapper):
+        return True
+    return bool(wrapper.observation_space != wrapper.env.observation_space)
 
 
 def _returns_of(wrapper: Any) -> str:

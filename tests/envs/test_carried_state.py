@@ -60,7 +60,6 @@ def run_of(name, **env):
     return config(env_settings={"name": f"{HERE}:{name}", **env})
 
 
-@pytest.mark.filterwarnings("ignore:Evaluation gets the statistics")
 @pytest.mark.parametrize(
     "run",
     [
@@ -89,9 +88,7 @@ def test_the_statistics_inside_a_vector_reach_another(is_async):
     settings = EnvSettings(name=f"{HERE}:normalized", vectorized=True, kwargs={"is_async": is_async})
     plain = Steady()
     seen = [plain.reset(seed=0)[0], *(plain.step(0)[0] for _ in range(4))]
-    with pytest.warns(UserWarning, match="NormalizeObservation"):
-        trained, fresh = open_environments(settings, 2), open_environments(settings, 1)
-    with trained, fresh:
+    with open_environments(settings, 2) as trained, open_environments(settings, 1) as fresh:
         trained.reset([0, 1])
         for _ in range(4):
             trained.step(np.zeros(2, int))

@@ -159,8 +159,7 @@ def test_a_dotted_wrapper_is_never_replaced_by_gymnasiums_of_that_name(tmp_path)
 def test_a_wrappers_statistics_reach_evaluation(tmp_path):
     env = {"name": f"{HERE}:Gauge", "wrappers": ["NormalizeObservation"]}
     agent = {"n_steps": 64, "learning_rate": 3e-3, "hidden": [8]}
-    with pytest.warns(UserWarning, match="Use env.normalize"):
-        result = train(config("", "ppo", env, agent, steps=1500, eval_every=9999, eval_episodes=20), run_dir=tmp_path)
+    result = train(config("", "ppo", env, agent, steps=1500, eval_every=9999, eval_episodes=20), run_dir=tmp_path)
     assert result.eval_return == evaluate(tmp_path, ["env.subprocesses=true"], episodes=20).mean_return == 1
 
 

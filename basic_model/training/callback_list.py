@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from basic_model.rl.agent import Agent
 
 _EVENTS = [name for name in vars(Callback) if name.startswith("on_")]
+# These columns are the run's also in a row that lacks them.
+_OF_EPISODES = ("episode/return", "episode/length", "eval/return", "eval/length")
 
 
 @dataclass
@@ -86,7 +88,7 @@ class CallbackList(Stateful):
     def joined_to(self, row: dict[str, float]) -> dict[str, float]:
         """`row`, with what they have logged since the last."""
         logged, self.run.logged = self.run.logged, {}
-        for name in logged.keys() & row.keys():
+        for name in logged.keys() & {*row, *_OF_EPISODES}:
             logged[f"callback/{name}"] = logged.pop(name)
         return row | logged
 

@@ -78,7 +78,7 @@ def edit(run, key, value=None):
     save_args(stored, filename=run / "config.yaml")
 
 
-@pytest.mark.parametrize(("key", "value"), [("agent.gamma", 0.5), ("env.normalize", True)])
+@pytest.mark.parametrize(("key", "value"), [("agent.lr_decay", "cosine"), ("env.normalize", True)])
 @pytest.mark.parametrize("use", [resume, evaluate, load_policy])
 def test_an_edit_that_no_override_could_make_is_refused(run, key, value, use):
     edit(run, key, value)
@@ -98,7 +98,7 @@ def test_an_edit_that_an_override_could_make_is_used(run):
 
 
 def test_the_earlier_checkpoints_of_a_run_that_went_on_after_an_edit_still_load(run, monkeypatch):
-    edit(run, "agent.gamma", 0.5)
+    edit(run, "agent.lr_decay", "cosine")
     with monkeypatch.context() as as_release_0_2:
         as_release_0_2.setattr(changes, "fixed_edits", lambda *_: [])
         resume(run, ["train.steps=128", "train.keep=9"])

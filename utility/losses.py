@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 from basic_model.graph import tensors
+from basic_model.graph.pairing import paired_with
 
 __all__ = ["huber_loss"]
 
@@ -14,7 +15,7 @@ def huber_loss(x: Any, y: Any = None, delta: float = 1.0) -> tf.Tensor:
 
     Args:
         x: Predictions of any shape; or, without `y`, the errors themselves, such as TD errors.
-        y: Targets, which broadcast against `x`.
+        y: Targets, which broadcast against `x`. `[batch]` and `[batch, 1]` are paired row by row.
         delta: The size of error at which the loss turns linear, and so the bound on its gradient.
 
     Returns:
@@ -27,4 +28,6 @@ def huber_loss(x: Any, y: Any = None, delta: float = 1.0) -> tf.Tensor:
         ...     sess.run(huber_loss(tf.constant([1.5, 4.0]), 1.0)).tolist()
         [0.125, 2.5]
     """
-    return tensors.huber_loss(x if y is None else x - y, delta)
+    if y is None:
+        return tensors.huber_loss(x, delta)
+    return tensors.huber_loss(x - paired_with(x, y), delta)

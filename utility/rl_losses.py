@@ -1,12 +1,10 @@
 """The clipped losses of PPO (Schulman et al. 2017), with a mask for padded sequences."""
 
-import itertools
-import warnings
 from typing import Any
 
-import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.pairing import paired_with
 from basic_model.support.errors import InputError
 
 __all__ = ["clipped_value_loss", "ppo_loss"]
@@ -17,7 +15,7 @@ def ppo_loss(
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:
     """PPO's clipped surrogate objective (Schulman et al. 2017), negated to be a loss.
 
-    `Distribution.logp` gives `[batch, 1]`. Beside `[batch]` that broadcasts to `[batch, batch]`, which gets a warning.
+    Any of the terms may have a last axis of 1 that the others lack, as the `[batch, 1]` of `Distribution.logp` has.
 
     Args:
         logpi: The log probabilities of the actions taken, of any shape.
@@ -46,7 +44,7 @@ def ppo_loss(
         ...     [round(float(term), 2) for term in sess.run(terms)]
         [-1.1, 0.5, 0.12, 0.5]
     """
-    _warn_of_outer_product(logpi=logpi, old_logpi=old_logpi, advantages=advantages, mask=mask)
+    old_logpi, advantages, mask = (paired_with(logpi, term) for term in (old_logpi, advantages, mask))
     log_ratio = logpi - old_logpi
     ratio = tf.exp(log_ratio)
     gain = tf.minimum(ratio * advantages, tf.clip_by_value(ratio, 1 - clip_range, 1 + clip_range) * advantages)
@@ -73,27 +71,12 @@ def clipped_value_loss(
     Raises:
         InputError: Only one of `mask` and `n` is given.
     """
-    _warn_of_outer_product(value=value, traj_ret=traj_ret, old_value=old_value, mask=mask)
+    traj_ret, old_value, mask = (paired_with(value, term) for term in (traj_ret, old_value, mask))
     change = value - old_value
     clipped = old_value + tf.clip_by_value(change, -clip_range, clip_range)
     errors = tf.maximum(tf.square(value - traj_ret), tf.square(clipped - traj_ret))
     loss, share = _means([errors, tf.abs(change) > clip_range], mask, n)
     return loss, share
-
-
-def _warn_of_outer_product(**terms: Any) -> None:
-    """Only a warning, as an old program that has this fault still runs."""
-    shapes = {
-        name: term.shape if tf.is_tensor(term) else tf.TensorShape(np.shape(term)) for name, term in terms.items()
-    }
-    ranked = {name: shape.as_list() for name, shape in shapes.items() if shape.rank}
-    for (name, shape), (other, fewer) in itertools.permutations(ranked.items(), 2):
-        if len(shape) > len(fewer) and shape[-1] == 1 != fewer[-1]:
-            advice = "Give them one shape, as with `tf.squeeze(x, -1)`."
-            warnings.warn(
-                f"{name} of shape {shape} broadcasts against {other} of shape {fewer}. {advice}", stacklevel=3
-            )
-            return
 
 
 def _means(tensors: list[tf.Tensor], mask: Any, n: Any) -> list[tf.Tensor]:
@@ -102,4 +85,6 @@ def _means(tensors: list[tf.Tensor], mask: Any, n: Any) -> list[tf.Tensor]:
     dtype = tensors[0].dtype
     if mask is None:
         return [tf.reduce_mean(tf.cast(item, dtype)) for item in tensors]
-    return [tf.reduce_sum(tf.cast(item, dtype) * tf.cast(mask, dtype)) / tf.cast(n, dtype) for item in tensors]
+    # Padding may hold anything, such as a label of -1, whose log probability is NaN.
+    kept = [tf.math.multiply_no_nan(tf.cast(item, dtype), tf.cast(mask, dtype)) for item in tensors]
+    return [tf.reduce_sum(item) / tf.cast(n, dtype) for item in kept]

@@ -97,16 +97,22 @@ class Categorical(Distribution):
         """The negative log probability, which is the cross-entropy with `x` as the labels.
 
         Args:
-            x: Class indices, of shape `[...]` or `[..., 1]`. They aren't checked, and one out of range gives 0.
+            x: Class indices, of shape `[...]` or `[..., 1]`. One that isn't a class gives NaN.
 
         Returns:
             A tensor of shape `[..., 1]`.
         """
-        x = tf.cast(x, tf.int32)
-        if x.shape.rank is not None and x.shape.rank == self.logits.shape.rank:
+        x, rank = tf.convert_to_tensor(x), self.logits.shape.rank
+        if x.dtype.size < 4:  # it may be too narrow to count the classes
+            x = tf.cast(x, tf.float32)
+        if x.shape.rank is None and rank is not None:
+            x = tf.reshape(x, tf.shape(x)[: rank - 1])
+        elif x.shape.rank is not None and x.shape.rank == rank:
             x = tf.squeeze(x, -1)
-        chosen = tf.equal(x[..., None], tf.range(tf.shape(self.logits)[-1]))
-        return -tf.reduce_sum(tf.where_v2(chosen, tf.nn.log_softmax(self.logits), 0), -1, keepdims=True)
+        chosen = tf.equal(x[..., None], tf.cast(tf.range(tf.shape(self.logits)[-1]), x.dtype))
+        neglogp = -tf.reduce_sum(tf.where_v2(chosen, tf.nn.log_softmax(self.logits), 0), -1, keepdims=True)
+        # This is 0 / 0 for a label that is no class, and the gradient of that row is 0.
+        return neglogp / tf.reduce_sum(tf.cast(chosen, neglogp.dtype), -1, keepdims=True)
 
     def entropy(self) -> tf.Tensor:
         return -self._expected(tf.nn.log_softmax(self.logits))
@@ -191,6 +197,9 @@ class DiagGaussian(Distribution):
         return self.mean
 
     def neglogp(self, x: tf.Tensor) -> tf.Tensor:
+        x = tf.convert_to_tensor(x, self.mean.dtype)
+        if self.mean.shape.rank and self.mean.shape[-1] == 1 and x.shape.rank == self.mean.shape.rank - 1:
+            x = x[..., None]  # or each value would be paired with every mean
         terms = 0.5 * tf.square((x - self.mean) / self.std) + (self.logstd + 0.5 * _LOG_2_PI)
         return tf.reduce_sum(terms, -1, keepdims=True)
 

@@ -1,6 +1,5 @@
 """The helpers, called as programs of TensorFlow 1.x's time call them."""
 
-import warnings
 
 import numpy as np
 import pytest
@@ -173,17 +172,6 @@ def test_ppos_losses_follow_the_paper(run):
     found = run(rl_losses.clipped_value_loss(tf.constant([1.0, 0.25]), [2.0, 0.0], [0.0, 0.0], 0.5))
     np.testing.assert_allclose(found, [(1.5**2 + 0.25**2) / 2, 0.5])
     assert run(tf_utils.square_sum([3.0, 4.0])) == 25
-
-
-def test_ppos_losses_warn_of_a_column_beside_a_row(run):
-    column, row = tf.placeholder(tf.float32, [None, 1]), tf.placeholder(tf.float32, [None])
-    with pytest.warns(UserWarning, match=r"logpi of shape \[None, 1\] broadcasts against advantages"):
-        rl_losses.ppo_loss(column, column, row, 0.2, row)
-    with pytest.warns(UserWarning, match="traj_ret of shape .* against value"):
-        rl_losses.clipped_value_loss(row, [[1.0], [2.0]], row, 0.2)
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        rl_losses.ppo_loss(column, column, column, 0.2, row)
-        rl_losses.ppo_loss(row, row, 1.0, 0.2, row)
 
 
 def test_spectral_norm_divides_by_the_largest_singular_value(run):

@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.graph.pairing import paired_with
 from basic_model.graph.tensors import finite_histogram
 from basic_model.support.keywords import also_taking
 
@@ -53,7 +54,7 @@ def square_sum(x: Any) -> tf.Tensor:
 def n_step_target(reward: Any, done: Any, nth_value: Any, gamma: float, steps: Any) -> tf.Tensor:
     """The n-step TD target, with its gradient stopped.
 
-    The tensors broadcast against each other, so give them one shape, such as `[batch, 1]`.
+    The tensors broadcast against each other, except that `[batch]` and `[batch, 1]` are paired row by row.
 
     Args:
         reward: The discounted sum of the rewards of those steps.
@@ -66,7 +67,7 @@ def n_step_target(reward: Any, done: Any, nth_value: Any, gamma: float, steps: A
         `reward + gamma**steps * (1 - done) * nth_value`, in the dtype of `nth_value`.
     """
     nth_value = tf.convert_to_tensor(nth_value)
-    reward, done, steps = (tf.cast(item, nth_value.dtype) for item in (reward, done, steps))
+    reward, done, steps = (paired_with(nth_value, tf.cast(item, nth_value.dtype)) for item in (reward, done, steps))
     return tf.stop_gradient(reward + gamma**steps * (1 - done) * nth_value, name="n_step_target")
 
 

@@ -1,12 +1,11 @@
 """Whether a graph's weights were trained under release 0.1. It is a variable, so it goes wherever they go."""
 
-import warnings
-
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.graph.ownership import host_session, state_variable
 from basic_model.graph.scopes import cached_in_graph, outer_graph
+from basic_model.support.errors import InputError
 
 NAME = "compatibility/v0_1"
 _BUILT_COMPATIBLE = ("basic_model", "built_compatible")
@@ -37,11 +36,10 @@ def note_difference(former_way: str) -> None:
     outer_graph().add_to_collection(_DIFFERENCES, former_way)
 
 
-def warn_of_differences(graph: tf.Graph) -> None:
-    """As that release's weights are loaded."""
+def refuse_differences(graph: tf.Graph) -> None:
+    """Before that release's weights are loaded. In a graph that is built otherwise they would be another policy."""
     if differences := dict.fromkeys(graph.get_collection(_DIFFERENCES)):
-        warnings.warn(
-            f"These weights were trained with release 0.1, where {' and '.join(differences)}. "
-            "To have the agent as it was, build it with compatibility='v0.1'.",
-            stacklevel=5,
+        raise InputError(
+            f"These weights were trained with release 0.1, where {' and '.join(differences)}. Build the agent with "
+            "compatibility='v0.1', or in a config set train.compatibility: v0.1."
         )

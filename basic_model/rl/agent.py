@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, Self
@@ -20,7 +19,7 @@ from basic_model.graph.sessions import agent_session_config
 from basic_model.graph.variables import assign_values
 from basic_model.layers.base import derived
 from basic_model.model import Model
-from basic_model.rl import bodies, masking, weights_extras
+from basic_model.rl import bodies, masking, scales, weights_extras
 from basic_model.rl.actor import Actor, Policy, check_policy
 from basic_model.rl.agent_settings import AgentSettings, later_setting
 from basic_model.rl.batch import Batch
@@ -31,8 +30,9 @@ from basic_model.rl.learner import Metrics
 from basic_model.rl.network import COPIES, start_copies
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.rl.traced_learning import TracedLearning
-from basic_model.spaces import MaskedObservations, Reading, actions_of, observation_format
+from basic_model.spaces import MaskedObservations, Reading, actions_of, fields, observation_format, observations_of
 from basic_model.spaces.actions import without_illegal
+from basic_model.spaces.description import space_from
 from basic_model.spaces.observations import Tensors, warn_of_outside
 from basic_model.storage.checkpoint import Snapshot
 from basic_model.storage.contents import Contents
@@ -41,7 +41,7 @@ from basic_model.storage.weights import Extras
 from basic_model.support.errors import InputError
 from basic_model.support.nests import unpacked
 from basic_model.support.seeds import Stream, derived_seed
-from basic_model.support.stateful import Stateful, stored, warn_of_unsaved_fields
+from basic_model.support.stateful import Stateful, stored
 
 SettingsType = TypeVar("SettingsType", default=Any)
 
@@ -54,8 +54,8 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     """The base of every algorithm: a `Model` that acts in an environment and learns from rollouts.
 
     A subclass gives `Settings`, sets `self.policy` in `_build_graph`, and defines `learn`. To have more than variables
-    saved with the run, decorate it with `Stateful.infer_class_state` and annotate the fields. `Agent[MySettings]` tells
-    a type checker what `self.settings` is.
+    saved with the run, annotate the fields in the class. `Agent[MySettings]` tells a type checker what
+    `self.settings` is.
 
     Args:
         name: Its variable scope.
@@ -63,7 +63,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
             `log_root_dir` and `env_stats`, which a run sets itself.
         observation_space: The observation space of one environment.
         action_space: The action space of one environment.
-        normalize_observations: Whether `act` normalises observations by running statistics, which a run gathers.
+        normalize_observations: Whether to normalise observations by running statistics, which a run or `learn` gathers.
         action_mask: Whether observations come with a mask of the legal actions, as under `env.action_mask`.
         channels: Whether an image's channels are its `first` or `last` axis. By default its shape must tell.
         compatibility: The release whose behaviour to keep, as for `train.compatibility`.
@@ -140,6 +140,7 @@ class Agent(Model, Stateful, Generic[SettingsType]):
             self._observation_format if isinstance(self._observation_format, MaskedObservations) else None
         )
         self._action_format = actions_of(action_space)
+        self.__scales = scales.Scales(self._observation_format, self._action_format)
         self.policy: Policy = None  # type: ignore[assignment]
         self.progress, self.steps_done = 0.0, 0
         self.hidden_initializer = bodies.hidden_initializer(self._setting("initializer"))
@@ -157,7 +158,6 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         config = agent_session_config(int(model_args.get("threads") or 0))
         super().__init__(name, args, **{"verbose": False, "sess_config": config, **model_options})
         start_copies(self.sess, self._ownership.owned(COPIES))
-        warn_of_unsaved_fields(self)
         self._run_clock.start()
         self._hand_driver = HandDriver(self, self._run_clock, self._policy_actor)
         vars(self).setdefault("learn", self._hand_driver.learn)
@@ -176,7 +176,8 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     def learn(self, batch: Batch) -> Metrics | None:
         """Learn from one rollout. Every subclass defines this.
 
-        Outside a run, the rollouts are counted in `steps_done`. Set `progress` yourself if a schedule follows it.
+        Outside a run, the rollouts are counted in `steps_done`, and normalised if the agent has a normaliser. Set
+        `progress` yourself if a schedule follows it.
 
         Args:
             batch: `n_steps` of every environment, as arrays of shape `[time, env, ...]`.
@@ -189,7 +190,8 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     def act(self, observation: Any, deterministic: bool = True, mask: Any = None) -> Any:
         """Predict the action for an observation, or a batch of actions for a batch.
 
-        A recurrent policy carries its state from call to call, until `start_episode`.
+        A recurrent policy carries its state from call to call, until `start_episode`. Each row of a batch has its own,
+        so the batch keeps its size until then.
 
         Args:
             observation: A member of the observation space, or a batch. For a Dict or Tuple a batch is a list of
@@ -202,10 +204,13 @@ class Agent(Model, Stateful, Generic[SettingsType]):
                 Tuple actions is one dict or tuple of batches.
 
         Raises:
-            InputError: The observation or the mask has another shape, the mask allows nothing, or the policy takes no
-                mask.
+            InputError: The observation or the mask has another shape, the observation isn't finite, the mask allows
+                nothing, the policy takes no mask, or a recurrent policy's batch has changed its size.
         """
-        actor, (batch, state, is_single) = self._policy_actor, self.__perceived(observation, mask, "act")
+        actor, (batch, is_single) = self._policy_actor, self.__perceived(observation, mask, "act")
+        state = self.__state_for(len(batch), "act")
+        if not deterministic:
+            self._hand_driver.note_exploring()
         action, _, self.__episode_state = actor.decide(batch, state, deterministic)
         actions = actor.actions.to_env(action)
         return unpacked(actor.actions.space, actions[0] if is_single else actions)
@@ -213,7 +218,8 @@ class Agent(Model, Stateful, Generic[SettingsType]):
     def estimates(self, observation: Any, action: Any = None, mask: Any = None) -> dict[str, Any]:
         """Values, Q-values and action probabilities for an observation, in the environment's own rewards and actions.
 
-        A recurrent policy uses the state that `act` would, and leaves it as it is.
+        A recurrent policy uses the state that `act` would, and leaves it as it is. The state of a single episode goes
+        with every observation of a batch.
 
         | Key | Holds |
         |---|---|
@@ -235,7 +241,11 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         Raises:
             InputError: As for `act`; or the action isn't in its space, or there isn't one for each observation.
         """
-        actor, (batch, state, is_single) = self._policy_actor, self.__perceived(observation, mask, "estimates")
+        actor, (batch, is_single) = self._policy_actor, self.__perceived(observation, mask, "estimates")
+        if self.__episode_state is not None and len(self.__episode_state) == 1:
+            state: np.ndarray | None = np.repeat(self.__episode_state, len(batch), 0)
+        else:
+            state = self.__state_for(len(batch), "estimates")
         if action is not None:
             action = actor.actions.from_env(actor.actions.as_batch(action)[0])
             if len(action) != len(batch) or actor.actions.outside(action).size:
@@ -290,7 +300,8 @@ class Agent(Model, Stateful, Generic[SettingsType]):
             Features of shape `[batch, features]`.
 
         Raises:
-            InputError: `network` is unknown, doesn't suit the size of the images, or returns no tensor.
+            InputError: `network` is unknown, doesn't suit the size of the images, or returns no tensor; or it
+                would add untrained layers to a restored agent.
         """
         is_critic = self.__is_building_critic or action is not None
         with self._noticing_new_layers("body"):
@@ -370,9 +381,10 @@ class Agent(Model, Stateful, Generic[SettingsType]):
             score: The checkpoint of the highest score is kept as the best. A run ignores it.
 
         Returns:
-            The checkpoint's prefix. None inside a run, or if the agent was built without `save=True`.
+            The checkpoint's prefix. None inside a run.
 
         Raises:
+            InputError: `args` names no folder, or the agent was built with `save=False`.
             SaveError: The checkpoint couldn't be written.
         """
         if self._request_save:
@@ -402,6 +414,10 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         super().set_state(state)
         return self
 
+    def _relabelled_leaves(self) -> dict[str, str]:
+        """The leaves of an observation in which learning puts the values of another leaf, with that leaf."""
+        return {}
+
     def _setting(self, name: str) -> Any:
         return getattr(self.settings, name, getattr(AgentSettings, name))
 
@@ -416,10 +432,10 @@ class Agent(Model, Stateful, Generic[SettingsType]):
         count = len(tf.trainable_variables())
         yield
         if self._has_loaded_weights and len(tf.trainable_variables()) > count:
-            warnings.warn(
-                f"{method} has built new, untrained layers in a restored agent. For the trained ones, keep their "
-                "tensors in _build_graph, or call it in their variable scope with reuse=True.",
-                stacklevel=4,
+            raise InputError(
+                f"{method} builds new, untrained layers here, in a restored agent. For the trained ones, keep their "
+                "tensors in _build_graph, or call it in their variable scope with reuse=True. For new ones, build "
+                "them in _build_graph and restore with partial=True."
             )
 
     def _before_building(self) -> None:
@@ -432,45 +448,86 @@ class Agent(Model, Stateful, Generic[SettingsType]):
 
     def _checkpoint_contents(self) -> Contents:
         self._run_clock.catch_up()
-        return super()._checkpoint_contents()
+        contents = super()._checkpoint_contents()
+        contents.objects[scales.KEY] = self.__scales
+        return contents
 
     def _load_snapshot(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
-        if snapshot.state.get(FRAMEWORK_VARIABLES, {}).get(compatibility.NAME):
-            compatibility.warn_of_differences(self.sess.graph)
+        # They are checked, and never loaded.
+        contents.objects.pop(scales.KEY, None)
+        if not partial:
+            self.__scales.refuse_others(self.__scales_in(snapshot))
+            if snapshot.state.get(FRAMEWORK_VARIABLES, {}).get(compatibility.NAME):
+                compatibility.refuse_differences(self.sess.graph)
         super()._load_snapshot(snapshot, contents, partial)
         self._hand_driver.start_at(*self._run_clock.restored(self.sess))
         self._has_loaded_weights = True
         self.__follow_compatibility()
 
     def _weights_extras(self) -> Extras:
-        return weights_extras.gathered(self.sess, self._policy_actor, self.__is_compatible)
+        normalizer = self._policy_actor.normalizer
+        return weights_extras.gathered(self.sess, normalizer, self.__scales, self.__is_compatible)
+
+    def _check_weights_extras(self, extras: Extras) -> None:
+        self.__scales.refuse_others(weights_extras.scales_in(extras))
+        if weights_extras.is_compatible_in(extras):
+            compatibility.refuse_differences(self.sess.graph)
+        if self._policy_actor.normalizer:
+            weights_extras.refuse_missing_normalizer(extras)
+        if statistics := weights_extras.statistics_in(extras):
+            ObservationNormalizer(self._observation_format).check_fit(statistics)
 
     def _take_weights_extras(self, extras: Extras) -> None:
-        weights_extras.take_normalizer(extras, self._policy_actor)
-        self._observation_normalizer, self._has_loaded_weights = self._policy_actor.normalizer, True
+        if statistics := weights_extras.statistics_in(extras):
+            normalizer = self._observation_normalizer or self.__new_normalizer()
+            assert normalizer
+            self._observation_normalizer = normalizer.set_state({"statistics": statistics})
+            self._policy_actor.normalizer = normalizer
+        self._has_loaded_weights = True
         self._take_compatibility(weights_extras.is_compatible_in(extras))
 
     def _take_compatibility(self, is_compatible: bool) -> None:
         """Whether the weights that have just been loaded are of release 0.1."""
         assign_values(self.sess, [(self.__is_compatible, np.array(is_compatible))])
-        if is_compatible:
-            compatibility.warn_of_differences(self.sess.graph)
         self.__follow_compatibility()
 
-    def __perceived(self, observation: Any, mask: Any, method: str) -> tuple[np.ndarray, np.ndarray | None, bool]:
-        """A batch as the policy takes it, its recurrent state, and whether it was one observation."""
-        actor, masks, state = self._policy_actor, self._mask_format, self.__episode_state
+    def __scales_in(self, snapshot: Snapshot) -> dict[str, str]:
+        """Release 0.2 stored none, but its runs have their spaces."""
+        trained = snapshot.state.get("run", {}).get("spaces")
+        if scales.KEY in snapshot.state or not trained:
+            return snapshot.state.get(scales.KEY, {})
+        observations = observations_of(space_from(trained[0]), self.__reading)
+        return scales.Scales(observations, actions_of(space_from(trained[1]))).get_state()
+
+    def __perceived(self, observation: Any, mask: Any, method: str) -> tuple[np.ndarray, bool]:
+        """A batch as the policy takes it, and whether it was one observation."""
+        actor, masks = self._policy_actor, self._mask_format
         if mask is not None and not masks:
-            advice = "Train it with env.action_mask: true."
-            raise InputError(f"{method} was given a mask, but this policy has none. {advice}")
+            cause = "Its environment gave no masks in training, or env.action_mask was false."
+            raise InputError(f"{method} was given a mask, but this policy has none. {cause}")
         raw, is_single = masks.as_batch(observation, mask) if masks else actor.observations.as_batch(observation)
+        batch = actor.perceive(raw)
+        for key, values in fields(batch).items():
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                raise InputError(f"The {key or 'observation'} that {method} was given isn't finite.")
         warn_of_outside(actor.observations, raw, f"{method} was given")
         self._hand_driver.keep_time()
-        is_new = state is None or len(state) != len(raw)
-        return actor.perceive(raw), actor.initial_state(len(raw)) if is_new else state, is_single
+        return batch, is_single
+
+    def __state_for(self, rows: int, method: str) -> np.ndarray | None:
+        """The recurrent state of a batch of this size."""
+        state = self.__episode_state
+        if state is None:
+            return self._policy_actor.initial_state(rows)
+        if len(state) != rows:
+            raise InputError(
+                f"This recurrent policy remembers {len(state)} episodes, one for each row, and {method} was given "
+                f"{rows}. Keep a row for each until all have ended, or call start_episode() to forget them."
+            )
+        return state
 
     def __new_normalizer(self) -> ObservationNormalizer | None:
-        normalizer = ObservationNormalizer(self._observation_format)
+        normalizer = ObservationNormalizer(self._observation_format, self._relabelled_leaves())
         return normalizer if normalizer.statistics else None
 
     def __follow_compatibility(self) -> None:

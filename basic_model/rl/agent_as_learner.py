@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.envs.calls import Call
 from basic_model.execution.subgraph import Subgraph
+from basic_model.graph.compatibility import refuse_differences
 from basic_model.graph.ownership import STATE
 from basic_model.graph.randomness import reseed
 from basic_model.graph.variables import assign_values, preserved
@@ -64,6 +65,8 @@ class _AgentAsLearner:
         return without_training_state(named), {name for name, variable in named.items() if id(variable) in copies}
 
     def start_from(self, values: Mapping[str, np.ndarray], is_compatible: bool) -> None:
+        if is_compatible:
+            refuse_differences(self.session.graph)
         weights, targets = self.weights()
         assign_values(self.session, [(weights[name], value) for name, value in values.items()])
         start_copies(self.session, self.agent._ownership.owned(COPIES))

@@ -1,7 +1,6 @@
 """The layers between an observation and an agent's heads."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +9,6 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.configuration import user_code
 from basic_model.configuration.settings import SettingError
-from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.initializers import Initializer
 from basic_model.graph.private_api import OperatorNotAllowedInGraphError
 from basic_model.graph.tensors import flattenallbut0
@@ -18,6 +16,7 @@ from basic_model.layer import Layer
 from basic_model.rl.agent_settings import BUILT_IN_NETWORKS
 from basic_model.spaces.observations import Observations, Tensors
 from basic_model.support.errors import InputError, suggest
+from basic_model.support.rebuilding import refuse_new_agent
 
 _BATCH_NORM = 'utility.tf_utils.get_norm("batch")(x, training=agent.training)'
 
@@ -59,17 +58,15 @@ def _users_body(agent: Layer, reference: str, x: Tensors) -> tf.Tensor:
         features = build(agent, x)
     if not tf.is_tensor(features):
         raise InputError(f"agent.network must return a tensor of features, but returned {features!r:.60}.")
-    if any("seed_generator_state" in item.name for item in Subgraph([features]).inputs):
-        problem = "agent.network has a random layer of Keras, which in a graph draws the same numbers in every call"
-        warnings.warn(f"{problem}. Draw from agent.random instead.", stacklevel=1)
     return flattenallbut0(features)
 
 
 @contextmanager
 def _minding_training_mode() -> Iterator[None]:
-    """Keras 3 takes only a Python bool for `training`, and in a graph its batch norm's updates are never run."""
+    """Keras 3 takes only a Python bool for `training`, and without it a batch norm never updates its averages."""
     graph = tf.get_default_graph()
     n_ops, n_updates = len(graph.get_operations()), len(graph.get_collection(tf.GraphKeys.UPDATE_OPS))
+    n_trained = len(tf.trainable_variables())
     try:
         yield
     except OperatorNotAllowedInGraphError as error:
@@ -77,7 +74,8 @@ def _minding_training_mode() -> Iterator[None]:
             "agent.network used a tensor as a Python value, as Keras's BatchNormalization and Dropout do with "
             f"agent.training. For batch norm use {_BATCH_NORM}, and for any other choice tf.where."
         ) from error
+    is_trained = any(item.op.name.endswith("/gamma") for item in tf.trainable_variables()[n_trained:])
     has_batch_norm = any(op.name.endswith("/moving_mean") for op in graph.get_operations()[n_ops:])
-    if has_batch_norm and len(graph.get_collection(tf.GraphKeys.UPDATE_OPS)) == n_updates:
+    if has_batch_norm and is_trained and len(graph.get_collection(tf.GraphKeys.UPDATE_OPS)) == n_updates:
         problem = "agent.network has a batch norm whose moving averages are never updated"
-        warnings.warn(f"{problem}. Unless it is meant to be frozen, use {_BATCH_NORM}.", stacklevel=1)
+        refuse_new_agent(f"{problem}. Use {_BATCH_NORM}, or give it trainable=False if it is meant to be frozen.")

@@ -1,12 +1,14 @@
-"""Keeping an agent's time when a loop of the user's own, and no run, calls `learn`."""
+"""Doing a run's part, of keeping time and normalising, when a loop of the user's own calls `learn`."""
 
-import warnings
+from dataclasses import replace
 from typing import Any, Protocol
 
 from basic_model.rl.actor import Actor
 from basic_model.rl.batch import Batch
 from basic_model.rl.clock import Clock
 from basic_model.rl.learner import Metrics
+from basic_model.rl.scaling import Scaling
+from basic_model.support.errors import InputError
 
 
 class _Timed(Protocol):
@@ -21,12 +23,18 @@ class HandDriver:
 
     def __init__(self, agent: _Timed, clock: Clock, actor: Actor) -> None:
         self.is_needed = True
+        self._has_explored = False
         self._agent, self._clock, self._actor = agent, clock, actor
         self.start_at(agent.progress, agent.steps_done)
 
     def start_at(self, progress: float, steps_done: int) -> None:
-        self._agent.progress, self._agent.steps_done = self._seen = progress, steps_done
-        self._first_progress, self._uncounted = progress, 0
+        # A float of its own, so that `is` tells whether the caller has set the progress, even to the same value.
+        self._unset_progress = float(str(progress))
+        self._agent.progress, self._agent.steps_done = self._seen = self._unset_progress, steps_done
+        self._uncounted = 0
+
+    def note_exploring(self) -> None:
+        self._has_explored = True
 
     def keep_time(self) -> None:
         """Pass on to the graph what the caller has set."""
@@ -43,7 +51,9 @@ class HandDriver:
         if not self.is_needed:
             return type(agent).learn(agent, *args, **kwargs)
         self.keep_time()
-        self._say_what_is_missing()
+        self._require_progress()
+        args = tuple(map(self._normalized, args))
+        kwargs = {name: self._normalized(value) for name, value in kwargs.items()}
         agent.steps_done = before = agent.steps_done + self._uncounted
         metrics = type(agent).learn(agent, *args, **kwargs)
         size = next((item.size for item in [*args, *kwargs.values()] if isinstance(item, Batch)), 0)
@@ -51,16 +61,26 @@ class HandDriver:
         self._clock.set(agent.progress, agent.steps_done + self._uncounted)
         return metrics
 
-    def _say_what_is_missing(self) -> None:
-        if self._uncounted and self._clock.is_progress_read and self._agent.progress == self._first_progress != 1:
-            warnings.warn(
-                "learn is called outside a run, so the schedules of the learning rate and of exploration stand "
-                "still. Before each call, set agent.progress to the share of your training that is done, from 0 to 1.",
-                stacklevel=3,
+    def _require_progress(self) -> None:
+        """The first rollout is right without it, and the caller may set it after each."""
+        is_unset = self._agent.progress is self._unset_progress and self._agent.progress != 1
+        if self._uncounted and is_unset and self._clock.is_progress_needed(self._has_explored):
+            raise InputError(
+                "This agent has a schedule, as of its learning rate or its exploration, and outside a run it can't "
+                "know how long you will train. Before each call of learn, set agent.progress to the share of your "
+                "training that is done, from 0 to 1."
             )
-        if self._actor.normalizer:
-            warnings.warn(
-                "Only a run gathers the statistics of normalize_observations, so `act` scales observations in another "
-                "way than the rollouts that learn is given. Leave that option out, and normalise them yourself.",
-                stacklevel=3,
-            )
+
+    def _normalized(self, argument: Any) -> Any:
+        """A rollout of the observations that `act` is given, as the policy sees them. Anything else stays."""
+        normalizer = self._actor.normalizer
+        if not normalizer or not isinstance(argument, Batch) or argument.scaling:
+            return argument
+        normalizer.update(argument.flat(argument.observation))
+        before, after = normalizer(argument.observation), normalizer(argument.next_observation)
+        originals = {
+            "observation": (before.copy(), argument.observation),
+            "next_observation": (after.copy(), argument.next_observation),
+        }
+        scaling = Scaling(normalizer.moments(), None, originals)
+        return replace(argument, observation=before, next_observation=after, scaling=scaling)

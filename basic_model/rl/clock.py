@@ -24,13 +24,20 @@ class Clock:
         self._refreshes: list[tf.Operation] = []
         self._matters_before: float = 0
         self._stored_steps = -1  # the first time is always stored, as a restore may bring back stale values
-        self.is_progress_read = False
+        # What follows the progress, which only the caller knows when no run keeps the time.
+        self._sets_rates = self._sets_exploration = self._is_progress_read = False
         self._unstored: tuple[float, int] | None = None
-        follow_progress(self.progress)
+        follow_progress(self._progress_for_rates)
 
     def progress(self) -> tf.Variable:
-        self.is_progress_read = True
+        self._is_progress_read = True
         return self._kept_current(self._progress)
+
+    def is_progress_needed(self, explores: bool) -> bool:
+        """Whether learning follows the progress, or exploration does and the agent `explores`."""
+        if self._sets_exploration:
+            return explores or self._sets_rates
+        return self._is_progress_read
 
     def steps(self) -> tf.Variable:
         return self._kept_current(self._steps)
@@ -39,7 +46,9 @@ class Clock:
         """`before` until `step`, and then `after`. Unless that needs an input, acting pays for just one read."""
         self._matters_before = max(self._matters_before, math.inf if tf.is_tensor(after) else step)
         value = tf.where_v2(self._steps < step, before, after)
-        if Subgraph([value]).placeholders or not value.shape.is_fully_defined():
+        behind = Subgraph([value])
+        self._sets_exploration |= any(item.name == self._progress.handle.name for item in behind.inputs)
+        if behind.placeholders or not value.shape.is_fully_defined():
             return value
         kept = state_variable("once_a_batch", np.zeros(value.shape, value.dtype.as_numpy_dtype))
         self._refreshes.append(kept.assign(value, read_value=False))
@@ -71,6 +80,10 @@ class Clock:
         if self._unstored:
             self.store(*self._unstored)
             self._stored_steps, self._unstored = self._unstored[1], None
+
+    def _progress_for_rates(self) -> tf.Variable:
+        self._sets_rates = True
+        return self.progress()
 
     def _kept_current(self, variable: tf.Variable) -> tf.Variable:
         self._matters_before = math.inf

@@ -1,15 +1,20 @@
 """Keeping a policy's actions legal. A `mask` is [batch, options], as `Actions.flat_mask` lays it out."""
 
 import dataclasses
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 
 import tensorflow.compat.v1 as tf
 
+from basic_model.envs.action_masks import WITHOUT_MASKS
+from basic_model.execution.subgraph import ancestors
 from basic_model.graph.randomness import RandomStream
 from basic_model.rl.actor import Policy
-from basic_model.spaces import Actions, MaskedObservations
+from basic_model.spaces import Actions, MaskedObservations, fields
 from basic_model.spaces.actions import without_illegal
+from basic_model.spaces.observations import Tensors
 from basic_model.support.errors import InputError
+from basic_model.support.rebuilding import refuse_new_agent
 
 _PASSING_ON = ("Cast", "Identity", "StopGradient")
 
@@ -17,12 +22,28 @@ _PASSING_ON = ("Cast", "Identity", "StopGradient")
 def legal_policy(policy: Policy, observations: MaskedObservations, actions: Actions) -> Policy:
     if not observations.used:
         raise InputError(
-            "With env.action_mask, an agent must choose through action_distribution, exploring or mask_illegal. This "
-            "one uses none, so it would learn as if all actions were legal."
+            "With action masks, an agent must choose through action_distribution, exploring or mask_illegal. This "
+            f"one uses none, so it would learn as if all actions were legal. {WITHOUT_MASKS}"
         )
     mask = observations.mask_behind(policy.observation)
     action, greedy = (made_legal(actions, item, mask) for item in (policy.action, policy.greedy_action))
     return dataclasses.replace(policy, action=action, greedy_action=greedy)
+
+
+def check_targets(observations: MaskedObservations, actions: Actions, next_observations: Sequence[Tensors]) -> None:
+    """Refuse an agent that scores the next step's actions and never masks them. A state's value needs no mask."""
+    used = set(observations.used)
+    if not next_observations or any(observations.mask_behind(item).name in used for item in next_observations):
+        return
+    inputs = {tensor.op for item in next_observations for tensor in fields(item).values()}
+    computed = ancestors(inputs, lambda op: [user for output in op.outputs for user in output.consumers()]) - inputs
+    shapes = [output.shape for op in computed for output in op.outputs if output.shape.rank]
+    advice = f"Take their maximum over self.mask_illegal(next_q). {WITHOUT_MASKS}"
+    if any(sum(actions.counts) in shape.as_list()[1:] for shape in shapes):
+        problem = "The agent never masks what it computes from next_observation, so its targets count illegal actions"
+        refuse_new_agent(f"{problem}. {advice}")
+    elif not computed:
+        warnings.warn(f"Targets that are made outside the graph must leave out illegal actions. {advice}", stacklevel=1)
 
 
 def made_legal(actions: Actions, action: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,5 @@
 """`Network`: layers that are used more than once, and their target copies."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any
@@ -14,6 +13,7 @@ from basic_model.graph.scopes import default_names_repeated
 from basic_model.graph.sharing import VariableSharing
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.support.errors import InputError
+from basic_model.support.rebuilding import refuse_new_agent
 
 COPIES = ("basic_model", "network_copies")  # the key under which a Module owns (copy, source) pairs
 
@@ -47,6 +47,7 @@ class Network:
         self._name, self._build, self._trainable = name, build, trainable
         self._parent, self._owner, self._is_built = tf.get_variable_scope(), Owner(), False
         self._sharing = VariableSharing(name, trainable)
+        self._reads_weights = False
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Apply the layers. The first call makes their variables.
@@ -70,7 +71,10 @@ class Network:
             nullcontext() if is_built_compatible() else self._sharing.call([*args, *kwargs.values()]),
         ):
             self._is_built = True
-            return self._build(*args, **kwargs)
+            n_ops = len(tf.get_default_graph().get_operations())
+            results = self._build(*args, **kwargs)
+            self._reads_weights |= _reads_weights(tf.get_default_graph().get_operations()[n_ops:])
+            return results
 
     @property
     def trainable_variables(self) -> list[tf.Variable]:
@@ -134,9 +138,14 @@ def _pairs(twin: Network, source: Network) -> list[tuple[tf.Variable, tf.Variabl
     if [variable.shape for variable in mine] != [variable.shape for variable in others]:
         counts = f"{len(mine)} variables, which aren't like the {len(others)} of {source._name!r}"
         raise InputError(f"The Network {twin._name!r} has {counts}. {advice}")
-    if not mine:
-        warnings.warn(f"The Network {twin._name!r} has no variables, so it is {source._name!r}. {advice}", stacklevel=3)
+    if not mine and twin._reads_weights:
+        refuse_new_agent(f"The Network {twin._name!r} has no variables of its own, so it is {source._name!r}. {advice}")
     return list(zip(mine, others, strict=True))
+
+
+def _reads_weights(ops: Iterable[tf.Operation]) -> bool:
+    weights = {variable.op for variable in tf.trainable_variables()}
+    return any(tensor.op in weights for op in ops for tensor in op.inputs)
 
 
 def _frozen(getter: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

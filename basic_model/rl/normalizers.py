@@ -1,38 +1,77 @@
 """Scaling observations and rewards by running statistics."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.rl.scaling import Moments, scaled_observations, scaled_rewards
+from basic_model.rl.scaling import CLIP, Moments, scaled_observations, scaled_rewards
 from basic_model.spaces import Observations, fields
+from basic_model.support.errors import InputError
 from basic_model.support.moments import LEAST_VARIANCE, RunningMeanStd, merged_moments
 from basic_model.support.stateful import Stateful, stored
 
+# A smaller spread than this share of the mean is rounding, within these limits.
+_ROUNDING = 1e-6
+_LEAST_SPREAD, _SURE_SPREAD = 1e-12, 1e-4
+_FINE = "is_fine"  # in a leaf's state. Release 0.2 and earlier had `LEAST_VARIANCE` for every scale.
 
-@stored(statistics="statistics")
+
+@stored(statistics="_saved")
 class ObservationNormalizer(Stateful):
-    """For each leaf of an observation that `has_statistics`."""
+    """Standardises each leaf of an observation that `has_statistics`, whatever its offset and its scale.
 
-    def __init__(self, observations: Observations) -> None:
+    A leaf in `also_takes` will be given the values of another leaf, and so counts those as its own too.
+    """
+
+    def __init__(self, observations: Observations, also_takes: Mapping[str, str] | None = None) -> None:
         leaves = {key: leaf for key, leaf in observations.leaves.items() if leaf.has_statistics}
-        self.statistics = {key: RunningMeanStd(shape=leaf.shape) for key, leaf in leaves.items()}
+        # Without an initial count, as samples at 0 would swamp the variance of values that lie far from it.
+        self.statistics = {key: RunningMeanStd(0, leaf.shape) for key, leaf in leaves.items()}
         self.scales_flags = False  # as release 0.1 did
+        self.clip = CLIP
         self._flags = {key for key, leaf in leaves.items() if leaf.is_flags}
+        self._is_fine = dict.fromkeys(leaves, True)
+        self._also_takes = also_takes or {}
         self._dtype = observations.dtype
         self._seen: dict[str, RunningMeanStd] = {}
 
+    def get_state(self) -> dict[str, Any]:
+        states = {key: item.get_state() for key, item in self.statistics.items()}
+        for key, state in states.items():
+            state |= {_FINE: self._is_fine[key], "clip": self.clip}
+        return {"statistics": states}
+
+    def set_state(self, state: Mapping[str, Any]) -> Self:
+        saved = {key: dict(item) for key, item in state["statistics"].items()}
+        self.check_fit(saved)
+        for key, item in saved.items():
+            self._is_fine[key] = bool(item.pop(_FINE, False))
+            self.clip = float(item.pop("clip", CLIP))
+            self.statistics[key].set_state(item)
+        return self
+
+    def check_fit(self, statistics: Mapping[str, Mapping[str, Any]]) -> None:
+        """Refuse statistics of other observations."""
+        saved = {key: np.shape(item["mean"]) for key, item in statistics.items()}
+        own = {key: item.mean.shape for key, item in self.statistics.items()}
+        if saved != own:
+            raise InputError(
+                f"The saved normaliser is for observations of the shapes {saved}, and these have {own}. Build the "
+                "agent on the observation space that it was trained with."
+            )
+
     def moments(self) -> Moments:
         """Of the leaves that it scales."""
-        skipped = () if self.scales_flags else self._flags
-        return {key: (item.mean, item.std) for key, item in self.statistics.items() if key not in skipped}
+        scaled = {key: item for key, item in self.statistics.items() if self.scales_flags or key not in self._flags}
+        return {key: (item.mean, _scale(item) if self._is_fine[key] else item.std) for key, item in scaled.items()}
 
     def update(self, observations: np.ndarray) -> None:
         parts = fields(observations)
         for key, statistics in [*self.statistics.items(), *self._seen.items()]:
-            statistics.update(parts[key])
+            for source in self._sources(key):
+                statistics.update(parts[source])
 
     def take_seen(self) -> dict[str, RunningMeanStd]:
         """The moments of the observations since the last call alone, for another normaliser to `merge`."""
@@ -55,13 +94,25 @@ class ObservationNormalizer(Stateful):
 
     def updated_in_graph(self, carried: Any, observations: Any) -> Any:
         parts = fields(observations)
-        return [{key: _updated(item, parts[key]) for key, item in group.items()} for group in carried]
+        updated = [dict(group) for group in carried]
+        for group in updated:
+            for key in group:
+                for source in self._sources(key):
+                    group[key] = _updated(group[key], parts[source])
+        return updated
 
     def moments_in_graph(self, carried: Any) -> Moments:
-        return {key: (carried[0][key][0], _deviation(carried[0][key])) for key in self.moments()}
+        scaled = {key: carried[0][key] for key in self.moments()}
+        return {
+            key: (item[0], _scale_in_graph(item) if self._is_fine[key] else _deviation(item))
+            for key, item in scaled.items()
+        }
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
-        return scaled_observations(observations, self.moments(), self._dtype)
+        return scaled_observations(observations, self.moments(), self._dtype, self.clip)
+
+    def _sources(self, key: str) -> list[str]:
+        return [key, self._also_takes[key]] if key in self._also_takes else [key]
 
 
 @stored(statistics="statistics", discounted="_discounted")
@@ -100,6 +151,19 @@ class RewardNormalizer(Stateful):
         returns, discounted = tf.scan(add, (reward, ended), (carried[1], carried[1]))
         statistics = _updated(carried[0], tf.reshape(returns, [-1]))
         return (statistics, discounted[-1]), _deviation(statistics)
+
+
+def _scale(statistics: RunningMeanStd) -> np.ndarray:
+    """The standard deviation, or 1 for an entry that has been constant."""
+    spread = np.sqrt(statistics.var)
+    rounding = np.minimum(np.maximum(_ROUNDING * np.abs(statistics.mean), _LEAST_SPREAD), _SURE_SPREAD)
+    return np.where(spread > rounding, spread, 1.0)
+
+
+def _scale_in_graph(carried: Sequence[tf.Tensor]) -> tf.Tensor:
+    spread = tf.sqrt(carried[1])
+    rounding = tf.clip_by_value(_ROUNDING * tf.abs(carried[0]), _LEAST_SPREAD, _SURE_SPREAD)
+    return tf.where_v2(spread > rounding, spread, tf.ones_like(spread))
 
 
 def _carried(statistics: RunningMeanStd) -> tuple[np.ndarray, ...]:

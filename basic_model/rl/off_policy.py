@@ -1,6 +1,5 @@
 """What agents that learn from a replay buffer have in common."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from basic_model.rl.agent_settings import ActivationName, AgentSettings, later_s
 from basic_model.rl.batch import Batch
 from basic_model.rl.learner import Metrics
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
-from basic_model.rl.replay.hindsight import HindsightReplay
+from basic_model.rl.replay.hindsight import HindsightReplay, relabelled_leaves
 from basic_model.rl.traced_learning import TracedUpdates
 from basic_model.spaces.observations import Tensors, feeds
 from basic_model.support.errors import InputError, suggest
@@ -233,16 +232,13 @@ class OffPolicyAgent(Agent[SettingsType]):
         return actions.size
 
     def build_graph(self) -> None:
-        """As `Agent.build_graph`. Under `env.action_mask`, it warns if the TD targets count illegal actions."""
+        """As `Agent.build_graph`. With action masks, it also refuses TD targets that count illegal actions."""
         super().build_graph()
-        if (masks := self._mask_format) and (inputs := self.__next_observations):
-            used = set(masks.used)
-            if not any(masks.mask_behind(item).name in used for item in inputs):
-                warnings.warn(
-                    f"{type(self).__name__} never masks what it computes from next_observation, so its targets count "
-                    "illegal actions. Take their maximum over self.mask_illegal(next_q).",
-                    stacklevel=1,
-                )
+        if self._mask_format:
+            masking.check_targets(self._mask_format, self._action_format, self.__next_observations)
+
+    def _relabelled_leaves(self) -> dict[str, str]:
+        return relabelled_leaves(self._observation_format) if later_setting(self, "hindsight") else {}
 
     def _before_building(self) -> None:
         super()._before_building()
@@ -258,7 +254,7 @@ class OffPolicyAgent(Agent[SettingsType]):
         is_outside = self._has_loaded_weights and not tf.get_variable_scope().name
         if is_outside and name not in self.__critic_homes:
             advice = suggest(name, self.__critic_homes)
-            warnings.warn(f"This agent has no trained critic {name!r}, so a new one is built. {advice}", stacklevel=4)
+            raise InputError(f"This restored agent has no trained critic {name!r}. {advice}")
         home = self.__critic_homes.get(name) if is_outside else None
         count = len(tf.trainable_variables())
         with tf.variable_scope(name) if home is None else tf.variable_scope(home, reuse=True) as scope:

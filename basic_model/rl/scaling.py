@@ -14,11 +14,11 @@ CLIP = 10.0
 Moments = dict[str, tuple[np.ndarray, np.ndarray]]  # the mean and the standard deviation of each leaf that is scaled
 
 
-def scaled_observations(raw: np.ndarray, moments: Moments, dtype: np.dtype) -> np.ndarray:
+def scaled_observations(raw: np.ndarray, moments: Moments, dtype: np.dtype, clip: float = CLIP) -> np.ndarray:
     result = raw.astype(dtype)
     given, scaled = fields(raw), fields(result)
     for key, (mean, std) in moments.items():
-        scaled[key][...] = np.minimum(np.maximum(np.subtract(given[key], mean) / std, -CLIP), CLIP)
+        scaled[key][...] = np.minimum(np.maximum(np.subtract(given[key], mean) / std, -clip), clip)
     return result
 
 
@@ -26,12 +26,12 @@ def scaled_rewards(raw: np.ndarray, std: float) -> np.ndarray:
     return np.where(np.isfinite(raw), np.clip(raw / std, -CLIP, CLIP), raw)
 
 
-def scaled_in_graph(moments: Moments, key: str, leaf: tf.Tensor) -> tf.Tensor:
+def scaled_in_graph(moments: Moments, key: str, leaf: tf.Tensor, clip: float = CLIP) -> tf.Tensor:
     """One leaf of `scaled_observations`, before its cast."""
     if key not in moments:
         return leaf
     mean, std = moments[key]
-    return tf.clip_by_value((tf.cast(leaf, tf.float64) - mean) / std, -CLIP, CLIP)
+    return tf.clip_by_value((tf.cast(leaf, tf.float64) - mean) / std, -clip, clip)
 
 
 def scaled_rewards_in_graph(raw: tf.Tensor, std: Any) -> tf.Tensor:
@@ -46,18 +46,19 @@ class Scaling:
     reward_std: float | None
     originals: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
-    def observations(self, raw: np.ndarray) -> np.ndarray:
-        return scaled_observations(raw, self.moments, raw.dtype) if self.moments else raw
+    @property
+    def is_of_rewards_only(self) -> bool:
+        return self.reward_std is not None and not self.moments
 
     def rewards(self, raw: np.ndarray) -> np.ndarray:
         return raw if self.reward_std is None else scaled_rewards(raw, self.reward_std)
 
-    def undone(self, name: str, values: np.ndarray) -> np.ndarray:
+    def undone(self, name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """A rollout's array in the environment's units. What an agent has changed, as by a bonus, is scaled back."""
         of_reward = {} if self.reward_std is None else {"": (0.0, self.reward_std)}
         moments = of_reward if name == "reward" else self.moments
         made, raw = self.originals.get(name, (None, None))
-        result = values.copy() if moments else values
+        result = values.astype(dtype, copy=bool(moments))
         for key, (mean, std) in moments.items():
             given = fields(values)[key]
             back = given * std + mean

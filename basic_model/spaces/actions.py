@@ -1,7 +1,6 @@
 """`Actions`: what the class for one kind of action space knows, and what all that are choices have in common."""
 
 import math
-import warnings
 from abc import ABC, abstractmethod
 from functools import singledispatch
 from typing import Any
@@ -15,6 +14,7 @@ from basic_model.graph.distributions import Categorical, Distribution, MultiCate
 from basic_model.graph.initializers import Initializer
 from basic_model.layer import Layer
 from basic_model.spaces.observations import Reading, Tensors, observations_of
+from basic_model.spaces.one_hot import check_one_hot
 from basic_model.support.errors import InputError
 
 
@@ -57,9 +57,8 @@ class Actions(ABC):
     def as_batch(self, action: Any) -> tuple[np.ndarray, bool]:
         """One of the environment's actions or a batch of them as a batch, and whether it was one."""
         try:
-            with warnings.catch_warnings(action="error"):  # that whole numbers can't hold it
-                return observations_of(self.space, Reading(network="mlp")).as_batch(action)
-        except (InputError, UserWarning):
+            return observations_of(self.space, Reading(network="mlp")).as_batch(action)
+        except InputError:
             raise InputError(
                 f"{action!r:.80} is neither a member of {self.space!s:.200} nor a batch of them."
             ) from None
@@ -91,6 +90,7 @@ class Choices(Actions):
     """One choice, or several. The policy counts each from 0, and the environment from its `start`."""
 
     def __init__(self, space: gym.Space, counts: npt.ArrayLike, start: npt.ArrayLike) -> None:
+        check_one_hot(space, np.sum(counts, dtype=float))
         self._counts, self._start = np.ravel(counts) if space.shape else np.asarray(counts), np.asarray(start)
         self._env_shape = (-1, *(space.shape or ()))
         super().__init__(space, self._counts.shape, np.dtype(np.int32))

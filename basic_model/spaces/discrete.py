@@ -6,6 +6,7 @@ from gymnasium.spaces import Discrete
 
 from basic_model.spaces.actions import Choices, actions_of
 from basic_model.spaces.observations import Observations, Reading, observations_of
+from basic_model.spaces.one_hot import check_one_hot, integer_type
 
 
 @observations_of.register(Discrete)
@@ -13,14 +14,20 @@ class DiscreteObservations(Observations):
     """One-hot."""
 
     def __init__(self, space: Discrete, reading: Reading) -> None:
-        super().__init__(space, (), np.dtype(np.int32))
         self._start, self._count = int(space.start), int(space.n)
+        super().__init__(space, (), integer_type(self._start, self._start + self._count))
 
     def as_floats(self, observation: tf.Tensor) -> tf.Tensor:
-        return observation if observation.dtype.is_floating else tf.one_hot(observation - self._start, self._count)
+        if observation.dtype.is_floating:  # the caller has been over it
+            return observation
+        check_one_hot(self.space, self._count)
+        return tf.one_hot(observation - self._start, self._count)
 
     def outside(self, values: np.ndarray) -> np.ndarray:
         return values[(values < self._start) | (values >= self._start + self._count)]
+
+    def blank_choices(self, values: np.ndarray) -> list[tuple[int, int]]:
+        return [(0, int(value)) for value in np.unique(self.outside(values))]
 
 
 @actions_of.register(Discrete)

@@ -1,7 +1,6 @@
 """A Box as a picture or a board: its channel axis, its scale, and the convolutional networks."""
 
 import math
-import warnings
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -13,6 +12,7 @@ from basic_model.graph.compatibility import is_compatible, note_difference
 from basic_model.graph.tensors import flattenallbut0
 from basic_model.layer import Layer
 from basic_model.spaces.observations import Reading
+from basic_model.support.rebuilding import is_rebuilding
 
 CONVOLUTIONAL = ("nature", "impala")
 SMALLEST_NATURE_IMAGE = 36
@@ -85,13 +85,16 @@ class Picture:
         may_convolve = reading.network != "mlp" and (reading.network or sorted(frame)[1] >= SMALLEST_NATURE_IMAGE)
         if reading.channels or reading.compatibility or not may_convolve:
             return reading.channels or formerly
-        axis = _evident_axis(frame) or _likely_axis(frame)
-        if not _evident_axis(frame):
-            warnings.warn(
-                f"Which axis of the observations, of shape {self._space.shape}, holds the channels? They are read as "
-                f"channels-{axis}. Set env.channels to first or last (`channels=` for an agent that is built by hand).",
-                stacklevel=1,
+        axis = _evident_axis(frame)
+        if axis is None and not is_rebuilding():
+            raise SettingError(
+                "env.channels",
+                f"The observations have the shape {self._space.shape}, which doesn't tell which axis holds the "
+                "channels. Set env.channels to first or last (`channels=` for an agent that is built by hand). Weights "
+                f"that were trained without it read them as channels-{_smaller_end(frame)}.",
             )
+        # A run that was stored without the setting was trained on the smaller end.
+        axis = axis or _smaller_end(frame)
         if axis != formerly:
             note_difference(f"observations of shape {self._space.shape} were read as channels-{formerly}")
         return axis
@@ -102,18 +105,17 @@ def _smaller_end(frame: tuple[int, ...]) -> Channels:
 
 
 def _evident_axis(frame: tuple[int, ...]) -> Channels | None:
-    """The smaller end, if it is below two equal sides or far below both."""
+    """The end that is far below both other axes, or else the one beside the two equal sides of a square."""
     end = _smaller_end(frame)
     channels, sides = (frame[0], frame[1:]) if end == "first" else (frame[2], frame[:2])
     margin = 2 if channels <= _MOST_COLOURS else 4
-    return end if channels < sides[0] == sides[1] or channels * margin <= min(sides) else None
-
-
-def _likely_axis(frame: tuple[int, ...]) -> Channels:
-    """Boards are mostly square."""
-    if frame[1] == frame[0]:
+    if channels * margin <= min(sides):
+        return end
+    if frame[0] == frame[1] != frame[2]:
         return "last"
-    return "first" if frame[1] == frame[2] else _smaller_end(frame)
+    if frame[0] != frame[1] == frame[2]:
+        return "first"
+    return None
 
 
 def _nature(layer: Layer, x: tf.Tensor) -> tf.Tensor:

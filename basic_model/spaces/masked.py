@@ -24,7 +24,7 @@ class MaskedObservations(Observations):
     def __init__(self, own: Observations, actions: Actions) -> None:
         if not actions.counts:
             raise InputError(
-                f"env.action_mask needs discrete actions, and the actions are {actions.space!s:.200}. Remove it."
+                f"env.action_mask needs discrete actions, and the actions are {actions.space!s:.200}. Set it to false."
             )
         self.own, self._actions = own, actions
         self._mask = MultiBinaryObservations(gym.spaces.MultiBinary(sum(actions.counts)), Reading(), bool)

@@ -6,6 +6,7 @@ from gymnasium.spaces import MultiDiscrete
 
 from basic_model.spaces.actions import Choices, actions_of
 from basic_model.spaces.observations import Observations, Reading, observations_of
+from basic_model.spaces.one_hot import check_one_hot, integer_type
 
 
 @observations_of.register(MultiDiscrete)
@@ -13,19 +14,26 @@ class MultiDiscreteObservations(Observations):
     """Each is one-hot, and they stand side by side."""
 
     def __init__(self, space: MultiDiscrete, reading: Reading) -> None:
-        super().__init__(space, space.shape, np.dtype(np.int32))
         self._start, self._counts = space.start.astype(np.int64), space.nvec.astype(np.int64)
+        dtype = integer_type(self._start.min(), (self._start + self._counts).max())
+        super().__init__(space, space.shape, dtype)
 
     def as_floats(self, observation: tf.Tensor) -> tf.Tensor:
         if observation.dtype.is_floating:  # the caller has been over it
             return observation
+        check_one_hot(self.space, self._counts.sum(dtype=float))
         entries = np.repeat(np.arange(self._counts.size), self._counts.ravel())
         values = np.concatenate([np.arange(count) for count in self._counts.flat]) + self._start.ravel()[entries]
         repeated = tf.gather(tf.reshape(observation, [-1, self._counts.size]), entries, axis=1)
-        return tf.cast(tf.equal(repeated, values.astype(np.int32)), tf.float32)
+        return tf.cast(tf.equal(repeated, values.astype(self.dtype)), tf.float32)
 
     def outside(self, values: np.ndarray) -> np.ndarray:
         return values[(values < self._start) | (values >= self._start + self._counts)]
+
+    def blank_choices(self, values: np.ndarray) -> list[tuple[int, int]]:
+        rows = values.reshape(-1, self._counts.size)
+        is_outside = (rows < self._start.ravel()) | (rows >= (self._start + self._counts).ravel())
+        return [(int(position), int(rows[row, position])) for row, position in np.argwhere(is_outside)]
 
 
 @actions_of.register(MultiDiscrete)

@@ -56,8 +56,7 @@ class NestedObservations(Observations):
 
     def stack(self, values: Sequence[Any]) -> np.ndarray:
         stacks = {key: part.stack([_part(value, key) for value in values]) for key, part in self._parts.items()}
-        types = {key: self._parts[key].space.dtype or stack.dtype for key, stack in stacks.items()}
-        return packed({str(key): stack.astype(types[key], copy=False) for key, stack in stacks.items()})
+        return packed({str(key): _as_declared(stack, self._parts[key].space) for key, stack in stacks.items()})
 
     def as_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
         member = tuple if self._is_tuple else Mapping
@@ -146,6 +145,17 @@ class NestedActions(Actions):
     def _split(self, actions: Any) -> dict[str, tuple[Actions, Any]]:
         spans = zip(self._parts.items(), self._starts, strict=False)
         return {str(key): (part, actions[..., start : start + part.size]) for (key, part), start in spans}
+
+
+def _as_declared(values: np.ndarray, space: gym.Space) -> np.ndarray:
+    """In the type of the space, so that all steps have one layout. Values that it would change stay as they are."""
+    if space.dtype is None or values.dtype == space.dtype:
+        return values
+    if space.dtype.kind == "f":
+        return values.astype(space.dtype)
+    with np.errstate(invalid="ignore"):
+        declared = values.astype(space.dtype)
+    return declared if np.array_equal(declared, values) else values
 
 
 def _checked_parts(space: Dict | Tuple, what: str) -> dict[Any, gym.Space]:

@@ -14,8 +14,9 @@ import tensorflow.compat.v1 as tf
 from basic_model.configuration.sections import Channels, Compatibility
 from basic_model.graph.tensors import flattenallbut0
 from basic_model.layer import Layer
+from basic_model.spaces.whole_numbers import WholeNumbers
 from basic_model.support.errors import InputError
-from basic_model.support.nests import Fields
+from basic_model.support.nests import Fields, as_fields, packed_fields
 
 Tensors: TypeAlias = Any  # a batch in the graph: a tensor, or dicts and tuples of them
 
@@ -50,8 +51,10 @@ class Observations(ABC):
 
     def __init__(self, space: gym.Space, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.space, self.shape, self.dtype = space, shape, dtype
-        # Each is told once, and then costs no more time.
-        self.was_outside = self._was_cast_badly = False
+        # It is told once, and then costs no more time.
+        self.was_outside = False
+        self.first_blanks: dict[int, int] = {}  # of `blank_choices`, by position
+        self._whole_numbers = WholeNumbers(space, dtype) if dtype.kind in "iu" else None
 
     @property
     def leaves(self) -> dict[str, "Observations"]:
@@ -59,7 +62,7 @@ class Observations(ABC):
         return {"": self}
 
     def stack(self, values: Sequence[Any]) -> np.ndarray:
-        """A copy of an environment's observations as one batch, in the type that they came in."""
+        """A copy of an environment's observations as one batch, which `dtype` can hold. It keeps their precision."""
         batch = _numbers(values)
         if batch is None or batch.shape[1:] != self.shape:
             odd = next((value for value in values if not self._has_form(value)), None)
@@ -67,8 +70,8 @@ class Observations(ABC):
                 f"The observation {odd!r:.80} hasn't the shape of its observation_space, {self.space!s:.200}, or "
                 f"isn't numbers. Return an array of shape {self.shape}, or change the space."
             )
-        if batch.dtype != self.space.dtype and not self._was_cast_badly:
-            self._check_cast(batch)
+        if self._whole_numbers and batch.dtype != self.space.dtype:
+            return self._whole_numbers.fitted(batch)
         return batch
 
     def as_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
@@ -94,31 +97,16 @@ class Observations(ABC):
         """Those numbers of a batch that the space doesn't allow."""
         return values[:0]
 
+    def blank_choices(self, values: np.ndarray) -> list[tuple[int, int]]:
+        """The position and the value of each choice in a batch that is outside the space, and so has no one-hot."""
+        return []
+
     def share_reached(self, values: np.ndarray) -> float:
         """How far a batch goes from the lower bound to the upper one, if it is scaled by them. Otherwise 1."""
         return 1.0
 
     def _has_form(self, value: Any) -> bool:
         return (array := _numbers(value)) is not None and array.shape == self.shape
-
-    def _check_cast(self, batch: np.ndarray) -> None:
-        """A space of whole numbers would cut off fractions, and wrap what is out of its type's range."""
-        declared = np.dtype(self.space.dtype)
-        if declared.kind == "f" or np.can_cast(batch.dtype, declared):
-            return
-        with np.errstate(invalid="ignore"):
-            lost = np.abs(batch - batch.astype(declared).astype(float))
-        if not lost.any():
-            return
-        problem = (
-            f"The observation space is {self.space!s:.200}, of {declared}, but the environment sends {batch.dtype}"
-        )
-        advice = "Declare the type and the bounds that it really has."
-        example = batch.flat[np.argmax(lost != 0)]
-        if self.dtype.kind != "f" and batch.dtype.kind == "f" and np.abs(batch).max() <= 1:  # next to nothing is left
-            raise InputError(f"{problem} such as {example}, which that can't hold. {advice}")
-        self._was_cast_badly = True
-        warnings.warn(f"{problem} such as {example}, which that can't hold exactly. {advice}", stacklevel=1)
 
 
 @singledispatch
@@ -138,7 +126,7 @@ def feeds(placeholders: Tensors, value: Any) -> dict[tf.Tensor, Any]:
 
 
 def warn_of_outside(observations: Observations, batch: np.ndarray, source: str) -> None:
-    """Bounds are how images are scaled and choices encoded, so a value past them may be misread."""
+    """Environments often stray a little. A number is passed on as it is, and a choice gets a one-hot of zeros."""
     values = fields(batch)
     for key, leaf in observations.leaves.items():
         if not leaf.was_outside and (found := leaf.outside(values[key])).size:
@@ -150,6 +138,19 @@ def warn_of_outside(observations: Observations, batch: np.ndarray, source: str) 
             )
 
 
+def refuse_blank_choices(observations: Observations, batch: np.ndarray) -> None:
+    """Refuse observations to act on that differ only outside their space, as the network would see no difference."""
+    values = fields(batch)
+    for key, leaf in observations.leaves.items():
+        for position, value in leaf.blank_choices(values[key]):
+            first = leaf.first_blanks.setdefault(position, value)
+            if value != first:
+                raise InputError(
+                    f"The {key or 'observation'} takes the values {first} and {value}, which its space, "
+                    f"{leaf.space!s:.200}, doesn't have. The policy can't tell them apart. Declare all of its values."
+                )
+
+
 def fields(batch: Any) -> dict[str, Any]:
     """The leaves of a structured array (as views) or of nested tensors, by their paths. Any other is the leaf ''."""
     if isinstance(batch, np.ndarray | np.void):
@@ -159,11 +160,23 @@ def fields(batch: Any) -> dict[str, Any]:
     return by_path({str(name): fields(batch[name]) for name in names}) if names else {"": batch}
 
 
-def with_leaves(batch: Any, change: Callable[[str, Any], Any], path: str = "") -> Any:
+def with_leaves(batch: Any, change: Callable[[str, Any], Any]) -> Any:
     """A tensor or `Fields`, with `change(path, leaf)` in place of each of its `fields`."""
-    if not isinstance(batch, Fields):
-        return change(path, batch)
-    return Fields({name: with_leaves(part, change, f"{path}/{name}" if path else name) for name, part in batch.items()})
+    paths = iter(fields(batch))
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, Fields):
+            return Fields({name: changed(inner) for name, inner in part.items()})
+        return change(next(paths), part)
+
+    return changed(batch)
+
+
+def with_types(dtype: np.dtype, types: Mapping[str, np.dtype]) -> np.dtype:
+    """The type of a batch, with other `types` for the leaves at those paths."""
+    leaves = as_fields(np.empty(0, dtype))
+    changed = with_leaves(leaves, lambda path, leaf: leaf.astype(types.get(path, leaf.dtype)))
+    return packed_fields(changed, 1).dtype
 
 
 def _numbers(value: Any) -> np.ndarray | None:
@@ -177,4 +190,13 @@ def _numbers(value: Any) -> np.ndarray | None:
 
 
 def by_path(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    return {f"{name}/{path}" if path else name: leaf for name, leaves in parts.items() for path, leaf in leaves.items()}
+    """The leaves of all parts in their order, each under its own path."""
+    found: dict[str, Any] = {}
+    for name, leaves in parts.items():
+        for inner, leaf in leaves.items():
+            path = f"{name}/{inner}" if inner else name
+            # A key may have a slash in it, and so spell the path of another leaf.
+            while path in found:
+                path += "'"
+            found[path] = leaf
+    return found

@@ -9,7 +9,7 @@ import numpy as np
 from basic_model.graph.variables import read_values
 from basic_model.rl.batch import Batch
 from basic_model.rl.learner import Learner
-from basic_model.spaces.observations import fields, warn_of_outside
+from basic_model.spaces.observations import fields, refuse_blank_choices, warn_of_outside
 from basic_model.support.errors import InputError, TrainingError
 from basic_model.support.stateful import Stateful, objects_in, stored
 from basic_model.training.collector import Rollout
@@ -50,6 +50,7 @@ class Health(Stateful):
         if given and np.any(batch.starts):  # the others have been some step's next
             warn_of_outside(actor.observations, given["observation"], "The environment gave")
         if step < _WATCHED_STEPS:
+            refuse_blank_choices(actor.observations, batch.observation)
             self._watch_images(batch.observation, is_last=step + batch.size >= _WATCHED_STEPS)
             self._watch_scales(batch.observation, batch.reward)
         if (outside := actor.actions.outside(batch.action)).size:

@@ -1,6 +1,5 @@
 """What every built-in agent must do, and what each computes."""
 
-import warnings
 from unittest.mock import Mock
 
 import gymnasium as gym
@@ -340,11 +339,10 @@ def test_a_network_with_kerass_batch_norm_is_told_what_to_use(algorithm, tmp_pat
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=r"as a Python value.*get_norm"):
         start(lambda agent, x: tf.keras.layers.BatchNormalization()(x, training=agent.training))
-    with pytest.warns(UserWarning, match="moving averages are never updated"):
+    with pytest.raises(InputError, match="moving averages are never updated"):
         start(lambda agent, x: tf.keras.layers.BatchNormalization()(x))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*moving averages")
-        start(lambda agent, x: get_norm("batch")(x, training=agent.training))
+    start(lambda agent, x: tf.keras.layers.BatchNormalization(trainable=False)(x))
+    start(lambda agent, x: get_norm("batch")(x, training=agent.training))
 
 
 def keras_network(agent, x):
@@ -352,12 +350,11 @@ def keras_network(agent, x):
 
 
 @pytest.mark.filterwarnings("ignore:repeat runs call by call")
-def test_a_run_with_unnamed_keras_layers_loads_whatever_was_built_before_and_its_dropout_is_pointed_out(tmp_path):
+def test_a_run_with_unnamed_keras_layers_loads_whatever_was_built_before(tmp_path):
     settings = config(agent="ppo", agent_settings={"n_steps": 2, "network": f"{__file__}:keras_network"}, steps=4)
     earlier = tf.keras.layers.Dense(1).name
-    with pytest.warns(UserWarning, match="draws the same numbers in every call"):
-        train(settings, run_dir=tmp_path)
-        assert evaluate(tmp_path, episodes=1).mean_length > 0
+    train(settings, run_dir=tmp_path)
+    assert evaluate(tmp_path, episodes=1).mean_length > 0
     assert tf.keras.layers.Dense(1).name != earlier
 
 

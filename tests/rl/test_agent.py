@@ -1,13 +1,11 @@
 """An agent outside a run: driven by hand, saved, loaded and asked to act."""
 
-import warnings
-
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
-from basic_model import load_policy, train
+from basic_model import InputError, load_policy, train
 from basic_model.agents.dqn import DQN
 from basic_model.agents.ppo import PPO
 from basic_model.agents.sac import SAC
@@ -33,7 +31,6 @@ def critics_of(agent):
         return np.ravel(agent.sess.run(agent.q_values(tf.ones([1, 2]), tf.ones([1, 2]))))
 
 
-@pytest.mark.filterwarnings("ignore:learn is called outside a run")
 @pytest.mark.parametrize("habit", long_for(["nothing", "set", "add"], "nothing", "set"))
 def test_by_hand_the_steps_are_counted_once_whatever_the_caller_does(habit, tmp_path):
     args = {"learning_starts": 20, "updates_per_step": 0.25, "hidden": [4], **folders(tmp_path)}
@@ -54,11 +51,12 @@ def test_by_hand_a_schedule_asks_for_the_progress_and_then_follows_it():
     args = {"lr_decay": "linear", "learning_rate": 1.0, "n_epochs": 1, "hidden": [4]}
     with PPO("ppo", args, VECTOR, Discrete(2)) as agent:
         agent.learn(BATCH)
-        with pytest.warns(UserWarning, match="set agent.progress"):
+        with pytest.raises(InputError, match=r"set agent\.progress"):
             agent.learn(BATCH)
+        agent.progress = 0.0
+        agent.learn(BATCH)
         agent.progress = 0.75
-        with warnings.catch_warnings(action="error", category=UserWarning):
-            agent.learn(BATCH)
+        agent.learn(BATCH)
         assert learner_of(agent).monitor().readings()["learning_rate"] == 0.25
 
 
@@ -75,7 +73,7 @@ def test_critics_load_whichever_methods_are_overridden_and_are_the_trained_ones(
         with loading("sac", args | {"seed": 1}, VECTOR, VECTOR) as agent:
             load(agent)
             np.testing.assert_allclose(critics_of(agent), expected, atol=1e-6)
-            with agent.graph.as_default(), pytest.warns(UserWarning, match="new, untrained layers"):
+            with agent.graph.as_default(), pytest.raises(InputError, match="new, untrained layers"):
                 agent.body(tf.ones([1, 2]))
     assert expected[0] != expected[1]
 
@@ -104,11 +102,25 @@ def test_the_normaliser_goes_wherever_the_weights_go(normalizes, way, tmp_path):
         assert agent.act(observation) == expected
 
 
-def test_weights_without_a_normaliser_are_pointed_out(tmp_path):
-    with PPO("a", {}, VECTOR, VECTOR) as plain, PPO("a", {}, VECTOR, VECTOR, normalize_observations=True) as scaling:
-        plain.save_weights(tmp_path / "weights.npz")
-        with pytest.warns(UserWarning, match="no normaliser"):
-            scaling.load_weights(tmp_path / "weights.npz")
+def test_by_hand_exploration_asks_for_the_progress_only_if_the_agent_explores():
+    with DQN("dqn", {"hidden": [2]}, VECTOR, Discrete(2)) as agent:
+        agent.learn(BATCH), agent.learn(BATCH)
+        agent.act([0, 0], deterministic=False)
+        with pytest.raises(InputError, match=r"set agent\.progress"):
+            agent.learn(BATCH)
+        with pytest.raises(InputError, match="isn't finite"):
+            agent.act([np.nan, 0])
+
+
+def test_by_hand_learn_sees_observations_as_act_does():
+    raw = np.float32([[[100, 1]], [[300, 1]]])
+    batch = Batch(raw, np.zeros((2, 1), np.int32), ONES[:2], raw, ONES[:2] > 0, ONES[:2] < 0)
+    with DQN("dqn", {"hidden": [2]}, Box(0, 500, (2,)), Discrete(2), normalize_observations=True) as agent:
+        agent.learn(batch)
+        drawn = agent.replay.sample(agent.rng, (1, 32), 0.9).observation[0]
+        np.testing.assert_allclose(np.unique(drawn, axis=0), [[-1, 0], [1, 0]])
+        np.testing.assert_allclose(learner_of(agent).actor.perceive(raw[:, 0]), [[-1, 0], [1, 0]])
+    assert batch.observation.max() == 300
 
 
 @pytest.mark.parametrize(
@@ -132,7 +144,7 @@ def test_exploring_replaces_whole_actions_with_uniform_ones(space, kinds):
         assert moved.all() and moved.var() == pytest.approx(1 / 3, abs=0.01)
 
 
-@pytest.mark.parametrize("observation", [{"x": [np.nan, 0], "id": 0}, {"x": [2, 0], "id": 0}, {"x": [0, 0], "id": 2}])
+@pytest.mark.parametrize("observation", [{"x": [2, 0], "id": 0}, {"x": [0, 0], "id": 2}])
 def test_acting_on_a_value_outside_the_space_is_pointed_out(observation):
     with (
         PPO("a", {}, Dict(x=VECTOR, id=Discrete(2)), VECTOR) as agent,

@@ -8,7 +8,9 @@ from gymnasium import spaces
 from basic_model import InputError, TrainingError, resume, train
 from basic_model.envs.wrapper_stack import layers_of
 from basic_model.rl import Batch
-from basic_model.rl.replay.hindsight import HindsightReplay
+from basic_model.rl.normalizers import ObservationNormalizer
+from basic_model.rl.replay.hindsight import HindsightReplay, relabelled_leaves
+from basic_model.spaces import Reading, observations_of
 from basic_model.support.nests import packed
 from tests.helpers.envs import Reaching
 from tests.helpers.outputs import saved_variables
@@ -28,16 +30,21 @@ class EndingGoals(Goals):
         return (achieved == desired).all(-1)
 
 
-def filled(env, falls=False):
-    """Each step achieves its own number, 1000 × its environment + its time. Episodes are 5 and 7 steps long."""
+def filled(env, falls=False, paid=lambda time, reward: reward, reaches=False, ends_there=False):
+    """Each step achieves its own number, 1000 × its environment + its time. Episodes are 5 and 7 steps long.
+
+    With `reaches`, the real goal is what the episode's last step achieves.
+    """
     replay = HindsightReplay(spaces.Dict(achieved_goal=NUMBER, desired_goal=NUMBER), spaces.Discrete(2), 60, goals=4)
     replay.use_environment(lambda call: call.on(layers_of(env)))
     for first in range(0, 48, 3):
         time = np.arange(first, first + 3)[:, None] + [0, 0]
         numbers = np.float32(time + [0, 1000])[..., None]  # noqa: RUF005
-        sides = [packed({"achieved_goal": n, "desired_goal": 0 * n + 9999}, 2) for n in (numbers - 1, numbers)]
+        goals = np.float32(numbers + (-(time + 1) % [5, 7])[..., None]) if reaches else 0 * numbers + 9999
+        sides = [packed({"achieved_goal": n, "desired_goal": goals}, 2) for n in (numbers - 1, numbers)]
         ends = (time + 1) % [5, 7] == 0
-        replay.add(Batch(sides[0], 0 * time, 0 * time - 1.0, sides[1], ends & falls, ends, starts=time % [5, 7] == 0))
+        reward, terminated = paid(time, env.compute_reward(numbers, goals, {})), ends & (falls or ends_there)
+        replay.add(Batch(sides[0], 0 * time, reward, sides[1], terminated, ends, starts=time % [5, 7] == 0))
     return replay
 
 
@@ -77,8 +84,50 @@ def test_an_end_that_is_not_the_goals_stays(answer):
     assert drawn.discount[drawn.reward < 0].any()
 
 
+def drawn_from(replay):
+    """A sample of a restored copy, with each step's time and whether it has reached its goal."""
+    drawn = replay.set_state(replay.get_state()).sample(np.random.default_rng(0), (1, 2000), 0.5)[0]
+    achieved, desired = (drawn.next_observation[key][:, 0] for key in ("achieved_goal", "desired_goal"))
+    return drawn, achieved % 1000, achieved == desired
+
+
+@pytest.mark.filterwarnings("ignore:A step's reward")
+@pytest.mark.parametrize(
+    "paid",
+    [
+        lambda time, reward: reward - 10.0 * (time > 40),
+        lambda time, reward: reward + np.sin(time),
+        lambda time, reward: 10 * reward + 3,
+    ],
+    ids=["a late penalty", "a bonus", "a wrapper's scale"],
+)
+def test_a_relabelled_step_is_paid_as_the_environment_would_pay_it(paid):
+    drawn, time, has_reached = drawn_from(filled(Goals(), paid=paid, reaches=True))
+    np.testing.assert_allclose(drawn.reward, paid(time, has_reached - 1.0), atol=1e-5)
+
+
+@pytest.mark.parametrize("ends_there", [True, False])
+def test_a_new_goal_ends_its_episode_if_real_goals_do(ends_there):
+    drawn, _, has_reached = drawn_from(filled(Goals(), reaches=True, ends_there=ends_there))
+    np.testing.assert_array_equal(drawn.discount == 0, has_reached & ends_there)
+
+
+def test_the_normaliser_leaves_room_for_the_goals_that_hindsight_puts_in():
+    goal = spaces.Dict(place=NUMBER)
+    observations = observations_of(spaces.Dict(achieved_goal=goal, desired_goal=goal), Reading())
+    normalizer = ObservationNormalizer(observations, relabelled_leaves(observations))
+
+    def batch(achieved, desired):
+        pairs = zip(achieved, desired, strict=True)
+        return observations.stack([{"achieved_goal": {"place": [a]}, "desired_goal": {"place": [d]}} for a, d in pairs])
+
+    normalizer.update(batch([0, 2], [9, 9]))
+    found = normalizer(batch([0, 0], [0, 2]))["desired_goal"]["place"].ravel()
+    np.testing.assert_allclose(found, (np.array([0, 2]) - 5) / np.std([0, 2, 9, 9]), 1e-6)
+
+
 @pytest.mark.long
-@pytest.mark.filterwarnings("error:.*(can't be put back|two kinds)")
+@pytest.mark.filterwarnings("error:.*(can't be put back|keeps the rest)")
 @pytest.mark.parametrize(
     ("agent", "env", "more"),
     [
@@ -126,5 +175,5 @@ def test_what_cannot_be_relabelled_is_told(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             train(config("Reaching", "td3", None, SMALL), overrides, run_dir=tmp_path / "run")
-    with pytest.warns(UserWarning, match="mixes two kinds of reward"):
-        train(config("Reaching", "td3", {"kwargs": {"bonus": 1}}, SMALL, steps=16), run_dir=tmp_path / "run")
+    with pytest.warns(UserWarning, match="keeps the rest"):
+        train(config("Reaching", "td3", {"kwargs": {"bonus": 1}}, SMALL, steps=48), run_dir=tmp_path / "run")

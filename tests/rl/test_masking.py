@@ -9,6 +9,7 @@ from basic_model import InputError, evaluate, load_policy, train
 from basic_model.agents.dqn import DQN
 from basic_model.agents.ppo import PPO
 from basic_model.rl import Agent, Batch, OffPolicyAgent, Policy
+from basic_model.support.rebuilding import rebuilding
 from tests.helpers.agents import batches_of
 from tests.helpers.runs import task
 from tests.helpers.tasks import Strict
@@ -27,6 +28,12 @@ class Unaware(OffPolicyAgent):
 
     def update(self, transitions):
         pass
+
+
+class Maximising(Unaware):
+    def _build_graph(self):
+        super()._build_graph()
+        tf.reduce_max(self.dense(self.transition_input().next_observation, 4), 1)
 
 
 class Blind(Agent):
@@ -70,6 +77,13 @@ def test_an_illegal_action_is_not_in_the_maximum_of_a_target(double_q):
         no = np.zeros((1, 1), bool)
         metrics = agent.learn(Batch(seen, np.int32([[0]]), np.array([[10.0]]), seen, no, no))
     np.testing.assert_allclose(metrics["error"], 10 + 0.5 * 4 - 1)
+
+
+def test_targets_that_count_illegal_actions_are_refused_unless_the_run_is_stored():
+    with pytest.raises(InputError, match=r"targets count illegal actions.*action_mask to false"):
+        Maximising("a", {"hidden": []}, *SPACES, action_mask=True)
+    with rebuilding(), pytest.warns(UserWarning, match="opened as it was trained"):
+        Maximising("a", {"hidden": []}, *SPACES, action_mask=True).close()
 
 
 def test_act_takes_a_mask_and_names_a_wrong_one():

@@ -89,6 +89,19 @@ def test_a_copy_of_layers_that_were_made_outside_is_refused():
         model_of(build)
 
 
+def test_a_copy_with_no_weights_of_its_own_is_refused_unless_it_needs_none():
+    def build(model, layers):
+        weight = tf.get_variable("weight", [2])
+        network = Network("online", lambda x: layers(x, weight))
+        target = network.copy("target")
+        network(tf.ones([2])), target(tf.ones([2]))
+        target.follow(network)
+
+    model_of(lambda model: build(model, lambda x, _: 2 * x)).close()
+    with pytest.raises(InputError, match="no variables of its own"):
+        model_of(lambda model: build(model, tf.multiply))
+
+
 def test_follow_before_a_call_is_refused():
     def build(model):
         network = Network("online", lambda: model.dense(tf.ones([1, 2]), 1))

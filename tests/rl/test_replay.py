@@ -54,7 +54,6 @@ def space_of(batch):
     return gym.spaces.Box(0, 255, batch.observation.shape[2:], batch.observation.dtype)
 
 
-@pytest.mark.filterwarnings("ignore:The images share few frames")
 @given(st.sampled_from(list(LAYOUTS)), st.integers(1, 3), st.integers(1, 4), st.sampled_from([0, 0.2, 1]), st.data())
 def test_samples_are_the_n_step_transitions_that_were_added(layout, n_envs, n_step, end_chance, data):
     batch = history(40, n_envs, end_chance, LAYOUTS[layout], data.draw(st.integers(0, 9)))
@@ -65,6 +64,7 @@ def test_samples_are_the_n_step_transitions_that_were_added(layout, n_envs, n_st
         state, buffer = buffer.get_state(), ReplayBuffer(space_of(batch), ACTIONS, capacity, exponent)
         buffer.set_state(state)
     first, found = (buffer.sample(np.random.default_rng(0), (1, 40), 0.5, n)[0] for n in (1, n_step))
+    assert len(buffer) == min(batch.size, capacity // n_envs * n_envs)
     assert first.reward.min() >= batch.size - capacity
     for row, number in enumerate(first.reward.astype(int)):
         start, env = divmod(number, n_envs)

@@ -3,10 +3,12 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import tensorflow.compat.v1 as tf
 from gymnasium.spaces import Box, Dict, Discrete
 
-from basic_model import resume, train
+from basic_model import Callback, resume, train
 from basic_model.agents.dqn import DQN
+from basic_model.envs import GraphEnv
 from basic_model.rl.agent_as_learner import learner_of
 from basic_model.rl.normalizers import ObservationNormalizer
 from basic_model.spaces import Reading, observations_of
@@ -81,3 +83,59 @@ def test_masks_and_flags_stay_as_they_are(key, part, is_scaled):
     normalizer, batch = ObservationNormalizer(observations), observations.stack([{key: [0, 1]}, {key: [1, 0]}])
     normalizer.update(batch)
     np.testing.assert_allclose(normalizer(batch)[key][0], [-1, 1] if is_scaled else [0, 1], atol=1e-3)
+
+
+@pytest.mark.parametrize(("mean", "spread"), [(1.7e9, 20), (-3e5, 0.01), (0, 1e-9), (2e-7, 1e-8)])
+def test_any_offset_and_scale_becomes_a_spread_of_1(mean, spread):
+    normalizer = ObservationNormalizer(observations_of(Box(-np.inf, np.inf, (2,), np.float64), Reading()))
+    values = np.random.default_rng(0).normal(mean, [spread, 0], (50, 2))
+    for row in values:
+        normalizer.update(row[None])
+    expected = (values[:, 0] - values[:, 0].mean()) / values[:, 0].std()
+    np.testing.assert_allclose(normalizer(values), np.stack([expected, 0 * expected], 1), atol=1e-4)
+
+
+def test_statistics_of_release_0_2_scale_as_they_did_wherever_they_go():
+    first, second = (ObservationNormalizer(observations_of(Box(-1, 1, (1,)), Reading())) for _ in range(2))
+    first.set_state({"statistics": {"": {"mean": np.zeros(1), "var": np.full(1, 1e-12), "count": 9.0}}})
+    second.set_state(first.get_state())
+    np.testing.assert_allclose(second(np.float32([[1e-6]])), 1e-6 / np.sqrt(1e-12 + 1e-8), 1e-6)
+
+
+class Clock(gym.Env):
+    observation_space, action_space = Dict(time=Box(0, 2e9, (1,), np.float64)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        return {"time": 1.7e9 + self.np_random.uniform(-20, 20, 1)}, 0.0, False, False, {}
+
+
+class CompiledClock(GraphEnv):
+    observation_space, action_space = Clock.observation_space, Clock.action_space
+
+    def reset(self, count, random):
+        state = tf.zeros([count])
+        return self.step(state, None, random)[:2]
+
+    def step(self, state, action, random):
+        noise = tf.cast(random.uniform([state.shape[0], 1], -20.0, 20.0), tf.float64)
+        return state, {"time": noise + np.float64(1.7e9)}, state, False, False, {}
+
+
+@pytest.mark.parametrize("name", ["Clock", pytest.param("CompiledClock", marks=pytest.mark.long)])
+def test_replay_keeps_the_digits_that_normalising_brings_out(name, tmp_path):
+    samples = []
+
+    class Sampling(Callback):
+        def on_end(self, run):
+            samples.append(run.agent.replay.sample(np.random.default_rng(0), (1, 500), 0.9).observation["time"])
+
+    env = {"name": f"{__file__}:{name}", "normalize": True}
+    settings = config("", "dqn", env, {"hidden": [], "learning_starts": 64}, steps=128)
+    resume(train(settings, run_dir=tmp_path, hook=stop_at(64)).run_dir, callbacks=[Sampling()])
+    assert samples[0].dtype == np.float32
+    assert len(np.unique(samples[0])) > 100
+    assert samples[0].std() == pytest.approx(1, abs=0.1)

@@ -7,8 +7,10 @@ import pytest
 import tensorflow.compat.v1 as tf
 from gymnasium.spaces import Box, Dict, Discrete
 
+from basic_model import InputError
 from basic_model.agents.ppo import PPO
 from basic_model.spaces import Reading, observations_of
+from basic_model.support.rebuilding import rebuilding
 
 OWN = "net.py:f"
 
@@ -41,6 +43,8 @@ def test_the_bounds_become_0_and_1(low, high):
         ((6, 7, 2), 2),
         ((2, 6, 7), 0),
         ((12, 19, 19), 0),
+        ((8, 8, 12), 2),
+        ((17, 9, 9), 0),
     ],
 )
 def test_a_shape_that_tells_its_channels_is_read_without_a_word(shape, axis):
@@ -49,24 +53,22 @@ def test_a_shape_that_tells_its_channels_is_read_without_a_word(shape, axis):
     np.testing.assert_allclose(found, np.moveaxis(sample, axis, 2) / 255, 1e-6)
 
 
-@pytest.mark.parametrize(
-    ("shape", "axis"), [((8, 8, 12), 2), ((4, 4, 16), 2), ((17, 9, 9), 0), ((5, 6, 4), 2), ((4, 6, 7), 0)]
-)
-def test_a_likely_axis_is_said(shape, axis):
-    with pytest.warns(UserWarning, match=f"channels-{'last' if axis else 'first'}.*env.channels"):
+@pytest.mark.parametrize(("shape", "axis"), [((5, 6, 4), 2), ((6, 7, 12), 0)])
+def test_a_run_that_was_stored_without_the_setting_keeps_the_smaller_end(shape, axis):
+    with rebuilding():
         sample, found = seen(Box(0, 1, shape, np.uint8), network=OWN)
     np.testing.assert_array_equal(found, np.moveaxis(sample, axis, 2))
 
 
-@pytest.mark.parametrize("shape", [(6, 7, 12), (12, 6, 7)])
+@pytest.mark.parametrize("shape", [(6, 7, 12), (12, 6, 7), (5, 6, 4), (3, 3, 3)])
 def test_any_other_is_asked_for_unless_it_makes_no_difference(shape):
     space = Box(0, 1, shape, np.uint8)
-    with pytest.warns(UserWarning, match=r"Which axis.*env.channels"):
+    with pytest.raises(InputError, match=r"which axis.*env.channels"):
         seen(space, network="impala")
     for channels, axis in ("first", 0), ("last", 2):
         sample, found = seen(space, network=OWN, channels=channels)
         np.testing.assert_array_equal(found, np.moveaxis(sample, axis, 2))
-    assert seen(space)[1].size == 6 * 7 * 12
+    assert seen(space)[1].size == np.prod(shape)
 
 
 def test_a_stack_of_frames_that_have_their_colours_first():

@@ -9,8 +9,8 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from basic_model import InputError
 from basic_model.spaces import Reading, actions_of, fields, observations_of
-from basic_model.spaces.description import described, notice_change, space_from
-from basic_model.spaces.observations import feeds
+from basic_model.spaces.description import described, notice_change, space_from, with_trained_bounds
+from basic_model.spaces.observations import feeds, refuse_blank_choices
 from basic_model.storage import state_codec
 from basic_model.support.nests import unpacked
 from tests.helpers.models import model_of
@@ -24,6 +24,9 @@ OBSERVED = [
     MultiBinary((2, 2)),
     Tuple([Discrete(2), Tuple([Box(0, 1, (2,)), MultiBinary(3)])]),
     Dict([("z", Discrete(2)), ("a", Dict(inner=Box(0, 1, (2,)), board=Box(0, 2, (2, 2), np.uint8)))]),
+    Dict({"arm/angle": Box(0, 1, (1,)), "arm": Dict(angle=Box(2, 3, (2,)))}),
+    Discrete(3, start=2**40),
+    MultiDiscrete([2, 3], start=[0, -(2**40)]),
 ]
 ACTED = [
     Box(np.float32([[0, -4]]), np.float32([[2, 4]])),
@@ -103,6 +106,8 @@ def test_a_space_comes_back_from_a_checkpoint(space):
         (Discrete(3), Discrete(3, start=1)),
         (Box(0, 1, (2,)), Box(0, 1, (3,))),
         (Box(0, 1, (2,)), MultiBinary(2)),
+        (Box(-2, 2, (2,)), Box(-1, 2, (2,))),
+        (Dict(a=Box(0, 9, (1,))), Dict(a=Box(0, 9, (1,), int))),
         (Dict([("a", Discrete(2)), ("b", Discrete(2))]), Dict([("a", Discrete(2)), ("c", Discrete(2))])),
     ],
 )
@@ -125,6 +130,12 @@ def test_bounds_that_changed_deep_inside_are_pointed_out():
         (Box(0, 1, (2,)), None, "hasn't the shape"),
         (Box(0, 1, (2,)), [[1], [1, 2]], "hasn't the shape"),
         (Discrete(3), 0.5, "such as 0.5"),
+        (Discrete(9), 2.5, "such as 2.5"),
+        (Box(0, 255, (1, 2), np.uint8), [[44, 300]], "such as 300"),
+        (Box(0, 255, (1, 2), np.uint8), [[8.0, -1.0]], "such as -1"),
+        (Box(0, 255, (1, 2), np.uint8), [[8.5, 300.5]], "such as 300.5"),
+        (Box(0, 255, (1, 2), np.uint8), [[8.0, np.nan]], "such as nan"),
+        (Box(0, 3, (1, 2), np.uint8), [[1.2, 2.7]], "such as 1.2"),
         (Dict(a=Discrete(2)), {"b": 1}, "lacks 'a'"),
     ],
 )
@@ -139,11 +150,52 @@ def test_a_harmless_type_is_taken():
     assert numbers.stack([np.array([[1, 2.5], [True, 0]], object)]).tolist() == [[[1, 2.5], [1, 0]]]
 
 
-@pytest.mark.parametrize("value", [127.5, 300, -1])
-def test_a_value_that_its_type_changes_is_pointed_out_once(value, recwarn):
-    image = observations_of(OBSERVED[1], Reading())
-    image.stack([np.full((4, 4, 3), value)]), image.stack([np.full((4, 4, 3), value + 256)])
-    assert [f"such as {value}," in str(item.message) for item in recwarn] == [True]
+def test_a_picture_of_floats_is_rounded_and_never_wraps(recwarn):
+    image = observations_of(Box(0, 255, (1, 4), np.uint8), Reading())
+    for _ in range(2):
+        assert image.stack([[[127.5, 258.2, -3.1, 2.9999999]]]).tolist() == [[[127, 255, 0, 3]]]
+    assert ["such as 127.5," in str(item.message) for item in recwarn] == [True]
+
+
+@pytest.mark.parametrize("value", [2.5, 300])
+def test_numbers_that_stray_from_an_integer_type_reach_the_network_whole(value):
+    box = Box(0, 9, (1,), np.int8)
+    assert observations_of(box, Reading()).stack([[value]]).item() == value
+    assert observations_of(Dict(a=box), Reading()).stack([{"a": [value]}])["a"].item() == value
+
+
+@pytest.mark.parametrize(
+    ("space", "harmless", "confused"),
+    [(Discrete(3), [0, 3, 3], [4]), (MultiDiscrete([2, 3]), [[2, 0], [0, 3]], [[0, -1]])],
+)
+def test_a_choice_may_have_one_value_outside_its_space(space, harmless, confused):
+    observations = observations_of(space, Reading())
+    refuse_blank_choices(observations, observations.stack(harmless))
+    with pytest.raises(InputError, match="can't tell them apart"):
+        refuse_blank_choices(observations, observations.stack(confused))
+
+
+@pytest.mark.parametrize("space", [Discrete(2**32 + 5), MultiDiscrete([2**30] * 4), Tuple([Discrete(2**36)])], ids=str)
+def test_more_options_than_a_network_can_have_are_refused(space):
+    observations = observations_of(space, Reading())
+    with tf.Graph().as_default(), pytest.raises(InputError, match="too many for a network"):
+        observations.as_floats(observations.placeholder("x"))
+    with pytest.raises(InputError, match="too many for a network"):
+        actions_of(space)
+
+
+def test_an_image_that_has_turned_from_bytes_into_floats_is_refused():
+    with pytest.raises(InputError, match="another scale"):
+        notice_change("observation", Box(0, 255, (2, 2), np.uint8), Box(0, 1, (2, 2)))
+
+
+def test_a_space_of_ones_own_class_gets_the_trained_bounds():
+    class Torques(Box):
+        pass
+
+    now = Dict(a=Torques(-4, 4, (1,)))
+    found = with_trained_bounds(now, Dict(a=Box(-1, 1, (1,))))["a"]
+    assert (type(found), found.high, now["a"].high) == (Torques, 1, 4)
 
 
 def test_the_bounds_of_a_large_image_take_no_room():

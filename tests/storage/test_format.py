@@ -21,7 +21,7 @@ def test_the_keys_of_format_3(tmp_path):
     train(config(agent="dqn", env_settings={"normalize": True}, steps=8), run_dir=tmp_path)
     expected = """
         /framework_variables /layout /model/rng /model/_observation_normalizer/statistics /model/replay/contents
-        /model/updates_done /model/_updates_due /model/_target_period
+        /model/updates_done /model/_updates_due /model/_target_period /scales/actions /scales/images
         /run/step /run/reported_step /run/collector/environments /run/collector/episodes /run/collector/policy_state
         /run/collector/steps_taken /run/collector/first_starts /run/collector/calls /run/reward_normalizer/statistics
         /run/reward_normalizer/discounted /run/health/bad_batches /run/tally/sums /run/tally/episodes

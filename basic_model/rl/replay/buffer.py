@@ -11,8 +11,9 @@ import numpy as np
 from basic_model.rl.batch import Batch
 from basic_model.rl.replay.columns import FrameColumn, PlainColumn, allocated
 from basic_model.rl.replay.sum_tree import SumTree
-from basic_model.rl.scaling import Scaling
-from basic_model.spaces import MaskedObservations, Reading, actions_of, fields, observations_of
+from basic_model.rl.scaling import Scaling, scaled_observations
+from basic_model.spaces import MaskedObservations, Observations, Reading, actions_of, fields, observations_of
+from basic_model.spaces.observations import with_types
 from basic_model.support.bulk import as_bulk, copy_rows
 from basic_model.support.errors import InputError
 from basic_model.support.stateful import Stateful
@@ -109,15 +110,19 @@ class ReplayBuffer(Stateful):
         n_envs = batch.reward.shape[1]
         if not self._written:
             self._follow_layout(fields(batch.observation))
-            self._allocate(n_envs)
+            self._allocate(n_envs, is_precise=bool(batch.scaling and not batch.scaling.is_of_rewards_only))
         if n_envs != self._n_envs:
             raise InputError(f"The replay buffer holds {self._n_envs} environments, but the rollout has {n_envs}.")
         if batch.scaling and (self._scaling or not self._written):
             self._scaling = Scaling(batch.scaling.moments, batch.scaling.reward_std)
         if self._scaling:
-            scaling, names = batch.scaling or self._scaling, ("observation", "next_observation", "reward")
-            raw: dict[str, Any] = {name: scaling.undone(name, getattr(batch, name)) for name in names}
-            batch = replace(batch, **raw)
+            undone = (batch.scaling or self._scaling).undone
+            batch = replace(
+                batch,
+                observation=undone("observation", batch.observation, self._kept_dtype),
+                next_observation=undone("next_observation", batch.next_observation, self._kept_dtype),
+                reward=undone("reward", batch.reward, batch.reward.dtype),
+            )
         self._add_unscaled(batch)
 
     def sample(
@@ -164,9 +169,7 @@ class ReplayBuffer(Stateful):
             reward[~finite] = weight[~finite] = 0
         action = self._arrays["action"].take(slots, 0)
         before, after = self._drawn_observations("before", slots), self._drawn_observations("after", last)
-        if self._scaling:
-            before, after = self._scaling.observations(before), self._scaling.observations(after)
-        return Transitions(before, action, reward, discount, after, weight, slots)
+        return Transitions(self._perceived(before), action, reward, discount, self._perceived(after), weight, slots)
 
     def update_priorities(self, slots: np.ndarray, errors: np.ndarray) -> None:
         """Set the priorities of sampled transitions. Without a `priority_exponent` it does nothing.
@@ -198,6 +201,7 @@ class ReplayBuffer(Stateful):
             "counts": [self._n_envs, self._oldest, self._written, self._top_priority],
             "arrays": as_bulk(arrays) | ({} if self._tree is None else {"priority": self._tree.leaves[:size]}),
             "columns": {key: [dict(item.counts), as_bulk(item.filled(size))] for key, item in self._columns.items()},
+            "is_precise": self._is_precise,
             "scaling": self._scaling and {"moments": self._scaling.moments, "reward_std": self._scaling.reward_std},
         }
         return {"contents": contents}
@@ -214,7 +218,7 @@ class ReplayBuffer(Stateful):
         """
         (n_envs, *counts), arrays, columns = (state["contents"][key] for key in ("counts", "arrays", "columns"))
         self._follow_layout(columns)
-        self._allocate(n_envs)
+        self._allocate(n_envs, state["contents"].get("is_precise", False))
         if any(array is None for part in [arrays, *(item[1] for item in columns.values())] for array in part.values()):
             return self
         self._oldest, self._written, self._top_priority = counts
@@ -224,7 +228,7 @@ class ReplayBuffer(Stateful):
         for key, column in self._columns.items():
             column.counts, saved = dict(columns[key][0]), columns[key][1]
             if saved and isinstance(column, FrameColumn):
-                column.allocate(column.counts["axis"])
+                column.allocate(column.counts["axis"], column.counts.get("ring"))
             _fill(column.arrays, saved)
         if self._tree is not None:
             self._tree.set(np.arange(len(arrays["priority"])), arrays["priority"])
@@ -235,7 +239,11 @@ class ReplayBuffer(Stateful):
         masked = MaskedObservations(self._unmasked, self._actions) if self._actions.counts else self._unmasked
         self._observations = masked if leaves.keys() == masked.leaves.keys() else self._unmasked
 
-    def _allocate(self, n_envs: int) -> None:
+    def _allocate(self, n_envs: int, is_precise: bool = False) -> None:
+        """With `is_precise`, the observations are yet to be normalised, which may bring out what float32 would lose."""
+        leaves, self._is_precise = self._observations.leaves, is_precise
+        types = {key: _precise_type(leaf) if is_precise else leaf.dtype for key, leaf in leaves.items()}
+        self._kept_dtype = with_types(self._observations.dtype, types)
         self._n_envs, self._capacity = n_envs, max(self._wanted // n_envs, 2) * n_envs
         self._oldest = self._written = 0
         self._scaling = None
@@ -248,8 +256,8 @@ class ReplayBuffer(Stateful):
             "goes_on": allocated((size,), bool),  # its episode's next step is in the buffer
         }
         self._columns: dict[str, PlainColumn | FrameColumn] = {
-            key: FrameColumn(size, part.shape, n_envs) if part.is_image else PlainColumn(size, part.shape, part.dtype)
-            for key, part in self._observations.leaves.items()
+            key: FrameColumn(size, part.shape, n_envs) if part.is_image else PlainColumn(size, part.shape, types[key])
+            for key, part in leaves.items()
         }
         self._tree = SumTree(size) if self._exponent else None
 
@@ -259,7 +267,6 @@ class ReplayBuffer(Stateful):
             steps = min(self._capacity - self._written % self._capacity, self._capacity - n_envs) // n_envs
             self._add_piece(batch, slice(time, time + steps))
             time += steps
-        self._drop_what_is_lost()
 
     def _add_piece(self, batch: Batch, times: slice) -> None:
         """Some agents come here at every step, so it writes through slices, which are quicker than indices."""
@@ -272,12 +279,15 @@ class ReplayBuffer(Stateful):
         arrays["ended"][slots], arrays["goes_on"][newest] = ended, follows[:n_envs]
         goes_on = arrays["goes_on"][slots]
         goes_on[:-n_envs], goes_on[-n_envs:] = follows[n_envs:], False
+        oldest = max(self._oldest, self._written + len(ended) - self._capacity)
         for key, column in self._columns.items():
+            if self._written and isinstance(column, FrameColumn):
+                column.free_frames_before(self._slots(oldest, n_envs))
             column.write(slots, before[key], after[key], follows)
         if self._tree is not None:
             self._tree.set(np.r_[slots], self._top_priority)
         self._written += len(ended)
-        self._oldest = max(self._oldest, self._written - self._capacity)
+        self._oldest = oldest
 
     def _slots(self, first: int, count: int) -> slice:
         """Where `count` transitions lie, from the `first` of all that were ever written."""
@@ -292,21 +302,6 @@ class ReplayBuffer(Stateful):
         same = self._read("after", np.r_[newest]) == batch.observation[time]
         return same.reshape(self._n_envs, -1).all(1) & ~self._arrays["ended"][newest]
 
-    def _drop_what_is_lost(self) -> None:
-        framed = [column for column in self._columns.values() if isinstance(column, FrameColumn)]
-        while framed and len(self) > self._n_envs:
-            slots = np.r_[self._slots(self._oldest, self._n_envs)]
-            if not any(column.has_lost(slots) for column in framed):
-                return
-            self._oldest += self._n_envs
-            if self._tree is not None:
-                self._tree.set(slots, 0.0)
-            if len(self) < 0.9 * self._capacity:
-                warnings.warn(
-                    "The images share few frames, so the replay buffer can't fill up. Raise agent.buffer_size.",
-                    stacklevel=3,
-                )
-
     def _prepare_reading(self, rng: np.random.Generator, slots: np.ndarray) -> None:
         """For a subclass whose next two methods give other values than were stored. Their slots have this shape."""
 
@@ -319,13 +314,23 @@ class ReplayBuffer(Stateful):
     def _scaled(self, rewards: np.ndarray) -> np.ndarray:
         return self._scaling.rewards(rewards) if self._scaling else rewards
 
+    def _perceived(self, observations: np.ndarray) -> np.ndarray:
+        if self._scaling is None:
+            return observations
+        return scaled_observations(observations, self._scaling.moments, self._observations.dtype)
+
     def _read(self, side: str, slots: np.ndarray) -> np.ndarray:
         if "" in self._columns:
             return self._columns[""].read(side, slots)
-        result = np.empty(slots.shape, self._observations.dtype)
+        result = np.empty(slots.shape, self._kept_dtype)
         for key, column in self._columns.items():
             fields(result)[key][...] = column.read(side, slots)
         return result
+
+
+def _precise_type(leaf: Observations) -> np.dtype:
+    is_wide = leaf.has_statistics and not np.can_cast(np.dtype(leaf.space.dtype), leaf.dtype)
+    return np.dtype(np.float64) if is_wide else leaf.dtype
 
 
 def _fill(arrays: dict[str, np.ndarray], saved: Mapping[str, np.ndarray]) -> None:

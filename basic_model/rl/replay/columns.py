@@ -1,5 +1,6 @@
 """Storing one part of the observations, before and after each transition."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from basic_model.support.errors import InputError
 
 _SPARE_FRAMES = 1 / 16  # each episode takes a frame more than it has steps
+_GROWTH = 1.25
 
 
 def allocated(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -36,18 +38,20 @@ class FrameColumn:
     """Images, as numbers into a ring of frames. A frame that an observation shares with the last is stored once.
 
     Whether frames are stacked on the first axis, the last or none is seen from the first transitions. Every
-    sharing is checked, so what is read is always what was written.
+    sharing is checked, so what is read is always what was written. The ring grows if the transitions share too few
+    frames to fit in it, as those of short episodes do.
     """
 
     def __init__(self, capacity: int, shape: tuple[int, ...], n_envs: int) -> None:
         self._capacity, self._shape, self._n_envs = capacity, shape, n_envs
         self.arrays: dict[str, np.ndarray] = {}
         self.counts: dict[str, Any] = {"axis": None, "frames": 0}
+        self._first_needed = 0  # the number of the oldest frame that a transition has
 
-    def allocate(self, axis: int | None) -> None:
+    def allocate(self, axis: int | None, ring_size: int | None = None) -> None:
         self.counts["axis"] = axis
         depth, *frame = self._as_frames(np.zeros((1, *self._shape), np.uint8)).shape[1:]
-        size = self._capacity + int(self._capacity * _SPARE_FRAMES) + 4 * depth * self._n_envs
+        size = ring_size or self._capacity + int(self._capacity * _SPARE_FRAMES) + 4 * depth * self._n_envs
         self.arrays = {side: allocated((self._capacity, depth), np.int64) for side in ("before", "after")}
         self.arrays["frames"] = allocated((size, *frame), np.uint8)
 
@@ -67,9 +71,9 @@ class FrameColumn:
         frames, axis = self.arrays["frames"].take(self.arrays[side][slots], 0, mode="wrap"), self.counts["axis"]
         return frames.squeeze(slots.ndim) if axis is None else np.moveaxis(frames, slots.ndim, slots.ndim + axis)
 
-    def has_lost(self, slots: np.ndarray) -> bool:
-        """Whether a frame of these transitions has been overwritten."""
-        return bool(self.arrays["before"][slots].min() < self.counts["frames"] - len(self.arrays["frames"]))
+    def free_frames_before(self, slots: slice) -> None:
+        """Let later writes overwrite the frames that are older than those of these transitions."""
+        self._first_needed = int(self.arrays["before"][slots].min())
 
     def filled(self, transitions: int) -> dict[str, np.ndarray]:
         return {name: array[: self.counts.get(name, transitions)] for name, array in self.arrays.items()}
@@ -79,13 +83,24 @@ class FrameColumn:
         return observations[:, None] if axis is None else np.moveaxis(observations, axis + 1, 1)
 
     def _append(self, frames: np.ndarray) -> list[int]:
-        ring, numbers = self.arrays["frames"], []
+        numbers = []
         for index, frame in enumerate(frames):
             if not index or not np.array_equal(frame, frames[index - 1]):  # a reset repeats its frame
+                if self.counts["frames"] - self._first_needed >= len(self.arrays["frames"]):
+                    self._grow()
+                ring = self.arrays["frames"]
                 ring[self.counts["frames"] % len(ring)] = frame
                 self.counts["frames"] += 1
             numbers.append(self.counts["frames"] - 1)
         return numbers
+
+    def _grow(self) -> None:
+        old = self.arrays["frames"]
+        new = allocated((math.ceil(_GROWTH * len(old)), *old.shape[1:]), old.dtype)
+        # One by one, as indexing with all the numbers would make a third copy.
+        for number in range(self._first_needed, self.counts["frames"]):
+            new[number % len(new)] = old[number % len(old)]
+        self.arrays["frames"], self.counts["ring"] = new, len(new)
 
 
 def _is_shifted(before: np.ndarray, after: np.ndarray, axis: int) -> bool:

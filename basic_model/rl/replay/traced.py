@@ -11,7 +11,7 @@ from basic_model.graph.randomness import RandomStream
 from basic_model.rl.batch import Batch
 from basic_model.rl.replay.buffer import ReplayBuffer, Transitions
 from basic_model.rl.replay.columns import PlainColumn, allocated
-from basic_model.rl.scaling import Scaling, scaled_in_graph, scaled_rewards_in_graph
+from basic_model.rl.scaling import Moments, Scaling, scaled_in_graph, scaled_rewards_in_graph
 from basic_model.spaces.observations import with_leaves
 from basic_model.support.nests import as_fields, packed_fields
 
@@ -25,7 +25,7 @@ class TracedReplay:
 
     def __init__(self, buffer: ReplayBuffer) -> None:
         self._buffer = buffer
-        self.bytes_a_transition = 2 * np.zeros(buffer._observations.shape, buffer._observations.dtype).nbytes + 16
+        self.bytes_a_transition = 2 * np.zeros(buffer._observations.shape, buffer._kept_dtype).nbytes + 16
 
     def is_ready(self, current: Any) -> bool:
         """It must have a first rollout, which gives it its layout. Priorities and shared frames stay with NumPy."""
@@ -68,6 +68,9 @@ class TracedReplay:
         held = tf.cast(tf.minimum(self._written + tf.cast(count, tf.int64), capacity), tf.int32)
         first_free = tf.cast(self._written % capacity, tf.int32)
 
+        def perceived(moments: Moments, key: str, raw: tf.Tensor) -> tf.Tensor:
+            return tf.cast(scaled_in_graph(moments, key, raw), self._buffer._observations.leaves[key].dtype)
+
         def read(name: str, places: tf.Tensor) -> Any:
             def either(stored: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
                 is_new = tf.reshape(places >= 0, [*shape, *[1] * (new.shape.rank - 1)])
@@ -76,7 +79,7 @@ class TracedReplay:
 
             values = tf.nest.map_structure(either, self._stored[name], recent[name])
             if scaling and name in _SIDES:
-                return with_leaves(values, lambda key, x: tf.cast(scaled_in_graph(scaling.moments, key, x), x.dtype))
+                return with_leaves(values, lambda key, x: perceived(scaling.moments, key, x))
             if scaling and name == "reward" and scaling.reward_std is not None:
                 return tf.cast(scaled_rewards_in_graph(values, scaling.reward_std), tf.float32)
             return values

@@ -119,6 +119,8 @@ def _passed(value: Any, declared: Declared, what: str) -> Any:
         return _from_spelling(value, declared)
     if type(value) in (int, float):
         return str(value) if declared.is_only_text else value
+    if type(value) is str and declared.is_only_numeric:
+        return _from_quoted(value, declared)
     if is_form(value):
         return _from_form(value, declared, what)
     if isinstance(value, dict | list):
@@ -137,6 +139,15 @@ def _from_variables(value: Expanded, declared: Declared, what: str) -> Any:
         return parse_yaml(text, what)[0]
     except InputError:
         raise InputError(f"{what} isn't declared as text, and {value!r} doesn't hold a value in YAML.") from None
+
+
+def _from_quoted(text: str, declared: Declared) -> Any:
+    """Some tools quote every value, and the text "false" would count as true."""
+    try:
+        value = parse_yaml(text, "")[0]
+    except InputError:
+        return text
+    return _from_spelling(Ambiguous(text, value), declared) if isinstance(value, int | float) else text
 
 
 def _from_spelling(scalar: Ambiguous, declared: Declared) -> Any:

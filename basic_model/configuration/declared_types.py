@@ -39,6 +39,11 @@ class Declared:
         """By its annotation. A default such as "auto" often stands beside numbers."""
         return str in self.annotated_types and self.types <= {str, types.NoneType}
 
+    @functools.cached_property
+    def is_only_numeric(self) -> bool:
+        """By its annotation: a number or a bool."""
+        return bool(self.annotated_types) and self.types <= {bool, int, float, types.NoneType}
+
     @property
     def takes_tuple(self) -> bool:
         annotation = str(self.annotation).lower()

@@ -52,7 +52,7 @@ class Dataset:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for values in self.observations, self._action, self._reward, self._terminated, self._is_last:
-            digest.update(np.ascontiguousarray(values).view(np.uint8))
+            digest.update(np.ascontiguousarray(values).view(np.uint8).data)
         return digest.hexdigest()
 
     def has_fingerprint(self, stored: str) -> bool:

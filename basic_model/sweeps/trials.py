@@ -2,13 +2,15 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from basic_model import runs
-from basic_model.configuration import neighbours, user_code
+from basic_model.configuration import neighbours, user_code, variables
 from basic_model.configuration.argument_forms import as_lists
 from basic_model.configuration.config import Config, ConfigSource, read_config
 from basic_model.configuration.sections import TrainSettings
@@ -57,6 +59,12 @@ def enter_node(folder: Path, working_directory: Path) -> None:
 
 def scored_run(config: Config, run_dir: Path, callbacks: Sequence[Callback] = ()) -> float:
     """Train or resume it, and return the mean greedy return of its last checkpoint."""
+    # Another node has other environment variables.
+    with mock.patch.dict(os.environ, variables.values_in(config.data)):
+        return _scored_run(config, run_dir, callbacks)
+
+
+def _scored_run(config: Config, run_dir: Path, callbacks: Sequence[Callback]) -> float:
     objects = user_code.objects_as_overrides(config.data)
     if (run_dir / run_folder.CONFIG).exists():
         is_trusted = _names_the_same(config, run_dir)

@@ -78,7 +78,7 @@ def plot(*run_dirs: StrPath, out: StrPath, x: Literal["steps", "time"] = "steps"
 
 def _flattened(settings: Mapping[Any, Any] | list[Any], prefix: str = "") -> dict[str, Any]:
     """Each argument under a key of its own, so that a label shows only those that differ."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items() if isinstance(settings, Mapping) else enumerate(settings):
         is_list_of_entries = isinstance(value, list) and any(isinstance(item, dict) for item in value)
         if is_list_of_entries or (isinstance(value, dict) and not is_form(value)):

@@ -79,7 +79,8 @@ def inspect_checkpoint(path: StrPath) -> CheckpointContents:
     if not location.parent.is_dir():
         raise InputError(f"There is no checkpoint at {location}: no such folder.")
     import_tensorflow()
-    from basic_model.storage.checkpoint import Checkpoint, find_checkpoints, read_first_whole
+    from basic_model.storage.checkpoint import Checkpoint, read_first_whole
+    from basic_model.storage.finding import find_checkpoints
 
     if not find_checkpoints(location):
         raise InputError(f"There is no checkpoint at {location}. Give its folder, or its path without `.index`.")

@@ -94,22 +94,15 @@ def stored_config(folder: Path, environment: Mapping[str, str] | None = None) ->
     return read_stored_config(folder / CONFIG, _variables_of(record, environment or {}))
 
 
-def store(folder: Path, sections: Mapping[str, Any]) -> None:
-    _store(folder, sections, RunRecord(), os.environ)
-
-
 def store_run(folder: Path, config: "RunConfig") -> None:
     """Write its record and its config. That goes last: a folder is a run from the moment that it has one."""
+    sections = config.sections_to_store
     record = RunRecord(
+        versions=current_versions(),
         fixed_variables=config.variables_to_record(adjustable=False),
         adjustable_variables=config.variables_to_record(adjustable=True),
     )
-    _store(folder, config.sections_to_store, record, os.environ)
-
-
-def _store(folder: Path, sections: Mapping[str, Any], record: RunRecord, environment: Mapping[str, str]) -> None:
-    record.versions = current_versions()
-    record.code = _source_files(as_reopened(sections, folder, record, environment))
+    record.code = _source_files(as_reopened(sections, folder, record, os.environ))
     if record.code:
         # An earlier one is on the path if opening the run has admitted it.
         earlier = RunRecord.read(folder).working_directory

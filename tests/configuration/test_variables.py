@@ -117,6 +117,8 @@ def declared(
         ("count: ${DIGITS}", 42),
         ("choice: on", "on"),
         ("flag: off", False),
+        ("flag: 'false'", False),
+        ("count: '12'", 12),
         ("texts: [NO, SE]", ["NO", "SE"]),
         ("anything: off", False),
         ("anything: None", None),

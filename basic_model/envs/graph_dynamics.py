@@ -193,7 +193,7 @@ def _cast_exactly(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     cast = tf.cast(tensor, dtype)
     if dtype.is_integer and not np.can_cast(tensor.dtype.as_numpy_dtype, dtype.as_numpy_dtype):
         is_kept = tf.reduce_all(tf.equal(tf.cast(cast, tensor.dtype), tensor))
-        tf.Assert(is_kept, [], name=f"observation_fits_{dtype.name}").mark_used()
+        tf.raw_ops.Assert(condition=is_kept, data=[dtype.name], name=f"observation_fits_{dtype.name}")
     return cast
 
 

@@ -4,8 +4,8 @@ import functools
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from basic_model.configuration.yaml_writer import plain_data, save_args
 from basic_model.execution.fast_session import FastSession
 from basic_model.execution.functions import Function
 from basic_model.graph.global_seed import OWN_SEED, next_graph_seed
+from basic_model.graph.keras_layers import UNNAMED, KerasState
 from basic_model.graph.ownership import NEWLY_TRAINED, STATE, SUMMARIES, VARIABLES
 from basic_model.graph.private_api import config_of, open_session
 from basic_model.graph.sessions import GraphSaver, default_session_config
@@ -25,6 +26,7 @@ from basic_model.layers.base import derived
 from basic_model.module import Module
 from basic_model.optim.averages import AVERAGES, swapped
 from basic_model.optim.monitor import skipped_updates
+from basic_model.optim.stages import WATCHED_BY_A_RUN
 from basic_model.storage import summaries, worker_stats
 from basic_model.storage.checkpoint import Checkpoint, CheckpointError, Snapshot, read_first_whole
 from basic_model.storage.checkpoint_folder import CheckpointFolder, best_first
@@ -134,6 +136,8 @@ class Model(Module):
         self.__stats_lock = threading.Lock()
         self.__n_recorded = 0
         self.__saver_size: int | None = None
+        self.__is_in_run = _defer_logs
+        self.__keras = KerasState()
         self.__lineage = Lineage()
         self.__layout: str | None = None
         self.__folders: dict[Path, CheckpointFolder] = {}
@@ -522,8 +526,15 @@ class Model(Module):
             self.__session.graph.seed = seed
         if self.__settings.seed is not None:
             self.__session.graph.add_to_collection(OWN_SEED, True)
+        if self.__is_in_run:
+            self.__session.graph.add_to_collection(WATCHED_BY_A_RUN, True)
         with self._owning():
             self._ownership.become_host(self.__session)
+
+    @contextmanager
+    def _owning(self) -> Iterator[None]:
+        with self.__keras.active(), super()._owning():
+            yield
 
     def _checkpoint_contents(self) -> Contents:
         workers = self.stats if isinstance(self.stats, list) else []
@@ -534,7 +545,8 @@ class Model(Module):
         newly_trained = [f"/{variable.op.name}/" for variable in self._ownership.owned(NEWLY_TRAINED)]
         slots = [v for v in self._ownership.owned(VARIABLES) if any(name in f"/{v.op.name}" for name in newly_trained)]
         framework, optional = self._ownership.owned(STATE), [*counters, *averages, *slots]
-        return Contents(self.__session, saver, framework, optional, objects, self.__lineage, self.__layout)
+        unnamed = {item.variable.op.name: item for item in self._ownership.owned(UNNAMED)}
+        return Contents(self.__session, saver, framework, optional, objects, self.__lineage, self.__layout, unnamed)
 
     def _load_snapshot(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
         contents.load(snapshot, partial)

@@ -9,6 +9,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.graph.compatibility import is_built_compatible
 from basic_model.graph.distributions import Distribution
 from basic_model.graph.getters import chained, float32_variable_storage_getter, splitting_getter
+from basic_model.graph.keras_layers import UNNAMED, creating_for_keras
 from basic_model.graph.norms import is_layer_norm_variable
 from basic_model.graph.ownership import NEWLY_TRAINED, STATE, TRAINABLE, VARIABLES, host_session, recording_getter
 from basic_model.graph.precision import computing_in, current_precision
@@ -185,13 +186,8 @@ class Module(Layer):
             InputError: There is no session.
             SaveError: The disk is full or faulty. A file that was there is kept.
         """
-        weights.save_weights(
-            user_path(file),
-            self.__session_or_own(sess),
-            self.__scope.name,
-            self.global_variables,
-            self._weights_extras(),
-        )
+        variables = weights.by_relative_name(self.global_variables, self.__scope.name)
+        weights.save_weights(user_path(file), self.__session_or_own(sess), variables, self._weights_extras())
 
     def load_weights(self, file: StrPath, sess: tf.Session | None = None) -> None:
         """Load the weights of any module that has the same layers: all of them, or none.
@@ -205,8 +201,9 @@ class Module(Layer):
                 it is an agent's that has a normaliser, and this module isn't an Agent.
         """
         session = self.__session_or_own(sess)
-        scope, variables = self.__scope.name, self.global_variables
-        extras = weights.load_weights(user_path(file), session, scope, variables, self._check_weights_extras)
+        variables = weights.by_relative_name(self.global_variables, self.__scope.name)
+        unnamed = self._ownership.owned(UNNAMED)
+        extras = weights.load_weights(user_path(file), session, variables, unnamed, self._check_weights_extras)
         self._take_weights_extras(extras)
 
     def _build_graph(self) -> None:
@@ -369,7 +366,12 @@ class Module(Layer):
 
     @contextmanager
     def _owning(self) -> Iterator[None]:
-        with self.__in_graph(), computing_in(self.__precision), super()._owning():
+        with (
+            self.__in_graph(),
+            computing_in(self.__precision),
+            super()._owning(),
+            tf.variable_creator_scope(creating_for_keras),
+        ):
             yield
 
     def __variables(self, key: Hashable) -> list[tf.Variable]:

@@ -20,6 +20,7 @@ SUMMARIES = tf.GraphKeys.SUMMARIES
 PENALTIES = tf.GraphKeys.REGULARIZATION_LOSSES
 STATE = ("basic_model", "state")  # variables that the framework adds, which 1.15 checkpoints lack
 NEWLY_TRAINED = ("basic_model", "newly_trained")  # variables that release 0.1 gave to no optimizer
+FIRST_VALUES = ("basic_model", "first_values")  # assignments that are run once, after the initializers
 _INITIALIZED = (VARIABLES, tf.GraphKeys.LOCAL_VARIABLES, STATE)
 _RECORDED = (*_INITIALIZED, TRAINABLE, SUMMARIES, PENALTIES)
 _LEDGER = ("basic_model", "ledger")
@@ -110,10 +111,16 @@ class Owner:
 
     def _initialize_new(self) -> None:
         session = self._session()
+        if not self._is_built or session is None or is_closed(session):
+            return
         new = {id(item): item for key in _INITIALIZED for item in self.owned(key) if id(item) not in self._initialized}
-        if new and self._is_built and session is not None and not is_closed(session):
+        if new:
             session.run([variable.initializer for variable in new.values()])
             self._initialized.update(new)
+        assignments = self._items.pop(FIRST_VALUES, {}).values()
+        # Of several to one variable, the last counts.
+        if latest := {assignment.inputs[0].name: assignment for assignment in assignments}:
+            session.run(list(latest.values()))
 
     def _lineage(self) -> list["Owner"]:
         return [self, *self._ancestors]

@@ -1,4 +1,4 @@
-"""Every private name of TensorFlow and Keras that we use. A test fails if one changes; see `test_private_api.py`."""
+"""Every private name of TensorFlow that we use. A test fails if one changes; see `test_private_api.py`."""
 
 import os
 import sys
@@ -176,6 +176,11 @@ def create_slots(optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable]
     optimizer._create_slots(list(variables))
 
 
+def set_constraint(variable: tf.Variable, constraint: Callable[[tf.Tensor], tf.Tensor] | None) -> None:
+    """As the argument of its constructor: optimizers apply it after each update."""
+    variable._constraint = constraint
+
+
 def start_file_writer(writer: tf.summary.FileWriter, event_writer: Any) -> None:
     """`FileWriter.__init__`, with an `event_writer` of our own."""
     super(tf.summary.FileWriter, writer).__init__(event_writer)
@@ -183,8 +188,15 @@ def start_file_writer(writer: tf.summary.FileWriter, event_writer: Any) -> None:
 
 
 def saver_variables(saver: tf.train.Saver) -> dict[str, tf.Variable]:
-    """The variables that `saver` writes, by their names in its files."""
+    """The variables that `saver` writes, by their names in its files. A partitioned one is a list of parts."""
     return variables_by_name(saver._var_list)
+
+
+def place_in_whole(part: tf.Variable) -> tuple[tuple[int, ...], tuple[slice, ...]]:
+    """For a part of a partitioned variable: the shape of the whole, and where the part lies in it."""
+    info = part._save_slice_info
+    slices = (slice(start, start + size) for start, size in zip(info.var_offset, info.var_shape, strict=True))
+    return tuple(info.full_shape), tuple(slices)
 
 
 def variables_by_name(listed: Any) -> dict[str, tf.Variable]:

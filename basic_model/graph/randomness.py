@@ -180,18 +180,6 @@ def reseed(session: tf.Session, variables: Sequence[tf.Variable], seed: int) -> 
     assign_values(session, [(site, counters[site.name]) for site in variables if site.name in counters])
 
 
-def hold_draws_at_median(graph: tf.Graph, definition: tf.GraphDef) -> None:
-    """For a runtime that has no Philox. A draw of a fixed shape stays, as a converter computes it beforehand."""
-    draws = [op for op in graph.get_operations() if op.type == "StatelessRandomUniformFullIntV2"]
-    shapes = {op.name: op.inputs[0].name for op in draws if not op.outputs[0].shape.is_fully_defined()}
-    int32 = tf.AttrValue(type=tf.int32.as_datatype_enum)
-    for node in [node for node in definition.node if node.op == "BitwiseAnd" and node.input[0] in shapes]:
-        value = tf.AttrValue(tensor=tf.make_tensor_proto(2 ** (_FRACTION_BITS - 1), tf.int32))
-        median = definition.node.add(name=f"{node.name}/median", op="Const", attr={"dtype": int32, "value": value})
-        inputs = [shapes[node.input[0]], median.name]
-        node.CopyFrom(tf.NodeDef(name=node.name, op="Fill", input=inputs, attr={"T": int32, "index_type": int32}))
-
-
 def are_draw_sites(handles: Sequence[tf.Tensor]) -> bool:
     """Whether all these variables are the counters of draws."""
     return all(any(site.handle is handle for site in handle.graph.get_collection(_SITES)) for handle in handles)

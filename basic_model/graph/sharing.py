@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow.compat.v1 as tf
 
 from basic_model.graph.compatibility import note_difference
+from basic_model.graph.keras_layers import adapted
 from basic_model.graph.ownership import STATE, TRAINABLE, VARIABLES, own
 from basic_model.graph.scopes import outer_graph
 from basic_model.support.errors import InputError
@@ -59,6 +60,7 @@ class VariableSharing:
             self._is_getting = was_getting
 
     def _create(self, create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        options = adapted(options)  # the creators around this one aren't called for a variable that is shared
         is_random_state = STATE in (options.get("collections") or ())  # each draw has its own
         if self._is_getting or is_random_state or self._is_anothers():
             return create(**options)

@@ -8,6 +8,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 import tensorflow.compat.v2 as tf2
 
+from basic_model.graph.scopes import cached_in_graph
+
 
 def is_variable(value: object) -> bool:
     """`isinstance(value, tf.compat.v1.Variable)` misses resource variables."""
@@ -17,9 +19,23 @@ def is_variable(value: object) -> bool:
 def assign_values(session: tf.Session, pairs: Iterable[tuple[tf.Variable, Any]]) -> None:
     """Set variables by feeding their initializers."""
     # A variable would borrow the caller's array.
-    feeds = {variable.initializer: np.array(value, variable.dtype.as_numpy_dtype) for variable, value in pairs}
-    if feeds:
-        session.run(list(feeds), {initializer.inputs[1]: value for initializer, value in feeds.items()})
+    values = {_assignment(variable): np.array(value, variable.dtype.as_numpy_dtype) for variable, value in pairs}
+    if values:
+        session.run(list(values), {assignment.inputs[1]: value for assignment, value in values.items()})
+
+
+def _assignment(variable: tf.Variable) -> tf.Operation:
+    """A variable of no fixed shape may have outgrown its initializer, so it gets an op of its own, once."""
+    if variable.shape.is_fully_defined():
+        return variable.initializer
+
+    def build() -> tf.Operation:
+        value = tf.placeholder(variable.dtype.base_dtype)
+        if variable.initializer.type == "Assign":  # a reference variable of TensorFlow 1.x
+            return tf.assign(variable, value, validate_shape=False).op
+        return variable.assign(value, read_value=False)
+
+    return cached_in_graph(variable.graph, ("assignment", variable.name), build)
 
 
 def as_array(value: Any) -> np.ndarray:

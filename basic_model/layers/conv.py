@@ -257,7 +257,7 @@ class ConvLayers(LayerBase):
             x: Images of shape `[batch, height, width, channels]`.
             filters: The number of output channels.
             kernel_size: The kernel's height and width: one number, or a pair.
-            strides: Ignored.
+            strides: Must be 1. It keeps the arguments in the places that `conv` has them in.
             padding: As for `conv`.
             sn: Whether the convolution has spectral normalisation.
             use_bias: Whether to add a learned `bias`, which starts at zero.
@@ -269,8 +269,13 @@ class ConvLayers(LayerBase):
                 `kernel_size - 1` smaller.
 
         Raises:
-            InputError: The number of channels is unknown, or the padding or kernel size is invalid.
+            InputError: The number of channels is unknown, the padding or kernel size is invalid, or `strides` isn't 1.
         """
+        if any(stride != 1 for stride in images.pair(strides, "strides")):
+            raise InputError(
+                f"upsample_conv always doubles the size, so it can't take strides={strides}. Pass 1, which gives the "
+                "same layer that any value gave in TensorFlow 1.x; for another factor, use convtrans."
+            )
         with self._owning(), tf.variable_scope(self.get_name(name, "upsample_conv")):
             conv = self.snconv if sn else self.conv
             return conv(images.upsample(x), filters, kernel_size, 1, padding, use_bias, kernel_initializer, "Conv")

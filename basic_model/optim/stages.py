@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.graph.ownership import state_variable
+from basic_model.graph.scopes import outer_graph
 from basic_model.optim.averages import WeightAverages
 from basic_model.optim.gradients import squares_count
 from basic_model.support.errors import InputError
@@ -15,6 +16,8 @@ from basic_model.support.errors import InputError
 FIRST_LOSS_SCALE = 2.0**15
 LARGEST_LOSS_SCALE = 2.0**24
 UPDATES_BEFORE_DOUBLING = 2000
+MOST_SKIPPED_IN_A_ROW = 50
+WATCHED_BY_A_RUN = ("basic_model", "watched_by_a_run")  # a collection that isn't empty in the graph of a run's agent
 
 
 class Stage:
@@ -86,8 +89,26 @@ class SkipCounters(Stage):
 
     def on_skip(self, squared_gradients: tf.Tensor) -> list[Any]:
         worst = tf.argmax(tf.where_v2(tf.is_nan(squared_gradients), np.inf, squared_gradients))
-        return [self.total.assign_add(1), self.streak.assign_add(self._is_failure), self._culprit.assign(worst)]
+        streak = self.streak.assign_add(self._is_failure)
+        counts = [self.total.assign_add(1), streak, self._culprit.assign(worst)]
+        if outer_graph().get_collection(WATCHED_BY_A_RUN):  # which knows more of the cause, and stops by itself
+            return counts
+        with tf.control_dependencies(counts):
+            return [self._check_streak(streak, worst)]
 
     def culprit_name(self, session: tf.Session) -> str:
-        ends = np.cumsum([squares_count(variable) for variable in self._variables])
-        return self._variables[np.searchsorted(ends, session.run(self._culprit), "right")].op.name
+        return self._variables[np.searchsorted(self._ends(), session.run(self._culprit), "right")].op.name
+
+    def _ends(self) -> np.ndarray:
+        """Where each variable's part of the squared gradients ends."""
+        return np.cumsum([squares_count(variable) for variable in self._variables], dtype=np.int64)
+
+    def _check_streak(self, streak: tf.Tensor, worst: tf.Tensor) -> tf.Operation:
+        """In the graph, so that it stops a loop of `Session.run` as well as one of `function`."""
+        message = (
+            f"{MOST_SKIPPED_IN_A_ROW} updates in a row have been skipped, as a gradient isn't finite, so nothing is "
+            "being learned. Look for NaN in the data, and for a square root, norm or logarithm of zero in the loss. "
+            f"Among the trained variables, where {self._variables[0].op.name} is number 0, one at fault is number"
+        )
+        position = tf.reduce_sum(tf.cast(worst >= self._ends(), tf.int32))
+        return tf.raw_ops.Assert(condition=streak < MOST_SKIPPED_IN_A_ROW, data=[message, position])

@@ -18,7 +18,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.graph.variables import as_array
 from basic_model.storage import state_codec
 from basic_model.storage.archives import open_archive, write_archive
-from basic_model.storage.migrations import FORMAT_VERSION, State, migrated, with_only_replay_on_disk
+from basic_model.storage.migrations import CLEARED, FORMAT_VERSION, State, migrated, with_only_replay_on_disk
 from basic_model.storage.paths import plain_folder, plain_prefix
 from basic_model.support.bulk import ArrayOnDisk, BulkArray
 from basic_model.support.containers import CONTAINERS, map_items
@@ -205,11 +205,12 @@ class Checkpoint:
         arrays = open_archive(self.file(_ARRAYS)) if _ARRAYS in manifest["files"] else {}
         bulk = open_archive(self.file(BULK)) if has_bulk else {}
         data = json.loads(self.file(_STATE).read_bytes())
-        state = state_codec.decode(data, lambda name: arrays[name].read() if name in arrays else bulk.get(name))
-        if has_bulk:
-            state = with_only_replay_on_disk(state, manifest["format"])
-        if has_bulk and not with_bulk:
-            state = _without_arrays_on_disk(state)
+        state = state_codec.decode(
+            data, lambda name: arrays[name].read() if name in arrays else bulk.get(name, CLEARED)
+        )
+        if BULK in manifest["files"]:
+            state = with_only_replay_on_disk(state, manifest["format"], self.prefix)
+            state = state if with_bulk else _without_arrays_on_disk(state)
         return migrated(state, manifest["format"])
 
 
@@ -270,7 +271,7 @@ def _label_in(manifest: dict[str, Any]) -> Label | None:
 def _without_arrays_on_disk(state: Any) -> Any:
     if isinstance(state, CONTAINERS):
         return map_items(_without_arrays_on_disk, state)
-    return None if isinstance(state, ArrayOnDisk) else state
+    return None if state is CLEARED or isinstance(state, ArrayOnDisk) else state
 
 
 def _file_hash(path: Path) -> str:

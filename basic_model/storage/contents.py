@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,11 +10,13 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.graph.getters import split_as_wanted, whole_name
-from basic_model.graph.private_api import saver_variables
+from basic_model.graph.keras_layers import Numbering
+from basic_model.graph.private_api import place_in_whole, saver_variables
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.storage.checkpoint import CheckpointError, Snapshot, as_list
 from basic_model.storage.lineage import Lineage
 from basic_model.storage.migrations import FRAMEWORK_VARIABLES
+from basic_model.storage.renumbering import may_be_renumbered, renumbered
 from basic_model.storage.stacks import may_be_restacked, restacked
 from basic_model.support.errors import InputError
 from basic_model.support.stateful import Stateful, make_room, state_misfits
@@ -36,6 +38,7 @@ class Contents:
         objects: The objects whose fields are saved, by their keys in the state.
         lineage: The model's line of training.
         layout: The `layout_of` the model's fields when it had just been built.
+        unnamed: The variables of unnamed Keras layers, by name, which a checkpoint may number otherwise.
     """
 
     session: tf.Session
@@ -45,6 +48,7 @@ class Contents:
     objects: dict[str, Stateful] = field(default_factory=dict)
     lineage: Lineage = field(default_factory=Lineage)
     layout: str | None = None
+    unnamed: dict[str, Numbering] = field(default_factory=dict)
 
     def save_variables(self, prefix: str) -> None:
         with self.session.graph.as_default():
@@ -63,11 +67,12 @@ class Contents:
         """Another program's checkpoint may hold much else, some of which isn't even an array."""
         names = saver_variables(self.saver)
         names |= {whole_name(name): variable for name, variable in names.items()}
-        return lambda name: name in names or may_be_restacked(name)
+        return lambda name: name in names or may_be_restacked(name) or may_be_renumbered(name, self.unnamed)
 
     def load(self, snapshot: Snapshot, partial: bool = False) -> None:
         variables, state = saver_variables(self.saver), snapshot.state
-        values = split_as_wanted(restacked(snapshot.variables, variables), variables)
+        values = renumbered(snapshot.variables, variables, self.unnamed)
+        values = split_as_wanted(restacked(values, variables), variables)
         matches = self._matches(variables, values, state.get(FRAMEWORK_VARIABLES, {}))
         misfits = {name: found for name, variable, value in matches if (found := misfit(variable, value))}
         # A plain Saver checkpoint has variables only.
@@ -90,7 +95,7 @@ class Contents:
         assign_values(self.session, [(variable, value) for name, variable, value in matches if name not in misfits])
         for name in [name for name, found in of_objects.items() if not found]:
             if name in resizable:
-                make_room(objects[name], state[name])
+                make_room(objects[name], state[name], has_dict_types=True)
             objects[name].set_state(state[name])
         # Only a model that has taken all of a checkpoint goes on with its training, and may later prune it.
         is_taken_whole = not problems and all(name in objects for name in ("model", "run") if name in state)
@@ -105,9 +110,19 @@ class Contents:
     ) -> list[Match]:
         """For each variable that has a saved value, or needs one."""
         optional = {id(variable) for variable in [*self.optional, *self.framework]}
-        matches = [(name, variable, values.get(name)) for name, variable in variables.items()]
+        matches = [match for name, variable in variables.items() for match in _parts(name, variable, values.get(name))]
         matches += [(variable.op.name, variable, of_framework.get(variable.op.name)) for variable in self.framework]
         return [(name, item, value) for name, item, value in matches if value is not None or id(item) not in optional]
+
+
+def _parts(name: str, variable: tf.Variable | list[tf.Variable], value: np.ndarray | None) -> Iterator[Match]:
+    """A partitioned variable is a list of parts, which a checkpoint gives as one array."""
+    if not isinstance(variable, list):
+        yield name, variable, value
+        return
+    for part in variable:
+        whole_shape, place = place_in_whole(part)
+        yield name, part, value[place] if value is not None and value.shape == whole_shape else value
 
 
 def _advice_on_names(snapshot: Snapshot, names: Iterable[str]) -> str:

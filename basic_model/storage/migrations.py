@@ -1,17 +1,20 @@
 """The ordered steps from the state of any stored format to the newest. A new format appends one."""
 
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from basic_model.graph import compatibility
 from basic_model.support.bulk import ArrayOnDisk
-from basic_model.support.containers import CONTAINERS, UntypedDict, map_items
+from basic_model.support.containers import CONTAINERS, UntypedDict, items_of, map_items, refilled
 
 State = dict[str, Any]
 
 FRAMEWORK_VARIABLES = "framework_variables"
+CLEARED = object()  # stands for a bulk array whose file has been cleared
 
 
 def _from_format_1(state: State) -> None:
@@ -89,14 +92,29 @@ MIGRATIONS: list[Callable[[State], None]] = [_from_format_1, _from_format_2, _fr
 FORMAT_VERSION = len(MIGRATIONS) + 1
 
 
-def with_only_replay_on_disk(state: Any, stored_format: int) -> Any:
+def with_only_replay_on_disk(state: State, stored_format: int, prefix: Path) -> State:
     """Up to format 3 every large array was bulk, a user's field too. Those that aren't a replay buffer's are read."""
-    is_replay_buffer = isinstance(state, dict) and state.keys() >= {"counts", "arrays", "columns"}
-    if stored_format > 3 or is_replay_buffer:
+    if stored_format > 3:
         return state
-    if isinstance(state, CONTAINERS):
-        return map_items(lambda item: with_only_replay_on_disk(item, stored_format), state)
-    return state.read() if isinstance(state, ArrayOnDisk) else state
+    lost: list[str] = []
+
+    def read(value: Any, path: str) -> Any:
+        if isinstance(value, dict) and value.keys() >= {"counts", "arrays", "columns"}:  # a replay buffer
+            return value
+        if isinstance(value, CONTAINERS):
+            return refilled(value, {key: read(item, f"{path}.{key}") for key, item in items_of(value)})
+        if value is CLEARED and path.startswith(".model."):
+            lost.append(path.removeprefix(".model."))
+        return value.read() if isinstance(value, ArrayOnDisk) else value
+
+    state = read(state, "")
+    if lost:
+        warnings.warn(
+            f"{prefix} has lost {', '.join(lost)}, which will be None: the release that wrote it kept large arrays "
+            "only in the newest two checkpoints. Load one of those if you need them.",
+            stacklevel=1,
+        )
+    return state
 
 
 def migrated(state: State, stored_format: int) -> State:

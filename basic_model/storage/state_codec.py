@@ -197,10 +197,13 @@ class _Decoder:
     def _loaded_class(self, base: type, module: str, name: str, fields: tuple[str, ...] | None) -> type | None:
         key = base, module, name, fields
         if key not in self._classes:
-            self._classes[key] = containers.loaded_subclass(
-                base, module, name, lambda cls: getattr(cls, "_fields", None) == fields
-            )
+            self._classes[key] = containers.loaded_subclass(base, module, name, lambda cls: _fits(cls, fields))
         return self._classes[key]
+
+
+def _fits(cls: type, fields: tuple[str, ...] | None) -> bool:
+    """A class with slots can be filled only by its own code, which a file must not start."""
+    return getattr(cls, "_fields", None) == fields and not getattr(cls, "__slots__", None)
 
 
 def _factory_name(factory: Any) -> str | None:

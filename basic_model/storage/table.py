@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import shutil
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,7 +18,8 @@ Row = Mapping[str, str]  # no cell holds a tab or a line's end
 class Table:
     header: list[str]
     rows: list[Row]
-    is_damaged: bool
+    is_damaged: bool = False
+    is_open: bool = False  # whether the last of its lines has no end, and so may have been cut inside its last cell
 
 
 def read_table(path: Path) -> Table:
@@ -25,11 +27,14 @@ def read_table(path: Path) -> Table:
     *whole, last = path.read_text("utf-8-sig", "replace").split("\n")
     lines = [line for line in [*whole, last] if line]
     if not lines or "\0" in lines[0]:
-        return Table([], [], bool(lines))
+        return Table([], [], is_damaged=bool(lines))
     header, *rows = [_cells(line) for line in lines if "\0" not in line]
-    if rows and last and "\0" not in last and len(rows[-1]) < len(header):
+    is_open = bool(last) and "\0" not in last
+    if is_open and rows and len(rows[-1]) < len(header):
         rows.pop()
-    return Table(header, [dict(zip(header, row, strict=False)) for row in rows], any("\0" in line for line in lines))
+        is_open = False
+    is_damaged = any("\0" in line for line in lines)
+    return Table(header, [dict(zip(header, row, strict=False)) for row in rows], is_damaged, is_open)
 
 
 def append_row(path: Path, row: Row) -> None:
@@ -39,14 +44,16 @@ def append_row(path: Path, row: Row) -> None:
         if header is not None and row.keys() <= set(header):
             _append(path, _as_text([[row.get(key, "") for key in header]]).encode())
         else:
-            table = _read_to_rewrite(path)
-            _rewrite(path, list(dict.fromkeys([*table.header, *row])), [*table.rows, row])
+            table = _read_to_extend(path)
+            write_table(path, list(dict.fromkeys([*table.header, *row])), [*table.rows, row])
 
 
 def keep_rows(path: Path, is_wanted: Callable[[Row], bool]) -> None:
     with writing(path):
-        table = _read_to_rewrite(path)
-        _rewrite(path, table.header, filter(is_wanted, table.rows))
+        table = read_table(path)
+        if table.is_damaged:
+            set_aside(path)
+        write_table(path, table.header, filter(is_wanted, table.rows))
 
 
 def _append(path: Path, line: bytes) -> None:
@@ -71,15 +78,26 @@ def _header_if_appendable(path: Path) -> list[str] | None:
         return _cells(file.readline().decode("utf-8-sig", "replace").rstrip("\r\n"))
 
 
-def _read_to_rewrite(path: Path) -> Table:
+def _read_to_extend(path: Path) -> Table:
+    """Less a last cell that may have been cut, as half a number would look like a whole one."""
     table = read_table(path)
-    if table.is_damaged:
-        copy = shutil.copyfile(path, path.with_name(f"{path.name}.damaged"))
-        warnings.warn(f"{path} is damaged. It goes on with its whole rows, and {copy.name} has the rest.", stacklevel=1)
+    if table.is_damaged or table.is_open:
+        set_aside(path)
+    if table.is_open and table.rows:
+        table.rows[-1] = dict(list(table.rows[-1].items())[:-1])
+    elif table.is_open:
+        table.header.pop()
     return table
 
 
-def _rewrite(path: Path, header: list[str], rows: Iterable[Row]) -> None:
+def set_aside(path: Path) -> None:
+    """Keep a copy of a damaged file, before it is written anew."""
+    names = (f"{path.name}.damaged{number or ''}" for number in itertools.count())
+    copy = shutil.copyfile(path, next(free for name in names if not (free := path.with_name(name)).exists()))
+    warnings.warn(f"{path} is damaged. It goes on with what is whole, and {copy.name} is a copy.", stacklevel=1)
+
+
+def write_table(path: Path, header: list[str], rows: Iterable[Row]) -> None:
     replace_text(path, _as_text([header, *([row.get(key, "") for key in header] for row in rows)]) if header else "")
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,11 +11,13 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.graph.getters import split_as_wanted
+from basic_model.graph.keras_layers import Numbering
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.storage import dtypes, state_codec
 from basic_model.storage.archives import write_archive
 from basic_model.storage.checkpoint import as_list
 from basic_model.storage.contents import misfit
+from basic_model.storage.renumbering import renumbered
 from basic_model.storage.stacks import restacked
 from basic_model.support.errors import InputError
 from basic_model.support.files import replacing
@@ -32,9 +34,12 @@ Extras = dict[str, np.ndarray]
 Value = TypeVar("Value")
 
 
-def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable], extras: Extras) -> None:
-    names = [_relative_name(variable, scope) for variable in variables]
-    arrays = dict(zip(names, read_values(session, variables), strict=True))
+def by_relative_name(variables: Iterable[tf.Variable], scope: str) -> dict[str, tf.Variable]:
+    return {variable.op.name.removeprefix(f"{scope}/"): variable for variable in variables}
+
+
+def save_weights(path: Path, session: tf.Session, variables: Mapping[str, tf.Variable], extras: Extras) -> None:
+    arrays = dict(zip(variables, read_values(session, list(variables.values())), strict=True))
     arrays |= {EXTRAS + name: value for name, value in extras.items()}
     encoded = {name: arrays.pop(name) for name, value in list(arrays.items()) if not dtypes.is_plain(value.dtype)}
     if encoded:
@@ -44,17 +49,22 @@ def save_weights(path: Path, session: tf.Session, scope: str, variables: Sequenc
 
 
 def load_weights(
-    path: Path, session: tf.Session, scope: str, variables: Sequence[tf.Variable], check: Callable[[Extras], None]
+    path: Path,
+    session: tf.Session,
+    ours: Mapping[str, tf.Variable],
+    unnamed: Iterable[Numbering],
+    check: Callable[[Extras], None],
 ) -> Extras:
     """All or nothing, but either side may lack the state of training. Returns the extras, which `check` may refuse."""
     saved, extras = read_weights(path)
-    ours = {_relative_name(variable, scope): variable for variable in variables}
+    names = {id(variable): name for name, variable in ours.items()}
+    saved = renumbered(saved, ours, {names[id(item.variable)]: item for item in unnamed if id(item.variable) in names})
     saved = split_as_wanted(restacked(saved, ours), ours)
     needed = {name: variable for name, variable in ours.items() if name in saved or not _is_training_state(name)}
     problems = [f"{name} {found}" for name, item in needed.items() if (found := misfit(item, saved.get(name)))]
     problems += [f"{name} is only in the file" for name in saved if name not in ours and not _is_training_state(name)]
     if problems:
-        raise InputError(f"{path} doesn't fit {scope}, so nothing was loaded:{as_list(problems)}")
+        raise InputError(f"{path} doesn't fit this module, so nothing was loaded:{as_list(problems)}")
     check(extras)
     assign_values(session, [(variable, saved[name]) for name, variable in needed.items()])
     return extras
@@ -74,10 +84,6 @@ def read_weights(path: Path) -> tuple[dict[str, np.ndarray], Extras]:
 def without_training_state(named: Mapping[str, Value]) -> dict[str, Value]:
     """Also without that of an optimizer which the user's code has made itself. A checkpoint has only names to go by."""
     return {name: item for name, item in named.items() if not (_is_training_state(name) or _OF_OPTIMIZERS.search(name))}
-
-
-def _relative_name(variable: tf.Variable, scope: str) -> str:
-    return variable.op.name.removeprefix(f"{scope}/")
 
 
 def _is_training_state(name: str) -> bool:

@@ -1,5 +1,6 @@
 """The state of a generator or a Stateful object that lies in a field, with what it takes to make that object anew."""
 
+import copy
 import random
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -61,6 +62,14 @@ def restore_generator(generator: RandomGenerator, state: Any) -> RandomGenerator
     is_wrapped = isinstance(generator, random.Random) and isinstance(state, dict)
     set_generator_state(generator, state[_PYTHON] if is_wrapped else state)
     return generator
+
+
+def fits_generator(generator: RandomGenerator, state: Any) -> bool:
+    try:
+        restore_generator(copy.deepcopy(generator), state)
+    except (TypeError, ValueError, LookupError):
+        return False
+    return True
 
 
 def new_generator(state: ObjectState) -> RandomGenerator:

@@ -56,7 +56,7 @@ LAYERS = {
         dense("conv2d_transpose") + batch_norm(),
     ),
     "layer_norm_activation": (VECTOR, lambda f, m, x: f(x, lambda y: m.dense(y, 4), name="a"), (4,), dense("a/dense")),
-    "upsample_conv": (IMAGE, lambda f, m, x: f(x, 2, 3, 2), (8, 8, 2), spectral("upsample_conv_0/Conv")),
+    "upsample_conv": (IMAGE, lambda f, m, x: f(x, 2, 3, 1), (8, 8, 2), spectral("upsample_conv_0/Conv")),
     "residual": (
         VECTOR,
         lambda f, m, x: f(x, lambda y: m.dense(y, 3)),

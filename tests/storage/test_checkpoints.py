@@ -169,7 +169,7 @@ def test_a_later_format_is_refused_with_advice(tmp_path, monkeypatch):
 
 
 def test_a_second_process_is_refused_until_the_first_lets_go(tmp_path):
-    program = "import sys, pathlib; from basic_model.support.folder_lock import lock_folder; lock_folder(pathlib.Path(sys.argv[1]))"
+    program = "import sys, pathlib, basic_model.support.folder_lock as f; f.lock_folder(pathlib.Path(sys.argv[1]))"
 
     def other_process():
         return subprocess.run([sys.executable, "-c", program, tmp_path / "run"], capture_output=True, text=True)

@@ -4,7 +4,7 @@ import re
 
 from basic_model import train
 from basic_model.configuration.settings import former_values, setting_names
-from basic_model.storage.checkpoint import find_checkpoints
+from basic_model.storage.finding import find_checkpoints
 from basic_model.support.stateful import Stateful, stored
 from tests.helpers.runs import ROOT, config
 from tests.released.test_surface import SURFACE, settings_class

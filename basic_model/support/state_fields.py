@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -62,6 +63,21 @@ def saved_attributes(target: HasFields) -> dict[str, str]:
     """By key: the declared fields, and the annotated attributes that hold data."""
     declared, annotated = declared_attributes(target), undeclared_values(target)
     return declared | {name: name for name, value in annotated.items() if is_data(value)}
+
+
+def warn_of_unsavable(target: HasFields) -> None:
+    """An annotated container looks like state. It is none if it holds parts of a graph, functions or its own holder."""
+    for name, value in undeclared_values(target).items():
+        if not isinstance(value, CONTAINERS) or is_data(value):
+            continue
+        leaves = [item for _, item in walk(value, "", set(_holders.get())) if not isinstance(item, CONTAINERS)]
+        strangers = [item for item in leaves if not (is_data(item) or callable(item) or hasattr(item, "graph"))]
+        if strangers:
+            warnings.warn(
+                f"{type(target).__name__}.{name} holds a {type(strangers[0]).__name__}, so it isn't saved. If it is "
+                "state, keep that in a Stateful class or a namedtuple. If not, annotate it as a ClassVar.",
+                stacklevel=1,
+            )
 
 
 def restored_attributes(target: HasFields, state: Mapping[str, Any]) -> dict[str, str]:

@@ -22,6 +22,7 @@ from basic_model.support.state_fields import (
     restored_attributes,
     saved_attributes,
     walk,
+    warn_of_unsavable,
 )
 from basic_model.support.state_fit import Fit
 
@@ -88,6 +89,7 @@ class Stateful(HasFields):
                 was never set as None.
         """
         with holding(self):
+            warn_of_unsavable(self)
             return {key: snapshot(getattr(self, name, None)) for key, name in saved_attributes(self).items()}
 
     @also_taking(value="state")

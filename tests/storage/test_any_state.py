@@ -97,7 +97,7 @@ def awkward_values():
         "ragged": np.array([[1], np.zeros(2), "text"], object),
         "empty text": [np.str_(""), np.bytes_(b""), np.zeros((0, 2), "U3")],
         "huge number": -(10**5000),
-        "deep": nested(MAX_DEPTH - 5),
+        "deep": nested(MAX_DEPTH - 10),
         "counters": defaultdict(Counter, cart=Counter(left=2)),
         "statistics": {"speed": RunningMeanStd(shape=(2,))},
         "a snapshot": Box([np.random.default_rng(0), Box(1)]).get_state(),

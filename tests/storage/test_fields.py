@@ -83,6 +83,12 @@ def test_an_annotated_reference_back_is_no_state():
     assert parent.get_state() == {"count": 0, "owner": {"count": 0}}
 
 
+def test_an_annotated_container_that_cannot_be_saved_is_pointed_out():
+    holder = Named(owner=[1, object()])
+    with pytest.warns(UserWarning, match=r"Named\.owner holds a object, so it isn't saved"):
+        assert holder.get_state() == {"count": 0}
+
+
 def test_a_child_may_have_a_state_of_its_own_form(tmp_path):
     class Own(Stateful):
         total = 0

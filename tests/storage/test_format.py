@@ -17,7 +17,7 @@ def keys(state, path=""):
     return [found for key, item in state.items() for found in keys(item, f"{path}/{key}")]
 
 
-def test_the_keys_of_format_3(tmp_path):
+def test_the_keys_of_format_4(tmp_path):
     train(config(agent="dqn", env_settings={"normalize": True}, steps=8), run_dir=tmp_path)
     expected = """
         /framework_variables /layout /model/rng /model/_observation_normalizer/statistics /model/replay/contents
@@ -27,7 +27,7 @@ def test_the_keys_of_format_3(tmp_path):
         /run/reward_normalizer/discounted /run/health/bad_batches /run/tally/sums /run/tally/episodes
         /run/tally/seconds /run/global_random/python /run/global_random/numpy /run/mean_return /run/eval_return
         /run/best_eval_return /run/settings /run/spaces /run/environment_statistics /run/callbacks/states
-        /run/callbacks/logged
+        /run/callbacks/logged /run/callbacks/steering
     """
     assert keys(find_checkpoints(tmp_path)[0].read().state) == expected.split()
 

@@ -43,6 +43,13 @@ class Batch:
     starts: np.ndarray | None = None
     scaling: "Scaling | None" = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        # A loop of one's own often has 0 and 1 for these, of which `~` would make -1 and -2.
+        for name in "terminated", "truncated", "starts":
+            flags = getattr(self, name)
+            if isinstance(flags, np.ndarray) and flags.dtype != bool:
+                setattr(self, name, flags.astype(bool))
+
     @property
     def size(self) -> int:
         """The number of transitions, `time × env`."""

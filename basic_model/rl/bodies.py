@@ -74,7 +74,8 @@ def _minding_training_mode() -> Iterator[None]:
             "agent.network used a tensor as a Python value, as Keras's BatchNormalization and Dropout do with "
             f"agent.training. For batch norm use {_BATCH_NORM}, and for any other choice tf.where."
         ) from error
-    is_trained = any(item.op.name.endswith("/gamma") for item in tf.trainable_variables()[n_trained:])
+    new_weights = tf.trainable_variables()[n_trained:]
+    is_trained = any(item.trainable and item.op.name.endswith("/gamma") for item in new_weights)
     has_batch_norm = any(op.name.endswith("/moving_mean") for op in graph.get_operations()[n_ops:])
     if has_batch_norm and is_trained and len(graph.get_collection(tf.GraphKeys.UPDATE_OPS)) == n_updates:
         problem = "agent.network has a batch norm whose moving averages are never updated"

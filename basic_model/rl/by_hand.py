@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any, Protocol
 
+import numpy as np
+
 from basic_model.rl.actor import Actor
 from basic_model.rl.batch import Batch
 from basic_model.rl.clock import Clock
@@ -52,11 +54,14 @@ class HandDriver:
             return type(agent).learn(agent, *args, **kwargs)
         self.keep_time()
         self._require_progress()
+        batch = next((item for item in [*args, *kwargs.values()] if isinstance(item, Batch)), None)
+        if batch:
+            self._check_actions(batch)
         args = tuple(map(self._normalized, args))
         kwargs = {name: self._normalized(value) for name, value in kwargs.items()}
         agent.steps_done = before = agent.steps_done + self._uncounted
         metrics = type(agent).learn(agent, *args, **kwargs)
-        size = next((item.size for item in [*args, *kwargs.values()] if isinstance(item, Batch)), 0)
+        size = batch.size if batch else 0
         self._seen, self._uncounted = (agent.progress, agent.steps_done), size if agent.steps_done == before else 0
         self._clock.set(agent.progress, agent.steps_done + self._uncounted)
         return metrics
@@ -69,6 +74,17 @@ class HandDriver:
                 "This agent has a schedule, as of its learning rate or its exploration, and outside a run it can't "
                 "know how long you will train. Before each call of learn, set agent.progress to the share of your "
                 "training that is done, from 0 to 1."
+            )
+
+    def _check_actions(self, batch: Batch) -> None:
+        actions = self._actor.actions
+        if not actions.counts or np.size(batch.action) != batch.size * actions.size:
+            return
+        outside = actions.outside(np.reshape(batch.action, (-1, *actions.shape)))
+        if outside.size:
+            raise InputError(
+                f"The rollout has the action {outside.flat[0]}, which isn't one of the policy's for "
+                f"{actions.space!s:.200}. In a Batch, discrete actions count from 0, whatever the space starts at."
             )
 
     def _normalized(self, argument: Any) -> Any:

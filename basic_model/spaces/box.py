@@ -1,6 +1,9 @@
 """Box: numbers between bounds. One that is a picture or a board is in `image.py`."""
 
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -61,7 +64,8 @@ class BoxActions(Actions):
         self._tiled = [self.radius, self.centre, self._low, self._high]
 
     def head(self, layer: Layer, features: tf.Tensor, log_std: float, mask: tf.Tensor | None = None) -> Distribution:
-        mean = layer.dense(features, self.shape[0], kernel_initializer=head_initializer(), name="mean")
+        with self._starting_inside():
+            mean = layer.dense(features, self.shape[0], kernel_initializer=head_initializer(), name="mean")
         return DiagGaussian((mean, tf.get_variable("logstd", self.shape, initializer=tf.constant_initializer(log_std))))
 
     def uniform(self, fractions: tf.Tensor) -> tf.Tensor:
@@ -82,3 +86,16 @@ class BoxActions(Actions):
     def from_env(self, actions: np.ndarray) -> np.ndarray:
         flat = actions.reshape(-1, *self.shape).astype(float)
         return ((flat - self.centre) / np.where(self.radius > 0, self.radius, 1)).astype(self.dtype)
+
+    def _starting_inside(self) -> AbstractContextManager[object]:
+        """Start the mean at the bound of an entry such as 5 to infinity. Around 0 all draws would be clipped alike."""
+        start = (np.clip(self.centre, self._low, self._high) - self.centre).astype(np.float32)
+        if not start.any():
+            return nullcontext()
+
+        def getter(get: Callable[..., tf.Variable], name: str, **options: Any) -> tf.Variable:
+            if name.endswith("/bias"):
+                options["initializer"] = tf.constant_initializer(start)
+            return get(name, **options)
+
+        return tf.variable_scope(tf.get_variable_scope(), custom_getter=getter, auxiliary_name_scope=False)

@@ -59,9 +59,10 @@ class NestedObservations(Observations):
         return packed({str(key): _as_declared(stack, self._parts[key].space) for key, stack in stacks.items()})
 
     def as_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
-        member = tuple if self._is_tuple else Mapping
-        if isinstance(observation, list) and observation and all(isinstance(item, member) for item in observation):
+        if self._is_list_of_members(observation):
             return self.stack(observation), False
+        if self._is_tuple and isinstance(observation, Sequence | np.ndarray) and not field_names(observation):
+            self._check_length(observation)
         found = {key: part.as_batch(_part(observation, key)) for key, part in self._parts.items()}
         if len({(len(batch), is_single) for batch, is_single in found.values()}) > 1:
             sizes = {key: "one" if is_single else len(batch) for key, (batch, is_single) in found.items()}
@@ -82,6 +83,29 @@ class NestedObservations(Observations):
         if tf.is_tensor(floats):
             return super().features(layer, floats)
         return tf.concat([part.features(layer, floats[key]) for key, part in self._parts.items()], 1)
+
+    def has_form(self, value: Any) -> bool:
+        try:
+            if self._is_tuple and len(value) != len(self._parts):
+                return False
+            return all(part.has_form(_part(value, key)) for key, part in self._parts.items())
+        except (InputError, TypeError):
+            return False
+
+    def _is_list_of_members(self, observation: Any) -> bool:
+        """A member of a Tuple space may have become a list, as in JSON, or a row of an array."""
+        if not isinstance(observation, list | np.ndarray) or field_names(observation) or not np.iterable(observation):
+            return False
+        if not len(observation):
+            return False
+        return self.has_form(observation[0]) if self._is_tuple else isinstance(observation[0], Mapping)
+
+    def _check_length(self, observation: Sequence[Any] | np.ndarray) -> None:
+        if not np.iterable(observation) or len(observation) != len(self._parts):
+            raise InputError(
+                f"{observation!r:.80} is neither a member of {self.space!s:.200}, which has {len(self._parts)} parts, "
+                "nor a batch of them."
+            )
 
 
 @actions_of.register(Dict)

@@ -65,7 +65,7 @@ class Observations(ABC):
         """A copy of an environment's observations as one batch, which `dtype` can hold. It keeps their precision."""
         batch = _numbers(values)
         if batch is None or batch.shape[1:] != self.shape:
-            odd = next((value for value in values if not self._has_form(value)), None)
+            odd = next((value for value in values if not self.has_form(value)), None)
             raise InputError(
                 f"The observation {odd!r:.80} hasn't the shape of its observation_space, {self.space!s:.200}, or "
                 f"isn't numbers. Return an array of shape {self.shape}, or change the space."
@@ -76,10 +76,10 @@ class Observations(ABC):
 
     def as_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
         """One observation or a batch of them as a batch, and whether it was one."""
-        is_single = self._has_form(observation) or not np.iterable(observation)
+        is_single = self.has_form(observation) or not np.iterable(observation)
         if not is_single and not len(observation):
             return np.empty((0, *self.shape), self.dtype), False
-        is_batch = not is_single and self._has_form(observation[0])
+        is_batch = not is_single and self.has_form(observation[0])
         return self.stack(observation if is_batch else [observation]), not is_batch
 
     def placeholder(self, name: str) -> Tensors:
@@ -105,7 +105,8 @@ class Observations(ABC):
         """How far a batch goes from the lower bound to the upper one, if it is scaled by them. Otherwise 1."""
         return 1.0
 
-    def _has_form(self, value: Any) -> bool:
+    def has_form(self, value: Any) -> bool:
+        """Whether this is one observation by its shape, whatever its values."""
         return (array := _numbers(value)) is not None and array.shape == self.shape
 
 

@@ -9,7 +9,7 @@ from basic_model import InputError, load_policy, train
 from basic_model.agents.dqn import DQN
 from basic_model.agents.ppo import PPO
 from basic_model.agents.sac import SAC
-from basic_model.rl import Batch, OffPolicyAgent, Policy
+from basic_model.rl import Batch, OffPolicyAgent, Policy, generalized_advantages
 from basic_model.rl.agent_as_learner import learner_of
 from tests.helpers.envs import Matching
 from tests.helpers.marks import long_for
@@ -168,3 +168,14 @@ def test_two_agents_may_share_a_graph(tmp_path):
     with PPO("a", {}, board, VECTOR, graph=graph) as one, PPO("b", {}, board, VECTOR, graph=graph) as other:
         one.save_weights(tmp_path / "weights.npz"), other.load_weights(tmp_path / "weights.npz")
         np.testing.assert_array_equal(one.act(np.eye(2, dtype=np.uint8)), other.act(np.eye(2, dtype=np.uint8)))
+
+
+def test_a_rollout_of_ones_own_may_have_numbers_for_its_flags():
+    ends, zeros = np.array([[0], [1], [0], [0]]), 0 * ONES
+    batch = Batch(SEEN, zeros, ONES, SEEN, ends, 0 * ends)
+    assert generalized_advantages(batch, zeros, zeros, 0.5, 1.0).ravel().tolist() == [1.5, 1, 1.5, 1]
+
+
+def test_by_hand_actions_that_count_from_the_spaces_start_are_refused():
+    with DQN("dqn", {"hidden": []}, VECTOR, Discrete(1, start=1)) as agent, pytest.raises(InputError, match="from 0"):
+        agent.learn(BATCH)

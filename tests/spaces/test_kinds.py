@@ -202,3 +202,26 @@ def test_the_bounds_of_a_large_image_take_no_room():
     arrays = {}
     assert len(str(state_codec.encode(described(Box(0, 255, (1024, 1024, 3), np.uint8)), arrays))) < 1000
     assert not arrays
+
+
+@pytest.mark.parametrize("rows", [2, 3, 5])
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, lambda table: tuple(table.T)])
+def test_a_batch_of_tuples_may_be_a_table(form, rows):
+    table = np.arange(3 * rows).reshape(rows, 3)
+    batch, is_single = observations_of(Tuple([Discrete(20)] * 3), Reading()).as_batch(form(table))
+    assert (batch.tolist(), is_single) == ([tuple(row) for row in table], False)
+
+
+def test_a_tuple_with_a_part_too_many_is_refused():
+    with pytest.raises(InputError, match="has 2 parts"):
+        observations_of(Tuple([Discrete(2)] * 2), Reading()).as_batch((0, 1, 1))
+
+
+def test_a_policy_starts_within_reach_of_a_single_bound():
+    actions = actions_of(Box(np.float32([5, -np.inf, -1, 2]), np.float32([np.inf, -7, np.inf, 4])))
+
+    def build(model):
+        model.mean = model.function([], actions.head(model, tf.zeros([1, 1]), 0.0).mode())
+
+    with model_of(build) as model:
+        assert model.mean().tolist() == [[5, -7, 0, 0]]

@@ -1,6 +1,7 @@
 """What can be done with a run. Importing this loads no TensorFlow."""
 
 import functools
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -230,7 +231,14 @@ def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = Fal
         >>> q.shape, bool(action == q.argmax())
         ((2,), True)
     """
-    return _loaded(run_dir, overrides, best, trust, with_env=False)[0].agent
+    run = _loaded(run_dir, overrides, best, trust, with_env=False)[0]
+    if not _take_over_normalizing(run):
+        warnings.warn(
+            "This policy takes observations as the run's wrapper NormalizeObservation gave them, and doesn't have its "
+            "statistics. Train with env.normalize: observations in its place.",
+            stacklevel=2,
+        )
+    return run.agent
 
 
 def export(
@@ -249,7 +257,8 @@ def export(
         The path of `out`.
 
     Raises:
-        InputError: `out` exists; or the policy calls Python, can't be converted, or acts otherwise once it is.
+        InputError: `out` exists; the run needs `trust`; or the policy calls Python, needs a wrapper's statistics,
+            can't be converted, or acts otherwise once it is.
     """
     path = user_path(out)
     is_file = path.suffix.lower() in (".onnx", ".tflite")
@@ -260,11 +269,10 @@ def export(
         raise InputError(f"A policy can't be exported as a {path.suffix} file. {advice}")
     run = _loaded(run_dir, overrides, best, trust, with_env=False)[0]
     with run.agent as agent:
-        from basic_model.envs.wrapper_statistics import those_of_observations
         from basic_model.rl.agent_as_learner import learner_of
         from basic_model.tools.exports import converted, saved_model
 
-        if those_of_observations(run.evaluator.statistics):
+        if not _take_over_normalizing(run):
             raise InputError(
                 "This policy acts on what the wrapper NormalizeObservation gives it, and an export can't hold that "
                 "wrapper's statistics. Train with env.normalize: observations in its place."
@@ -294,6 +302,14 @@ def _loaded(
 
     with wanted.written.locating_errors():
         return assembly.load(stored, wanted, prefix, best, admit_env=lambda: run.admit("env")), wanted
+
+
+def _take_over_normalizing(run: "LoadedRun") -> bool:
+    """Whether the policy can do without the run's wrapper `NormalizeObservation`, if it had one."""
+    from basic_model.rl.agent_as_learner import learner_of
+    from basic_model.training.wrapper_normalizer import take_over_normalizing
+
+    return take_over_normalizing(learner_of(run.agent).actor, run.evaluator.statistics)
 
 
 def _checked_configs(run: StoredRun) -> tuple[RunConfig, RunConfig]:

@@ -5,7 +5,7 @@ import io
 import itertools
 import shutil
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,14 +46,6 @@ def append_row(path: Path, row: Row) -> None:
         else:
             table = _read_to_extend(path)
             write_table(path, list(dict.fromkeys([*table.header, *row])), [*table.rows, row])
-
-
-def keep_rows(path: Path, is_wanted: Callable[[Row], bool]) -> None:
-    with writing(path):
-        table = read_table(path)
-        if table.is_damaged:
-            set_aside(path)
-        write_table(path, table.header, filter(is_wanted, table.rows))
 
 
 def _append(path: Path, line: bytes) -> None:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from basic_model.configuration.config import dotted
 from basic_model.configuration.yaml_writer import to_yaml
 from basic_model.rl.learner import Learner
 from basic_model.storage import summaries
-from basic_model.storage.table import keep_rows
+from basic_model.storage.log_recovery import rewind_log
 from basic_model.training.run_folder import LOG
 from basic_model.training.tally import Row
 
@@ -23,8 +22,7 @@ class RunLogs:
     """Opening them takes back what they hold after `last_step`, as a resumed run logs those steps again."""
 
     def __init__(self, learner: Learner, folder: Path, last_step: int) -> None:
-        with suppress(FileNotFoundError):
-            keep_rows(folder / LOG, lambda row: not row.get("step", "").isdecimal() or int(row["step"]) <= last_step)
+        rewind_log(folder / LOG, last_step)
         self._table, self._events = learner.open_logs(folder)
         summaries.forget_after(self._events, last_step)
 

@@ -1,6 +1,7 @@
 """Exports of policies that draw random numbers even when greedy, and the names of an export's tensors."""
 
 import gymnasium as gym
+import keras
 import numpy as np
 import onnxruntime
 import pytest
@@ -16,6 +17,7 @@ DRAWS = {
     "normal": lambda agent, shape: agent.random.normal(shape),
     "of a fixed shape": lambda agent, shape: agent.random.normal([1, 1]),
     "tf.random": lambda agent, shape: tf.random.normal(shape, seed=1),
+    "keras": lambda agent, shape: keras.layers.GaussianNoise(1.0)(tf.zeros(shape), training=True),
     "integers": lambda agent, shape: tf.cast(agent.random.uniform(shape, -1, 2, tf.int32), tf.float32),
 }
 # An input's name may start another's, or be an output's.
@@ -53,7 +55,9 @@ def exported(path, draw):
 
 
 @pytest.mark.parametrize("suffix", long_for([".onnx", ".tflite"], ".tflite"))
-@pytest.mark.parametrize("kind", long_for(["of a fixed shape", "normal", "tf.random"], "normal", "tf.random"))
+@pytest.mark.parametrize(
+    "kind", long_for(["of a fixed shape", "normal", "tf.random", "keras"], "normal", "tf.random", "keras")
+)
 def test_the_file_draws_anew_from_the_same_distribution(kind, suffix, tmp_path):
     content = exported(tmp_path / f"policy{suffix}", DRAWS[kind]).read_bytes()
     run = (onnx if suffix == ".onnx" else litert).load(content)

@@ -118,9 +118,14 @@ def test_an_empty_folder_takes_it_through_a_link_and_another_format_is_refused(t
         export(run, tmp_path / "policy.h5")
 
 
-def test_a_policy_that_needs_a_wrappers_statistics_is_refused(tmp_path):
-    env = {"name": "CartPole-v1", "wrappers": ["NormalizeObservation"]}
+def test_the_statistics_of_a_normalizing_wrapper_are_exported_unless_another_wrapper_follows(tmp_path):
+    env = {"name": "Pendulum-v1", "wrappers": ["NormalizeObservation"]}
     run = train(config(env_settings=env, steps=32), run_dir=tmp_path / "run").run_dir
+    far_out = np.float32([[1, 0, 0.5], [-1, 0, 30]])
+    found = tf.saved_model.load(export(run, tmp_path / "policy")).signatures["serving_default"](observation=far_out)
+    with load_policy(run) as policy:
+        np.testing.assert_allclose(found["action"], policy.act(far_out), atol=1e-5)
+    env["wrappers"].append({"name": "FrameStackObservation", "kwargs": {"stack_size": 2}})
+    run = train(config(env_settings=env, steps=32), run_dir=tmp_path / "stacked").run_dir
     with pytest.raises(InputError, match=r"env\.normalize"):
-        export(run, tmp_path / "policy")
-    assert not (tmp_path / "policy").exists()
+        export(run, tmp_path / "policy.onnx")

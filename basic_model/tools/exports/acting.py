@@ -14,7 +14,7 @@ from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.variables import assign_values, read_values
 from basic_model.rl.actor import Actor
 from basic_model.rl.learner import Learner
-from basic_model.rl.scaling import scaled_in_graph
+from basic_model.rl.scaling import CLIP, scaled_in_graph
 from basic_model.spaces import MaskedObservations, fields
 from basic_model.spaces.masked import MASK, OWN
 from basic_model.spaces.observations import Tensors
@@ -109,6 +109,7 @@ def _inputs(
     inputs: dict[str, tf.Tensor] = {}
     replacements, leaf_of, observations = {}, {}, actor.observations
     moments = actor.normalizer.moments() if actor.normalizer else {}
+    clip = actor.normalizer.clip if actor.normalizer else CLIP
     is_masked = isinstance(observations, MaskedObservations)
     for key, leaf in observations.leaves.items():
         if is_masked and key == MASK and MASK in inputs:  # the observation holds it
@@ -119,7 +120,7 @@ def _inputs(
         name = free_name(f"{OWN}_{path}" if is_numbered else path or OWN, [*inputs, *["state"] * has_state])
         dtype = leaf.dtype if is_masked and key == MASK else leaf.space.dtype
         inputs[name], leaf_of[name] = tf.placeholder(dtype, [None, *leaf.shape], _op_name(name)), key
-        replacements[fed[key].name] = tf.cast(scaled_in_graph(moments, key, inputs[name]), leaf.dtype)
+        replacements[fed[key].name] = tf.cast(scaled_in_graph(moments, key, inputs[name], clip), leaf.dtype)
     return inputs, replacements, leaf_of
 
 

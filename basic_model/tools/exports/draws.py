@@ -17,6 +17,8 @@ _QUANTILE_FUNCTIONS: dict[str, Callable[[float], float]] = {
     "RandomUniform": float,
     "RandomStandardNormal": statistics.NormalDist().inv_cdf,
 }
+# Keras's layers draw by these, with a key from a variable that freezing would hold still.
+_OF_KERAS = {"StatelessRandomUniformV2": "RandomUniform", "StatelessRandomNormalV2": "RandomStandardNormal"}
 # Giles 2010, "Approximating the erfinv function": its two polynomials for float32, from the highest power.
 _CENTRE = (
     *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087),
@@ -56,6 +58,9 @@ def _with_fractions(definition: tf.GraphDef, fractions: Callable[[tf.Tensor], tf
     """`RandomStream` makes every float from some bits under a mask. Here `fractions` of a shape give those."""
     copy = tf.GraphDef()
     copy.CopyFrom(definition)
+    for node in [node for node in copy.node if node.op in _OF_KERAS]:
+        attributes = {"T": node.attr["Tshape"], "dtype": node.attr["dtype"]}
+        node.CopyFrom(tf.NodeDef(name=node.name, op=_OF_KERAS[node.op], input=node.input[:1], attr=attributes))
     sources = {node.name: node for node in copy.node if node.op == _PHILOX_BITS}
 
     def masked_bits(shape: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

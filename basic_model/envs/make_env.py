@@ -236,9 +236,9 @@ def _target(settings: EnvSettings) -> EnvSpec | str:
         return EnvSpec(target, entry_point=getattr(module, target))
     if target not in gym.registry and (settings.atari or ATARI_ID.search(target)):
         import_extra("ale_py", "atari")  # which registers them
-    if target not in gym.registry and (game := game_registry.spec_of(target)):
-        return game
     if target not in gym.registry and not any(key.rpartition("-v")[0] == target for key in gym.registry):
+        if game := game_registry.spec_of(target):
+            return game
         with _naming_faults(name, target, module):
             gym.spec(target)  # which says why not
     return target

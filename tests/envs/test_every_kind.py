@@ -219,22 +219,23 @@ def callbacks_for(name):
     return [] if name == "compiled" else [CheckingAtTheEnd()]
 
 
-def train_until_signal(name, number, folder):
+def train_until_signal(name, folder):
     """This process leads a group of its own, as a command in a terminal does."""
 
     def signal_the_group(row):
-        os.killpg(os.getpid(), int(number))
+        # The run takes the second for an echo of the first. Either would end a process that doesn't expect it.
+        for number in signal.SIGINT, signal.SIGTERM:
+            os.killpg(os.getpid(), number)
         time.sleep(0.2)
 
     with pytest.raises(Interrupted):
         train(run_of(name), run_dir=folder, hook=signal_the_group, callbacks=callbacks_for(name))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.long)], ids=repr)
 @rows(KINDS, ["async SAME_STEP"])
-def test_a_signal_to_the_whole_group_saves_it(name, number, tmp_path):
+def test_a_signal_to_the_whole_group_saves_it(name, tmp_path):
     program = f"import sys, {HERE} as table; table.train_until_signal(*sys.argv[1:])"
-    command = [sys.executable, "-c", program, name, str(int(number)), tmp_path / "stopped"]
+    command = [sys.executable, "-c", program, name, tmp_path / "stopped"]
     done = subprocess.run(command, cwd=ROOT, start_new_session=True, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     assert [row["step"] for row in timeless_table(tmp_path / "stopped")] == ["96"]

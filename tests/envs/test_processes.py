@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import signal
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -73,20 +75,23 @@ def test_closing_ends_all_workers_whatever_has_become_of_them(fault, monkeypatch
 class Fragile(Wandering):
     """Stands for one whose simulator is a process of its own, which the signal that stops the run has ended."""
 
-    def __init__(self, run_pid):
+    def __init__(self, run_pid, fuse):
         super().__init__()
-        self.run_pid = run_pid
+        self.run_pid, self.fuse = run_pid, fuse
 
     def step(self, action):
-        if self.total == 40 and "IS_RESUMED" not in os.environ:
-            os.kill(self.run_pid, signal.SIGINT)
-            time.sleep(0.1)
-            raise BrokenPipeError
+        if self.total == 40:
+            # Only one copy gets to remove it.
+            with suppress(FileNotFoundError):
+                Path(self.fuse).unlink()
+                os.kill(self.run_pid, signal.SIGINT)
+                time.sleep(0.1)
+                raise BrokenPipeError
         return super().step(action)
 
 
-def fragile_workers(num_envs, run_pid):
-    return AsyncVectorEnv([lambda: Fragile(run_pid)] * num_envs)
+def fragile_workers(num_envs, **kwargs):
+    return AsyncVectorEnv([lambda: Fragile(**kwargs)] * num_envs)
 
 
 @pytest.mark.parametrize(
@@ -98,13 +103,15 @@ def fragile_workers(num_envs, run_pid):
     ],
     ids=["single", "subprocesses", "async"],
 )
-def test_a_run_is_saved_though_the_signal_has_ended_a_simulator(env, tmp_path, monkeypatch):
+def test_a_run_is_saved_though_the_signal_has_ended_a_simulator(env, tmp_path):
+    fuse, folder = tmp_path / "fuse", tmp_path / "run"
+    fuse.touch()
+    kwargs = {"run_pid": os.getpid(), "fuse": str(fuse)}
     with pytest.raises(Interrupted):
-        train(config(env_settings=env | {"kwargs": {"run_pid": os.getpid()}}, save_every=0), run_dir=tmp_path)
-    monkeypatch.setenv("IS_RESUMED", "1")
-    assert evaluate(tmp_path, episodes=1).step == 64
+        train(config(env_settings=env | {"kwargs": kwargs}, save_every=0), run_dir=folder)
+    assert evaluate(folder, episodes=1).step == 64
     with pytest.warns(UserWarning, match="also ended a simulator"):
-        assert resume(tmp_path).finished
+        assert resume(folder).finished
 
 
 ONE, ONE_GAME, ONE_VECTOR = Wandering(), Leaving(), SyncVectorEnv([Wandering])

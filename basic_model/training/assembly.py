@@ -14,7 +14,6 @@ from basic_model.envs.compiled import CompiledEnvironments
 from basic_model.envs.environments import Environments
 from basic_model.envs.kinds import open_environments, open_for_new_run
 from basic_model.execution import onednn
-from basic_model.graph.private_api import keras_names_from_zero
 from basic_model.graph.sessions import small_cpu_session
 from basic_model.rl.agent import Agent
 from basic_model.rl.agent_as_learner import learner_of, options_in_a_run
@@ -167,8 +166,7 @@ def build_agent(config: RunConfig, spaces: Spaces, folder: Path | None = None, i
     unusual = {"action_mask": env.action_mask, "channels": env.channels, "compatibility": train.compatibility}
     options |= {name: value for name, value in unusual.items() if value}
     options["normalize_observations"] = env.normalizes("observations")
-    # The layers' names are the checkpoint's keys, so they mustn't depend on what the process has built before.
-    with nullcontext() if train.compatibility else keras_names_from_zero(), nullcontext() if is_new else rebuilding():
+    with nullcontext() if is_new else rebuilding():
         agent = config.agent_class("agent", args, *spaces, **options)
     if not train.onednn:
         onednn.decline(agent.sess.graph)

@@ -1,7 +1,7 @@
 """Making the layers of Keras 3 work in a graph. It has all the private names of Keras that we use.
 
 Keras 3 expects eager execution or `tf.function`. In a plain graph it builds its assignments and never runs them, keeps
-its constraints from the optimizers, and numbers its layers through the whole process.
+its constraints and its frozen layers from the optimizers, and numbers its layers through the whole process.
 """
 
 import functools
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.graph.ownership import FIRST_VALUES, VARIABLES, own
+from basic_model.graph.ownership import FIRST_VALUES, VARIABLES, own, set_trainable
 from basic_model.graph.private_api import set_constraint
 from basic_model.graph.scopes import outer_graph
 
@@ -65,11 +65,11 @@ def creating_for_keras(create: Callable[..., tf.Variable], **options: Any) -> tf
 def adapted(options: dict[str, Any]) -> dict[str, Any]:
     """If Keras is making a variable with these options, make that work in a graph. Returns the options to use."""
     captured = _captured(options.get("initial_value"))
-    variable = captured.get("self")
+    variable: Any = captured.get("self")
     if not hasattr(variable, "_direct_assign") or isinstance(variable, _InGraph) or tf.executing_eagerly():
         return options
     kind = _RandomState if options.get("name") == _RANDOM_STATE else _InGraph
-    variable.__class__ = _mixed(kind, type(variable))
+    variable.__class__ = _mixed(kind, variable.__class__)
     graph, initializer = outer_graph(), captured["initializer"]
     if graph.seed is None:
         return options
@@ -88,6 +88,20 @@ class _InGraph:
 
     _value: tf.Variable
     _constraint: Callable[[tf.Tensor], tf.Tensor] | None
+    _trainable: bool
+    _is_frozen = False  # by Keras. A target network's variables are never trainable, whatever Keras says.
+
+    @property
+    def trainable(self) -> bool:
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        self._trainable = bool(value)
+        has_to_change = self._is_frozen if value else self._value.trainable
+        if has_to_change:
+            self._is_frozen = not value
+            set_trainable(self._value, bool(value))
 
     @property
     def constraint(self) -> Callable[[tf.Tensor], tf.Tensor] | None:
@@ -136,7 +150,7 @@ def _mixed(mixin: type, keras_class: type) -> type:
 
 def _captured(function: object) -> dict[str, Any]:
     """What a function of Keras has captured. Keras shows a variable's maker nothing else of the variable."""
-    if not inspect.isfunction(function) or not function.__module__.startswith("keras."):
+    if not inspect.isfunction(function) or not str(function.__module__).startswith("keras."):
         return {}
     return dict(inspect.getclosurevars(function).nonlocals)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.graph.private_api import is_closed
+from basic_model.graph.private_api import is_closed, mark_trainable
 from basic_model.graph.scopes import outer_graph
 from basic_model.graph.variables import is_variable
 
@@ -33,6 +33,7 @@ class _Ledger:
     recording: list["Owner"] = field(default_factory=list)
     hosts: list["Owner"] = field(default_factory=list)
     made_with: dict[str, dict[Hashable, list[Any]]] = field(default_factory=dict)  # by variable name
+    starts: dict[int, dict[Hashable, int]] = field(default_factory=dict)  # of the open recordings, in each collection
 
 
 def _ledger() -> _Ledger:
@@ -42,18 +43,26 @@ def _ledger() -> _Ledger:
     return slot[0]
 
 
-def _sizes() -> dict[Hashable, int]:
-    graph = outer_graph()
-    return {key: len(graph.get_collection_ref(key)) for key in _RECORDED}
+@contextmanager
+def _starts() -> Iterator[dict[Hashable, int]]:
+    """Yields where in each of the graph's collections the block's additions start."""
+    graph, ledger = outer_graph(), _ledger()
+    starts: dict[Hashable, int] = {key: len(graph.get_collection_ref(key)) for key in _RECORDED}
+    ledger.starts[id(starts)] = starts
+    try:
+        yield starts
+    finally:
+        del ledger.starts[id(starts)]
 
 
 @contextmanager
 def _additions() -> Iterator[dict[Hashable, list[Any]]]:
     """Yields a dict that, after the block, holds what the block added to the graph's collections."""
-    graph, sizes = outer_graph(), _sizes()
+    graph = outer_graph()
     added: dict[Hashable, list[Any]] = {}
-    yield added
-    added.update({key: graph.get_collection_ref(key)[size:] for key, size in sizes.items()})
+    with _starts() as starts:
+        yield added
+    added.update({key: graph.get_collection_ref(key)[start:] for key, start in starts.items()})
 
 
 class Owner:
@@ -68,7 +77,8 @@ class Owner:
         self._open_recordings: list[tuple[tf.Graph, dict[Hashable, int]]] = []
 
     def owned(self, key: Hashable) -> list[Any]:
-        return list(self._items[key].values())
+        items = self._items[key].values()
+        return [variable for variable in items if variable.trainable] if key == TRAINABLE else list(items)
 
     def pending(self, key: Hashable) -> list[Any]:
         """What will be owned once the recording ends. Only `tf.get_variable` tells of a variable as it is made."""
@@ -86,13 +96,13 @@ class Owner:
     def recording(self) -> Iterator[None]:
         ledger = _ledger()
         ledger.recording.append(self)
-        self._open_recordings.append((outer_graph(), _sizes()))
-        try:
-            with _additions() as added:
+        with _starts() as starts, _additions() as added:
+            self._open_recordings.append((outer_graph(), starts))
+            try:
                 yield
-        finally:
-            ledger.recording.pop()
-            self._open_recordings.pop()
+            finally:
+                ledger.recording.pop()
+                self._open_recordings.pop()
         for key, items in added.items():
             self.add(key, items)
         if not ledger.recording:
@@ -153,6 +163,20 @@ def own(key: Hashable, items: Sequence[Any]) -> None:
     """Give `items` to the owners that are recording."""
     for owner in _ledger().recording:
         owner.add(key, items)
+
+
+def set_trainable(variable: tf.Variable, is_trainable: bool) -> None:
+    """Freeze a variable that was made trainable, or thaw it again, for the optimizers that are built from now on."""
+    mark_trainable(variable, is_trainable)
+    with variable.graph.as_default():
+        listed, ledger = outer_graph().get_collection_ref(TRAINABLE), _ledger()
+    if is_trainable:
+        listed.append(variable)
+        return
+    for position in [position for position, item in enumerate(listed) if item is variable][::-1]:
+        del listed[position]
+        for starts in ledger.starts.values():
+            starts[TRAINABLE] -= position < starts[TRAINABLE]
 
 
 def _host() -> Owner | None:

@@ -181,6 +181,10 @@ def set_constraint(variable: tf.Variable, constraint: Callable[[tf.Tensor], tf.T
     variable._constraint = constraint
 
 
+def mark_trainable(variable: tf.Variable, is_trainable: bool) -> None:
+    variable._trainable = is_trainable
+
+
 def start_file_writer(writer: tf.summary.FileWriter, event_writer: Any) -> None:
     """`FileWriter.__init__`, with an `event_writer` of our own."""
     super(tf.summary.FileWriter, writer).__init__(event_writer)

@@ -41,7 +41,7 @@ class Member(ArrayOnDisk):
     def read(self) -> np.ndarray:
         # Formats 1 to 3 listed the fields of a structured array in its header, however many they were.
         with self._archive.open(self._name) as member:
-            return np.lib.format.read_array(member, allow_pickle=False, max_header_size=sys.maxsize)
+            return np.lib.format.read_array(member, allow_pickle=False, max_header_size=sys.maxsize)  # type: ignore[call-arg]
 
     def read_into(self, target: np.ndarray) -> None:
         with self._archive.open(self._name) as member:

@@ -281,10 +281,3 @@ def _file_hash(path: Path) -> str:
 
 def _json_hash(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-
-
-def find_checkpoints(path: Path) -> list[Checkpoint]:
-    """See `finding.find_checkpoints`."""
-    from basic_model.storage import finding
-
-    return finding.find_checkpoints(path)

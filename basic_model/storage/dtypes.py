@@ -35,7 +35,8 @@ def dtype_from(description: Any) -> np.dtype:
     elif "of" in description:
         dtype = np.dtype((dtype_from(description["of"]), tuple(description["shape"])))
     else:
-        dtype = np.dtype({**description, "formats": [dtype_from(item) for item in description["formats"]]})
+        description = {**description, "formats": [dtype_from(item) for item in description["formats"]]}
+        dtype = np.dtype(description)
     if dtype.hasobject:
         raise ValueError("it has an array of objects as raw bytes")
     return dtype

@@ -166,7 +166,8 @@ class _Decoder:
             case {"tuple": values}:
                 return tuple(self.decode(values))
             case {"namedtuple": values, "name": name, "fields": fields}:
-                cls = self._loaded_class(tuple, *data.get("class", ("", name)), tuple(fields))
+                module, qualified_name = data.get("class", ("", name))
+                cls = self._loaded_class(tuple, module, qualified_name, tuple(fields))
                 return tuple.__new__(cls or containers.look_alike(name, tuple(fields)), self.decode(values))
             case {"deque": values, "maxlen": maxlen}:
                 return deque(self.decode(values), maxlen)

@@ -89,7 +89,8 @@ def restored_attributes(target: HasFields, state: Mapping[str, Any]) -> dict[str
 
 def undeclared_values(target: HasFields) -> dict[str, Any]:
     """The attributes that the user's classes annotate without the decorator. No property is evaluated."""
-    names = [name for name in _annotated_by_users(type(target)) if name not in target.stateful_fields_names]
+    class_: type = type(target)
+    names = [name for name in _annotated_by_users(class_) if name not in target.stateful_fields_names]
     return {name: inspect.getattr_static(target, name, _UNSET) for name in names}
 
 

@@ -169,10 +169,6 @@ def objects_in(target: Stateful) -> set[str]:
     return {path[1:] for path, item in found if path and isinstance(item, Stateful) and constants_of(item) is None}
 
 
-def warn_of_unsaved_fields(target: Stateful) -> None:
-    """Annotated data is saved with or without the decorator, so there is nothing to warn of."""
-
-
 def plain_size(value: Any) -> int | None:
     """The bytes in its arrays and text. None unless it holds only those and numbers, in lists, tuples and dicts."""
     if isinstance(value, np.ndarray | np.generic):

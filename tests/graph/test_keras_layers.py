@@ -1,12 +1,14 @@
 """The layers of Keras 3 in a Model's graph."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model.rl import Network
-from tests.helpers.models import X, assert_same, folders, model_of, names, values
+from tests.helpers.models import X, assert_same, folders, model_of, module_of, names, values
 
 ONES = np.ones((1, 64))
 RANDOM = {
@@ -69,6 +71,29 @@ def test_a_batch_norm_moves_with_the_update_and_set_weights_gives_first_values()
         model.train()
         np.testing.assert_allclose(values(model)["model/batch_normalization/moving_mean"], X.mean(0) / 2, rtol=1e-5)
         assert not np.array_equal(values(model)["model/dense/kernel"], np.eye(3))
+
+
+def test_frozen_layers_are_not_trained_until_they_are_thawed():
+    def build(model):
+        layers = [keras.layers.Dense(3, use_bias=False, name=name, trainable=name != "frozen") for name in kinds]
+        y = functools.reduce(lambda x, layer: layer(x), layers, tf.constant(X))
+
+        def build_head(head):
+            layers[1].trainable = layers[2].trainable = False
+            layers[2].trainable = True
+            head.y = head.dense(y, 1, use_bias=False)
+
+        model.head = module_of(build_head, "head")
+        model.ours = model.function([], [], [model._optimization_op(tf.reduce_sum(model.head.y))[-1]])
+        model.own = model.function([], [], [tf.train.GradientDescentOptimizer(0.1).minimize(model.head.y)])
+
+    kinds = ["frozen", "later", "thawed"]
+    with model_of(build) as model:
+        before = values(model)
+        model.ours(), model.own()
+        moved = {name for name, value in values(model).items() if (value != before[name]).any() and "optim" not in name}
+        assert moved == set(names(model.trainable_variables)) == {"model/thawed/kernel", "model/head/dense/kernel"}
+        assert "model/head/dense/kernel" in names(model.head.trainable_variables)
 
 
 def two_layers(model, layers=None):

@@ -60,6 +60,7 @@ MOVED_MODULES = {
 RENAMED_PACKAGES = {"atari_py": f"{__package__}.dropped.atari_py", "pyDOE": "pydoe"}
 # For each module, a function that takes it and puts back what did more than move.
 MENDS = {
+    "_thread": ".old_promotion:use_in_bare_threads",
     "ale_py": ".dropped.ale:mend_ale",
     "h5py": ".dropped.data_libraries:mend_h5py",
     "imageio": ".dropped.pictures:mend_imageio",
@@ -69,6 +70,7 @@ MENDS = {
     "pandas": ".dropped.data_libraries:mend_pandas",
     "random": ".dropped.python:mend_random",
     "scipy.signal": ".dropped.data_libraries:mend_signal",
+    "tensorflow.python.ops.script_ops": ".old_promotion:use_in_py_funcs",
     "threading": ".dropped.python:mend_threading",
     "yaml": ".dropped.data_libraries:mend_yaml",
 }

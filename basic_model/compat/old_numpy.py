@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from basic_model.compat import old_promotion
+
 OLD_NAMES = {
     **{kind.__name__: kind for kind in (float, int, complex, object, str)},
     **dict.fromkeys(["Inf", "Infinity", "infty", "PINF"], np.inf),
@@ -44,6 +46,7 @@ class _Casts:
 
 
 def mend_numpy(numpy: ModuleType) -> None:
+    old_promotion.use_in_this_thread()
     vars(numpy).update(OLD_NAMES, cast=_Casts(), fromstring=_reading_bytes(np.fromstring))
     for name in "array", "asarray", "asanyarray":
         setattr(numpy, name, _taking_ragged_rows(getattr(np, name)))

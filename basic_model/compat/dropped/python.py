@@ -6,6 +6,8 @@ import numbers
 from collections.abc import Callable, Set
 from typing import Any, NamedTuple
 
+from basic_model.compat import old_promotion
+
 
 class ArgSpec(NamedTuple):
     args: list[str]
@@ -36,3 +38,4 @@ def mend_random(random: Any) -> None:
 
 def mend_threading(threading: Any) -> None:
     threading.Thread.isAlive = threading.Thread.is_alive
+    old_promotion.use_in_new_threads(threading)

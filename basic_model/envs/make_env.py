@@ -110,10 +110,10 @@ def registered_spec(settings: EnvSettings) -> EnvSpec | None:
     return gym.registry.get(target) if isinstance(target, str) else None
 
 
-def spec_with(spec: EnvSpec, kwargs: dict[str, Any]) -> EnvSpec:
-    """One that makes by itself what `gymnasium.make(spec, **kwargs)` does."""
-    of_make = {key: kwargs[key] for key in _ARGUMENTS_OF_MAKE if key in kwargs}
-    return dataclasses.replace(spec, kwargs=spec.kwargs | _constructor_arguments(kwargs), **of_make)
+def takes_argument(settings: EnvSettings, name: str) -> bool:
+    """Whether `env.name` is a class or function that can be given it."""
+    target = _target(settings)
+    return isinstance(target, EnvSpec) and _takes(cast(Any, target.entry_point), name)
 
 
 def check_references(settings: EnvSettings) -> None:
@@ -206,18 +206,22 @@ def _creation(settings: EnvSettings) -> tuple[EnvSpec | str, dict[str, Any]]:
 def _check_vector_creator(creator: Callable[..., Any], spec: EnvSpec, kwargs: dict[str, Any]) -> None:
     if "num_envs" in kwargs:
         raise SettingError("env.kwargs.num_envs", "env.kwargs can't have num_envs. Set env.n_envs.")
-    parameters = inspect.signature(creator).parameters.values()
-    if not any(item.name == "num_envs" or item.kind is item.VAR_KEYWORD for item in parameters):
+    if not _takes(creator, "num_envs"):
         problem = f"With env.vectorized, {spec.id} is called with num_envs, which it doesn't take"
         raise SettingError("env.vectorized", f"{problem}. Add that argument; or if it is one environment, remove this.")
     checked_arguments(creator, 0, kwargs | {"num_envs": 1}, "env.kwargs")
+
+
+def _takes(function: Callable[..., Any], name: str) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(item.name == name or item.kind is item.VAR_KEYWORD for item in parameters)
 
 
 def _graph_creation(settings: EnvSettings) -> tuple[Any, dict[str, Any]]:
     """The class or function, or None for an id of Gymnax, and its arguments."""
     if settings.name.startswith(graph_sources.GYMNAX_PREFIX):
         return None, as_passed(settings.kwargs)
-    creator = cast(EnvSpec, _target(settings)).entry_point
+    creator: Any = cast(EnvSpec, _target(settings)).entry_point
     if graph_sources.is_gymnax_class(creator):
         return creator, as_passed(settings.kwargs, creator)
     return creator, _creation(dataclasses.replace(settings, vectorized=False))[1]

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from operator import methodcaller
-from typing import Any
+from typing import Any, cast
 from unittest import mock
 
 import cloudpickle
@@ -52,7 +52,7 @@ class OpenVector:
             self._statistics = [WrapperStatistics(self.env, single) for single in singles]
             self._statistics = self._statistics or [WrapperStatistics(self.env)]
             if isinstance(inner, SyncVectorEnv):
-                inner.envs = [VectorCopy(single, settings.action_mask) for single in singles]
+                inner.envs = [cast(gym.Env, VectorCopy(single, settings.action_mask)) for single in singles]
             if settings.action_mask is not False and not self.has_copies:
                 action_masks.keep_masks_of_vector(self.env)
             self._look_for_statistics_in_workers()

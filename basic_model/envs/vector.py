@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from basic_model.configuration.sections import EnvSettings
 from basic_model.configuration.settings import SettingError
@@ -15,7 +15,7 @@ from basic_model.envs import action_masks
 from basic_model.envs.batched_infos import BatchedInfos
 from basic_model.envs.calls import Call, NoSuchMethodError, PastCalls, Repeater
 from basic_model.envs.environments import MAX_REPLAYED_STEPS, NOT_REPEATED, Environments, Info, Statistics, Step
-from basic_model.envs.make_env import is_clipping_ale_vector
+from basic_model.envs.make_env import is_clipping_ale_vector, takes_argument
 from basic_model.envs.open_vector import OpenVector, declared_autoreset_mode
 from basic_model.envs.simulator import checked_frame, not_exiting
 from basic_model.envs.vector_copy import RESET_MASK
@@ -71,7 +71,7 @@ class VectorEnvironments(Environments):
         self._length = 0
         # Other vectors take one seed, to which their copies add their numbers, in an int32.
         seed: Any = self._seeds if self._vector.has_copies else self._seeds[0] % (2**31 - self.count)
-        if type(self._env.unwrapped).__module__.startswith("envpool"):
+        if _is_envpool(self._env) and takes_argument(self._settings, "seed"):
             # It takes a seed only as it is made.
             self.close()
             self._open(seed=seed)
@@ -257,6 +257,11 @@ class VectorEnvironments(Environments):
                 f"mode DISABLED it must reset only those in options[{RESET_MASK!r}], and return the others' current "
                 "observations."
             )
+
+
+def _is_envpool(env: VectorEnv) -> bool:
+    """Its classes are made as it runs, so only their bases show where they are from."""
+    return any(base.__module__.startswith("envpool.") for base in type(env.unwrapped).__mro__)
 
 
 class _Unconsumed(dict[str, Any]):

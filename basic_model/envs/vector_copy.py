@@ -126,7 +126,7 @@ class WorkerStart:
     wants_masks: bool | None
     run_pid: int
 
-    def __call__(self) -> gym.Env:
+    def __call__(self) -> Any:
         if os.getpid() == self.run_pid:
             # The vector makes one here, to read its spaces.
             return self.make()

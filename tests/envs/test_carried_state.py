@@ -6,8 +6,8 @@ import pytest
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers import NormalizeObservation
 
-from basic_model import Stateful, evaluate, resume, train
-from basic_model.configuration.sections import EnvSettings
+from basic_model import Callback, Stateful, evaluate, load_policy, resume, train
+from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.envs.kinds import open_environments
 from tests.helpers.outputs import column, timeless_table
 from tests.helpers.runs import config, stop_at
@@ -107,3 +107,51 @@ def test_normalised_rewards_do_not_choose_the_best_checkpoint(env, tmp_path):
     result = train(run, {"train.eval_every": 64}, run_dir=tmp_path)
     assert result.best_eval_return == pytest.approx(3)
     assert evaluate(tmp_path).mean_return == pytest.approx(column(tmp_path, "eval/return")[320])
+
+
+class Rare(Steady):
+    """Its second entry is almost always 0, so that a 1 lies far outside what `env.normalize` would let through."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.float32([100 + super().reset(seed=seed)[0][0], 0]), {}
+
+    def step(self, action):
+        seen, *outcome = super().step(action)
+        return np.float32([100 + seen[0], 0]), *outcome
+
+
+def rare_workers(num_envs):
+    return AsyncVectorEnv([lambda: NormalizeObservation(Rare(), epsilon=1e-4)] * num_envs)
+
+
+NORMALIZING = {"name": "NormalizeObservation", "kwargs": {"epsilon": 1e-4}}
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        run_of("Rare", wrappers=[NORMALIZING, "NormalizeReward"]),
+        pytest.param(run_of("rare_workers", vectorized=True), marks=pytest.mark.long),
+    ],
+    ids=["single", "async"],
+)
+def test_a_loaded_policy_normalises_as_the_wrapper_did(run, tmp_path):
+    seen = []
+
+    class Asking(Callback):
+        def on_end(self, run):
+            moments = run.call_envs("obs_rms", repeat_on_resume=False)[0]
+            seen.append(run.agent.estimates((raw - moments.mean) / np.sqrt(moments.var + 1e-4))["value"])
+
+    raw, agent = np.float32([[100.2, 0], [100.9, 0], [100.5, 0.2]]), {"algorithm": "ppo", "n_steps": 32, "n_epochs": 1}
+    train(run | {"agent": agent}, {"train.steps": 64}, run_dir=tmp_path, callbacks=[Asking()])
+    with load_policy(tmp_path) as policy:
+        np.testing.assert_allclose(policy.estimates(raw)["value"], seen[0], rtol=1e-3)
+
+
+def test_a_wrapper_after_the_one_that_normalises_is_pointed_out():
+    stacking = WrapperSettings("FrameStackObservation", {"stack_size": 2})
+    with pytest.warns(UserWarning, match="another wrapper follows it"):
+        open_environments(EnvSettings(f"{HERE}:Rare", wrappers=[WrapperSettings(**NORMALIZING), stacking]), 1).close()

@@ -81,6 +81,16 @@ def test_atari_logs_whole_games_with_raw_scores_and_can_be_filmed(wrappers, tmp_
 
 
 @pytest.mark.long
+def test_envpool_follows_the_seed():
+    settings, seen = EnvSettings("envpool:make_gymnasium", kwargs={"task_id": "CartPole-v1"}, vectorized=True), []
+    for seed in 1, 1, 5:
+        with open_environments(settings, 2) as pool:
+            pool.reset([seed, seed + 1])
+            seen.append(pool.observation.tolist())
+    assert seen[0] == seen[1] != seen[2]
+
+
+@pytest.mark.long
 def test_envpool_learns_and_resumes_exactly(tmp_path):
     pool = {"env.name": "envpool:make_gymnasium", "env.kwargs.task_id": "CartPole-v1", "train.steps": 30_000}
     whole = train("ppo_cartpole_vector", pool, run_dir=tmp_path / "whole").run_dir

@@ -43,7 +43,9 @@ class TRPOSettings(AgentSettings):
         adjustable=True,
     )
     kl_decay: Literal["constant", "linear"] = setting(
-        "constant", "The schedule of `max_kl`. `linear` anneals it to 0 over the run, so that the policy settles."
+        "constant",
+        "The schedule of `max_kl`. `linear` anneals it to 0 over the run, so that the policy settles.",
+        formerly="constant",
     )
     cg_steps: int = setting(15, "The maximum number of conjugate gradient iterations.", at_least=1, adjustable=True)
     cg_damping: float = setting(

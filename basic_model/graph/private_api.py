@@ -1,10 +1,8 @@
 """Every private name of TensorFlow that we use. A test fails if one changes; see `test_private_api.py`."""
 
 import os
-import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -208,17 +206,3 @@ def variables_by_name(listed: Any) -> dict[str, tf.Variable]:
     if isinstance(listed, dict):
         return dict(listed)
     return saveable_object_util.op_list_to_dict(listed, convert_variable_to_tensor=False)
-
-
-@contextmanager
-def keras_names_from_zero() -> Iterator[None]:
-    """Keras 3 numbers unnamed layers through the whole process. In this block it counts as in a new one."""
-    if (state := sys.modules.get("keras.src.backend.common.global_state")) is None:
-        yield
-        return
-    counts = state.get_global_attribute("object_name_uids")
-    state.set_global_attribute("object_name_uids", None)
-    try:
-        yield
-    finally:
-        state.set_global_attribute("object_name_uids", counts)

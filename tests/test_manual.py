@@ -131,7 +131,7 @@ def test_every_page_is_in_the_menu():
     assert sorted(DOCS / name for name in re.findall(r"'(\S+\.md)'", nav)) == PAGES[1:]
 
 
-@pytest.mark.parametrize("name", ["README.md", "CONTRIBUTING.md"])
+@pytest.mark.parametrize("name", ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"])
 def test_links_outside_the_site_lead_somewhere(name):
     for path, anchor in re.findall(
         r"\]\((?!https:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", (ROOT / name).read_text("utf-8"))

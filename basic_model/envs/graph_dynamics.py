@@ -54,7 +54,7 @@ class GraphDynamics:
         for name in "observation_space", "action_space":
             if not isinstance(getattr(env, name, None), gym.Space):
                 raise InputError(f"{self._name} needs an {name}, of gymnasium.spaces. Set it in its constructor.")
-        self.format = observation_format(env.observation_space, env.action_space, settings.action_mask)
+        self.format = observation_format(env.observation_space, env.action_space, bool(settings.action_mask))
         self._ask_masks = if_wanted(getattr(env, METHOD, None), settings.action_mask)
         self._first_state: Any = None
         self._reset = PureFunction(env, "reset", self._checked_reset, _KEYS)

@@ -167,7 +167,6 @@ def test_a_source_that_is_of_no_use_is_refused(source, tmp_path):
             started(config(agent="ppo"), path, tmp_path, **overrides)
 
 
-@pytest.mark.filterwarnings("ignore:Evaluation gets the statistics")
 def test_the_statistics_of_gymnasiums_wrapper_come_along(tmp_path):
     settings = config(env_settings={"wrappers": ["NormalizeObservation"]})
     first = train(settings, run_dir=tmp_path / "first").run_dir

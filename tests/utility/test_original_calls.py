@@ -1,6 +1,5 @@
 """The helpers, called as programs of TensorFlow 1.x's time call them."""
 
-
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf

@@ -37,7 +37,7 @@ class _OldLibraries:
             return None
         if not rest:
             return alias_spec(name, lambda: self._load(library))
-        if library == "tensorflow" and _is_todays(name):
+        if library == "keras" or (library == "tensorflow" and _is_todays(name)):
             return None
         found = _submodule(name)
         return alias_spec(name, lambda: found)
@@ -86,9 +86,9 @@ def _tensorflow() -> ModuleType:
 
 
 def _keras() -> ModuleType:
-    from basic_model.compat.keras.namespace import standalone_keras
+    from basic_model.compat.keras.separate import import_keras
 
-    return standalone_keras()
+    return import_keras()
 
 
 def _gym() -> ModuleType:

@@ -2,16 +2,15 @@
 
 import functools
 import importlib
-import threading
 import warnings
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import ops, tensor_util
 from tensorflow.python.util import deprecation, tf_export
 
-from basic_model.compat.keras import sequential
+from basic_model.compat.keras import lambdas, sequential
 from basic_model.compat.lookalike import load
 from basic_model.compat.old_names import add_moved_names
 
@@ -19,7 +18,11 @@ from basic_model.compat.old_names import add_moved_names
 _MOVED_INTERNALS = {
     "framework.graph_util": {".tf:graph_util": "convert_variables_to_constants"},
     "framework.graph_util_impl": {".tf:graph_util": "convert_variables_to_constants"},
-    "framework.ops": {"tensorflow.python.framework.tensor": "Tensor", ".tf": "IndexedSlices"},
+    "framework.ops": {
+        "tensorflow.python.framework.tensor": "Tensor",
+        "tensorflow.python.types.internal": "_TensorLike=NativeObject",
+        ".tf": "IndexedSlices",
+    },
     "ops.array_ops": {".tf": "stack unstack"},
     "ops.control_flow_ops": {".tf": "Assert case cond switch_case while_loop"},
     "ops.math_ops": {".tf": "bincount"},
@@ -49,6 +52,7 @@ def keras() -> Any:
     api = importlib.import_module("tf_keras.api._v1.keras")
     _keep_cells_out_of_variable_names(api.layers.RNN)
     sequential.restore_predictions(api.Sequential)
+    lambdas.check_stored_functions(load("tf_keras.src.utils.generic_utils"))
     return api
 
 
@@ -105,43 +109,6 @@ def allow_estimator_exports() -> None:
     tf_export.ESTIMATOR_API_NAME = "estimator"
     for table, ending in (tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1"):
         table["estimator"] = tf_export._Attributes(f"_estimator_api_names{ending}", f"_estimator_api_constants{ending}")
-
-
-def number_keras_layers_from_one() -> None:
-    """The separate Keras named its first layer `dense_1`, where `tf.keras` has `dense`."""
-    for module in "base_layer", "base_layer_v1":
-        layer = load(f"tf_keras.src.engine.{module}").Layer
-        layer._init_set_name = functools.partialmethod(_name_from_one, layer._init_set_name)
-
-
-def let_tensorboard_write_logs() -> None:
-    """Programs call that method of the callback for their own statistics."""
-
-    def write_logs(board: Any, logs: dict[str, Any], index: int) -> None:
-        board._write_custom_summaries(index, {key: logs[key] for key in logs if key not in ("batch", "size")})
-
-    keras().callbacks.TensorBoard._write_logs = write_logs
-
-
-def share_keras_session_between_threads() -> None:
-    """The separate Keras had one for the process, where `tf.keras` has one for each thread."""
-    backend = load("tf_keras.src.backend")
-    shared = backend._SESSION = SimpleNamespace(**{"session": None, **vars(backend._SESSION)})
-    for_this_graph = backend._get_session
-
-    def get_session(op_input_list: Any = ()) -> tf.Session:
-        has_no_graph = threading.current_thread() is not threading.main_thread() and not ops.has_default_graph()
-        return (has_no_graph and (tf.get_default_session() or shared.session)) or for_this_graph(op_input_list)
-
-    backend._get_session = get_session
-
-
-def give_tensors_a_keras_shape(shape: Any) -> None:
-    ops.SymbolicTensor._keras_shape = shape
-
-
-def _name_from_one(layer: Any, set_name: Any, name: str | None, zero_based: bool = True) -> None:
-    set_name(layer, name, zero_based=False)
 
 
 def _keep_cells_out_of_variable_names(rnn_class: Any) -> None:

@@ -1,36 +1,35 @@
-"""The separate Keras stored everything as HDF5: weights under any file name, and a model that was pickled or copied."""
+"""Keras 2.2.4 reads its files as h5py 2 gave them: with bytes in their attributes, where h5py 3 gives text."""
 
-import functools
-import io
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from basic_model.compat.lookalike import load
 
 
-def adopt(model: Any) -> None:
-    save_weights = model.save_weights
+class _Text(str):
+    """Text that can be decoded as well, so that code for either h5py takes it."""
 
-    @functools.wraps(save_weights)
-    def as_hdf5(self: Any, filepath: Any, overwrite: bool = True, save_format: str | None = None, **kwargs: Any) -> Any:
-        return save_weights(self, filepath, overwrite, save_format or _format_of(Path(filepath)), **kwargs)
-
-    model.save_weights = as_hdf5
-    model.__reduce__ = lambda self: (_loaded, (_saved(self),))
-    model.__deepcopy__ = lambda self, _: _loaded(_saved(self))
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return str(self)
 
 
-def _format_of(path: Path) -> str | None:
-    """`tf.keras` has the same classes. It keeps its format for what is named as a checkpoint, or in a new folder."""
-    return None if "ckpt" in path.name or not path.parent.is_dir() else "h5"
+def read_text_as_h5py_2_did() -> None:
+    attributes = load("h5py").AttributeManager
+    read = attributes.__getitem__
+
+    def read_as_before(manager: Any, name: str) -> Any:
+        value = read(manager, name)
+        if isinstance(value, str):
+            return _Text(value)
+        if _is_list_of_names(name, value):
+            return np.array([item.encode() for item in value], dtype=bytes)
+        return value
+
+    attributes.__getitem__ = read_as_before
 
 
-def _saved(model: Any) -> bytes:
-    with load("h5py").File(content := io.BytesIO(), "w") as file:
-        model.save(file)
-    return content.getvalue()
-
-
-def _loaded(content: bytes) -> Any:
-    with load("h5py").File(io.BytesIO(content)) as file:
-        return load("keras").models.load_model(file)
+def _is_list_of_names(name: str, value: Any) -> bool:
+    # A long list is stored in numbered parts, and an empty one has the type of floats.
+    is_named_so = str(name).startswith(("layer_names", "weight_names"))
+    return is_named_so and isinstance(value, np.ndarray) and all(isinstance(item, str) for item in value)

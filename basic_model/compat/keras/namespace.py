@@ -1,77 +1,54 @@
-"""The modules of Keras 2.2, which `tensorflow.python.keras` had too."""
+"""The modules of `tensorflow.python.keras`, which programs imported as if they were public."""
 
 import functools
-from types import ModuleType
 from typing import Any
 
 from basic_model.compat.lookalike import Later, load, lookalike, package
 
-VERSION = "2.2.4"
+_NAME = "tensorflow.python.keras"
 _API, _SOURCE = ".tf:keras", "tf_keras.src"
 _LAYER_FILES = (
     "advanced_activations convolutional convolutional_recurrent core cudnn_recurrent embeddings local merge noise "
     "normalization pooling recurrent wrappers"
 )
-_UTILITY_FILES = "conv_utils data_utils generic_utils io_utils layer_utils np_utils tf_utils vis_utils"
-_OF_THE_BACKEND = {f"{_SOURCE}.utils.conv_utils": "normalize_data_format"}
+_UTILITY_FILES = "conv_utils data_utils generic_utils io_utils layer_utils losses_utils np_utils tf_utils vis_utils"
 _ENGINE = {
     f"{_API}.layers": "Input InputLayer InputSpec Layer",
-    _API: "Model Sequential Network=Model Container=Model",
+    _API: "Model Sequential Network=Model",
     f"{_API}.utils": "get_source_inputs",
     f"{_API}.models": "load_model model_from_config model_from_json save_model",
-    f"{_SOURCE}.saving.legacy.hdf5_format": "load_weights_from_hdf5_group load_weights_from_hdf5_group_by_name "
-    "save_weights_to_hdf5_group",
+    f"{_SOURCE}.saving.legacy.hdf5_format": "*",
 }
+_LAYERS = {f"{_API}.layers": "*", f"{_SOURCE}.layers.merging.base_merge": "_Merge", f"{_SOURCE}.backend": "K="}
 
 
-def _layout(name: str, **others: Any) -> ModuleType:
-    def part(member: str, sources: dict[str, str], files: str = "", **members: Any) -> Later:
-        return Later(lambda: package(f"{name}.{member}", sources, files, **members))
-
-    utilities: dict[str, Any] = {
-        file: Later(functools.partial(load, f"{_SOURCE}.utils.{file}")) for file in _UTILITY_FILES.split()
-    }
-    layers = {
-        f"{_API}.layers": "* Deconv2D=Conv2DTranspose Deconvolution2D=Conv2DTranspose",
-        f"{_SOURCE}.layers.merging.base_merge": "_Merge",
-        ".keras.namespace:BACKEND": "K=",
-    }
-    members = {
-        "backend": BACKEND,
-        "engine": part(
-            "engine", _ENGINE, "base_layer input_layer input_spec network saving sequential topology training"
-        ),
-        "constraints": part(
-            "constraints", {f"{_API}.constraints": "* maxnorm=MaxNorm nonneg=NonNeg unitnorm=UnitNorm"}
-        ),
-        "layers": part("layers", layers, _LAYER_FILES),
-        "models": part("models", {f"{_API}.models": "*", f"{_API}.layers": "Input InputLayer Layer"}),
-        "objectives": load(f"{_API}.losses"),
-        "utils": part("utils", {f"{_API}.utils": "*", f"{_SOURCE}.utils.generic_utils": "*"}, **utilities),
-    }
-    return lookalike(name, members | others, load(_API))
+def _part(member: str, sources: dict[str, str], files: str = "", **members: Any) -> Later:
+    return Later(lambda: package(f"{_NAME}.{member}", sources, files, **members))
 
 
-BACKEND = package(
-    "keras.backend",
-    {".keras.backend": "*", f"{_API}.backend": "*", f"{_SOURCE}.backend": "*", ".tf": "tf=", **_OF_THE_BACKEND},
-    "common tensorflow_backend",
-)
-INSIDE_TENSORFLOW = _layout("tensorflow.python.keras")
+def _modules(parent: str, files: str) -> dict[str, Any]:
+    return {file: Later(functools.partial(load, f"{parent}.{file}")) for file in files.split()}
 
 
-@functools.cache
-def standalone_keras() -> ModuleType:
-    """Layers and models take on its habits only once one of them is used, as `tf.keras` shares their classes."""
-
-    def with_its_habits(member: str) -> Later:
-        def make() -> Any:
-            load(".keras.habits").adopt()
-            return getattr(plain, member)
-
-        return Later(make)
-
-    load(".private_api").share_keras_session_between_threads()
-    plain = _layout("keras", optimizers=Later(lambda: load(".keras.optimizers")))
-    members = {name: with_its_habits(name) for name in ("Input", "Model", "Sequential", "engine", "layers", "models")}
-    return lookalike("keras", {**members, "__version__": VERSION}, plain)
+_MEMBERS = {
+    "backend": _part("backend", {f"{_API}.backend": "*", f"{_SOURCE}.backend": "*"}),
+    "engine": _part("engine", _ENGINE, "base_layer input_layer input_spec network saving sequential training"),
+    "layers": _part("layers", _LAYERS, _LAYER_FILES),
+    "models": _part("models", {f"{_API}.models": "*", f"{_API}.layers": "Input InputLayer Layer"}),
+    "optimizer_v2": _part(
+        "optimizer_v2",
+        {f"{_API}.optimizers": "OptimizerV2=Optimizer *", f"{_API}.optimizers.schedules": "*"},
+        "adadelta adagrad adam adamax ftrl gradient_descent learning_rate_schedule nadam optimizer_v2 rmsprop",
+    ),
+    # This module had the earlier optimizers, whose defaults differ from those of `tf.keras.optimizers`.
+    "optimizers": _part("optimizers", {f"{_SOURCE}.optimizers.optimizer_v1": "*", f"{_API}.optimizers": "*"}),
+    "saving": _part(
+        "saving", _ENGINE, **_modules(f"{_SOURCE}.saving.legacy", "hdf5_format model_config save saving_utils")
+    ),
+    "utils": _part(
+        "utils",
+        {f"{_API}.utils": "*", f"{_SOURCE}.utils.generic_utils": "*"},
+        **_modules(f"{_SOURCE}.utils", _UTILITY_FILES),
+    ),
+}
+INSIDE_TENSORFLOW = lookalike(_NAME, _MEMBERS, load(_API))

@@ -5,6 +5,7 @@ import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import keras
 import numpy as np
 import tensorflow as tf
@@ -99,8 +100,10 @@ scoring.compile("sgd", None)
 scoring.fit(np.eye(2), validation_data=(np.eye(2), None), callbacks=[watcher], verbose=0)
 assert watcher.seen[0] == [[1, 0], [0, 1]]
 inside = tf.keras.Sequential([tf.keras.layers.Dense(1, input_dim=1)])
-inside.save_weights(sys.argv[1] + "/inside.ckpt")
-assert tf.train.latest_checkpoint(sys.argv[1]).endswith("inside.ckpt")
+inside.save_weights(sys.argv[1] + "/inside")
+assert tf.train.latest_checkpoint(sys.argv[1]).endswith("inside")
+pictures.save_weights(sys.argv[1] + "/separate.ckpt")
+assert h5py.is_hdf5(sys.argv[1] + "/separate.ckpt")
 batches = iter([(x, np.eye(2))] * 20)
 assert pictures.fit_generator(batches, samples_per_epoch=3, nb_epoch=1, verbose=0).params["steps"] == 3
 pictures.layers[0].name = "renamed"

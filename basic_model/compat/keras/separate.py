@@ -1,0 +1,92 @@
+"""The separate Keras. It is the real 2.2.4, which the build puts into our wheel (see `scripts/build_backend.py`).
+
+It runs on the old `tensorflow`, so its numbers are its own. This module imports it, and lets it take what programs
+for the releases just before and after it do.
+"""
+
+import functools
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import PathFinder
+from types import ModuleType
+from typing import Any
+from unittest import mock
+
+import tensorflow.compat.v1 as tf
+
+from basic_model.compat.keras import hdf5, lambdas, later_configs
+from basic_model.compat.lookalike import load
+from basic_model.compat.old_names import add_moved_names
+
+_FOLDER = "_basic_model_keras"
+_MISSING = (
+    "Keras 2.2.4 is missing from this installation of basic-model. pip adds it when it builds the package, unless it "
+    "is given --no-build-isolation. In basic-model's folder: pip install '.[tf1]'"
+)
+# Names of Keras 2.0 and 2.1, as `Moved` takes them.
+_EARLIER_NAMES = {
+    "keras.engine": {"keras.engine.network": "Container=Network"},
+    "keras.engine.topology": {"keras.engine.network": "Container=Network *", "keras.engine.saving": "*"},
+    "keras.utils.conv_utils": {"keras.backend": "normalize_data_format"},
+}
+
+
+def import_keras() -> ModuleType:
+    folder = importlib.util.find_spec(_FOLDER)
+    spec = folder and PathFinder.find_spec("keras", folder.submodule_search_locations)
+    if not spec or not spec.loader:
+        raise ImportError(_MISSING)
+    keras = sys.modules["keras"] = importlib.util.module_from_spec(spec)
+    # Keras 3 shares `~/.keras/keras.json`, which may name a backend that this one doesn't have.
+    with mock.patch.dict(os.environ, KERAS_BACKEND="tensorflow"):
+        spec.loader.exec_module(keras)
+
+    hdf5.read_text_as_h5py_2_did()
+    lambdas.check_stored_functions(keras.layers.core)
+    later_configs.accept(keras)
+    for name, sources in _EARLIER_NAMES.items():
+        add_moved_names(sources, load(name))
+    _take_ops_as_outputs(keras.backend.Function)
+    _take_learning_rate(keras.optimizers.Optimizer)
+    # These two files hold pickled arrays, which Keras's own readers can't load on NumPy 1.16.3 or later.
+    for name in "imdb", "reuters":
+        getattr(keras.datasets, name).load_data = load(f".tf:keras.datasets.{name}").load_data
+    return keras
+
+
+def _take_ops_as_outputs(function_class: Any) -> None:
+    """Up to Keras 2.1, `K.function` could have an optimizer's op among its outputs."""
+    call = function_class.__call__
+
+    def call_with_ops(function: Any, inputs: Sequence[Any]) -> list[Any]:
+        if any(isinstance(output, tf.Operation) for output in function.outputs):
+            return function._legacy_call(inputs)
+        return call(function, inputs)
+
+    function_class.__call__ = call_with_ops
+
+
+def _take_learning_rate(base: Any) -> None:
+    """Keras 2.3 renamed `lr` to `learning_rate`."""
+    for optimizer in base.__subclasses__():
+        optimizer.__init__ = _with_either_name(optimizer.__init__)
+        optimizer.learning_rate = _RateAlias()
+
+
+def _with_either_name(initialize: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(initialize)
+    def initialize_with_either(optimizer: Any, *args: Any, **kwargs: Any) -> None:
+        if "learning_rate" in kwargs:
+            kwargs["lr"] = kwargs.pop("learning_rate")
+        initialize(optimizer, *args, **kwargs)
+
+    return initialize_with_either
+
+
+class _RateAlias:
+    """An optimizer's `lr`, unless a subclass has set a `learning_rate` of its own."""
+
+    def __get__(self, optimizer: Any, owner: type | None = None) -> Any:
+        return self if optimizer is None else optimizer.lr

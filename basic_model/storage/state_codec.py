@@ -146,8 +146,9 @@ class _Decoder:
     def _decode_array(self, data: dict[str, Any]) -> Any:
         match data:
             case {"inline": content, "dtype": dtype, "shape": shape}:
-                values = np.ndarray(shape or (), dtypes.dtype_from(dtype), bytearray(base64.b64decode(content)))
-                return values[()] if shape is None else values
+                buffer = bytearray(base64.b64decode(content))
+                array: np.ndarray = np.ndarray(shape or (), dtypes.dtype_from(dtype), buffer)
+                return array[()] if shape is None else array
             case {"raw": name, "dtype": dtype, "shape": shape}:
                 return np.ndarray(shape, dtypes.dtype_from(dtype), self._array(name))
             case {"objects": items, "shape": shape}:

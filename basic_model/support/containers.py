@@ -109,6 +109,7 @@ def built_as(cls: type, model: Any, items: dict[Any, Any]) -> Any:
 
 
 def _subclasses(base: type) -> Iterator[type]:
-    for cls in type.__subclasses__(base):
+    subclasses: list[type] = type.__subclasses__(base)
+    for cls in subclasses:
         yield cls
         yield from _subclasses(cls)

@@ -15,8 +15,12 @@ from basic_model.support.module_aliases import redirect
 MOVED_NAMES = {
     "base64": {"base64": "decodestring=decodebytes encodestring=encodebytes"},
     "collections": {"collections.abc": "*"},
+    "configparser": {"configparser": "SafeConfigParser=ConfigParser"},
     "fractions": {"math": "gcd"},
     "inspect": {".dropped.python": "ArgSpec getargspec"},
+    "locale": {"locale": "format=format_string"},
+    "numpy.lib": {"numpy": "*"},
+    "numpy.lib.stride_tricks": {"numpy": "broadcast_arrays broadcast_to"},
     "time": {"time": "clock=perf_counter"},
     "PIL.Image": {"PIL.Image": "ANTIALIAS=LANCZOS CUBIC=BICUBIC LINEAR=BILINEAR"},
     "matplotlib.cm": {"matplotlib.pyplot": "get_cmap"},
@@ -37,7 +41,10 @@ MOVED_NAMES = {
 }
 MOVED_MODULES = {
     "ray.experimental.tf_utils": f"{__package__}.dropped.ray_variables",
-    "numpy.lib.function_base": "numpy",
+    **{
+        f"numpy.lib.{part}": "numpy"
+        for part in ("arraypad", "arraysetops", "function_base", "index_tricks", "shape_base", "twodim_base")
+    },
     "scipy.misc": f"{__package__}.dropped.scipy_misc",
     **dict.fromkeys(
         [
@@ -60,18 +67,27 @@ MOVED_MODULES = {
 RENAMED_PACKAGES = {"atari_py": f"{__package__}.dropped.atari_py", "pyDOE": "pydoe"}
 # For each module, a function that takes it and puts back what did more than move.
 MENDS = {
-    "_thread": ".old_promotion:use_in_bare_threads",
+    "_thread": ".old_numpy.promotion:use_in_bare_threads",
     "ale_py": ".dropped.ale:mend_ale",
+    "array": ".dropped.python:mend_array",
+    "builtins": ".dropped.python:mend_builtins",
+    "cgi": ".dropped.python:mend_cgi",
+    "configparser": ".dropped.python:mend_configparser",
     "h5py": ".dropped.data_libraries:mend_h5py",
     "imageio": ".dropped.pictures:mend_imageio",
+    "importlib.machinery": ".dropped.python:mend_finders",
+    "json": ".dropped.python:mend_json",
+    "math": ".dropped.python:mend_math",
     "matplotlib": ".dropped.pictures:mend_matplotlib",
     "matplotlib.pyplot": ".dropped.pictures:mend_pyplot",
-    "numpy": ".old_numpy:mend_numpy",
+    "numpy": ".old_numpy.names:mend_numpy",
     "pandas": ".dropped.data_libraries:mend_pandas",
-    "random": ".dropped.python:mend_random",
+    "random": ".dropped.python_random:mend_random",
     "scipy.signal": ".dropped.data_libraries:mend_signal",
-    "tensorflow.python.ops.script_ops": ".old_promotion:use_in_py_funcs",
+    "tensorflow.python.ops.script_ops": ".old_numpy.promotion:use_in_py_funcs",
     "threading": ".dropped.python:mend_threading",
+    "unittest": ".dropped.python_unittest:mend_unittest",
+    "xml.etree.ElementTree": ".dropped.python:mend_element_tree",
     "yaml": ".dropped.data_libraries:mend_yaml",
 }
 

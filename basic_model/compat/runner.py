@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import threading
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
@@ -30,16 +29,10 @@ def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False, plai
         Its exit status, or 128 plus the number of the signal that ended it.
 
     Raises:
-        InputError: The script doesn't exist.
+        InputError: The script doesn't exist, or the NumPy isn't that of the extra `tf1`.
     """
     if not module and not Path(script).exists():
         raise InputError(f"There is no script {script}. Give its path, or run a module with -m.")
-    if tuple(map(int, metadata.version("numpy").split(".")[:2])) >= (2, 4):
-        warnings.warn(
-            "NumPy 2.4 refuses `buffer[i] = np.array([x])`, which old agents do. Use an older one. "
-            + install_advice("tf1"),
-            stacklevel=2,
-        )
     environment = old_environment()
     if plain_session:
         environment[PLAIN_SESSION] = "1"
@@ -51,10 +44,20 @@ def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False, plai
 
 def old_environment() -> dict[str, str]:
     """The variables under which a Python gets the old libraries."""
+    _require_old_arithmetic()
     startup = str(Path(__file__).with_name("startup"))
     path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", startup)]
     # Environments now draw with SDL, which would otherwise swallow SIGTERM.
     return {"SDL_NO_SIGNAL_HANDLERS": "1", **os.environ, "PYTHONPATH": os.pathsep.join([startup, *path])}
+
+
+def _require_old_arithmetic() -> None:
+    version = metadata.version("numpy")
+    if not version.startswith("2.1."):
+        raise InputError(
+            f"Old programs need NumPy 2.1, and this is {version}. Later ones can't mix types as NumPy 1 did, "
+            f"so a sum of bytes would wrap around. {install_advice('tf1')}"
+        )
 
 
 @contextmanager

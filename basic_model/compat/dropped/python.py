@@ -2,11 +2,11 @@
 
 import functools
 import inspect
-import numbers
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from basic_model.compat import old_promotion
+from basic_model.compat.old_numpy import promotion
+from basic_model.compat.patching import set_methods
 
 
 class ArgSpec(NamedTuple):
@@ -20,22 +20,69 @@ def getargspec(func: Callable[..., Any]) -> ArgSpec:
     return ArgSpec(*inspect.getfullargspec(func)[:4])
 
 
-def mend_random(random: Any) -> None:
-    """A seed could be any hashable, such as a NumPy integer, and a population could be a set."""
-    seed, sample = random.seed, random.sample
+def mend_array(array: Any) -> None:
+    set_methods(array.array, tostring=array.array.tobytes, fromstring=array.array.frombytes)
 
-    @functools.wraps(seed)
-    def old_seed(a: Any = None, version: int = 2) -> None:
-        is_taken = isinstance(a, int | float | str | bytes | bytearray | None)
-        seed(a if is_taken else int(a) if isinstance(a, numbers.Integral) else hash(a), version)
 
-    @functools.wraps(sample)
-    def old_sample(population: Any, k: int, **kwargs: Any) -> list[Any]:
-        return sample(tuple(population) if isinstance(population, Set) else population, k, **kwargs)
+class _Open:
+    """`open`, with the mode "U" for what is the default. It is no function, as a class would make a method of that."""
 
-    random.seed, random.sample = old_seed, old_sample
+    def __init__(self, todays: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, todays)
+        self._todays = todays
+
+    def __call__(self, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if "U" in mode:
+            mode = "r" + mode.replace("U", "").replace("r", "")
+        return self._todays(file, mode, *args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return "open"
+
+
+def mend_builtins(builtins: Any) -> None:
+    builtins.open = _Open(builtins.open)
+    builtins.open.__module__ = "builtins"
+
+
+def mend_cgi(cgi: Any) -> None:
+    import html
+
+    cgi.escape = lambda s, quote=False: html.escape(s, quote).replace("&#x27;", "'")
+
+
+def mend_configparser(configparser: Any) -> None:
+    configparser.RawConfigParser.readfp = lambda parser, fp, filename=None: parser.read_file(fp, filename)
+
+
+def mend_element_tree(element_tree: Any) -> None:
+    set_methods(element_tree.Element, getchildren=list, getiterator=element_tree.Element.iter)
+    element_tree.ElementTree.getiterator = element_tree.ElementTree.iter
+
+
+def mend_finders(machinery: Any) -> None:
+    """Packages load their plug-ins by `finder.find_module(name).load_module(name)`, on the finders of `pkgutil`."""
+    machinery.FileFinder.find_module = lambda finder, name: getattr(finder.find_spec(name), "loader", None)
+
+
+def mend_json(json: Any) -> None:
+    """The argument `encoding` had no effect."""
+    loads = json.loads
+    json.loads = functools.wraps(loads)(lambda s, *, encoding=None, **kwargs: loads(s, **kwargs))
+
+
+def mend_math(math: Any) -> None:
+    factorial = math.factorial
+    math.factorial = functools.wraps(factorial)(lambda n: factorial(whole_number(n)))
 
 
 def mend_threading(threading: Any) -> None:
     threading.Thread.isAlive = threading.Thread.is_alive
-    old_promotion.use_in_new_threads(threading)
+    promotion.use_in_new_threads(threading)
+
+
+def whole_number(number: Any) -> Any:
+    """A float such as `1e6` could stand for an integer. Anything else is returned as it is."""
+    if hasattr(number, "is_integer") and number.is_integer():
+        return int(number)
+    return number

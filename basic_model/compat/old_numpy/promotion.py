@@ -11,9 +11,7 @@ from typing import Any
 
 
 def use_in_this_thread() -> None:
-    numpy = importlib.import_module("numpy")
-    if hasattr(numpy, "_set_promotion_state"):
-        numpy._set_promotion_state("legacy")
+    importlib.import_module("numpy")._set_promotion_state("legacy")
 
 
 def use_in_new_threads(threading: Any) -> None:

@@ -61,7 +61,7 @@ class NestedObservations(Observations):
     def as_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
         if self._is_list_of_members(observation):
             return self.stack(observation), False
-        if self._is_tuple and isinstance(observation, Sequence | np.ndarray) and not field_names(observation):
+        if self._is_tuple and _is_sequence(observation):
             self._check_length(observation)
         found = {key: part.as_batch(_part(observation, key)) for key, part in self._parts.items()}
         if len({(len(batch), is_single) for batch, is_single in found.values()}) > 1:
@@ -94,14 +94,12 @@ class NestedObservations(Observations):
 
     def _is_list_of_members(self, observation: Any) -> bool:
         """A member of a Tuple space may have become a list, as in JSON, or a row of an array."""
-        if not isinstance(observation, list | np.ndarray) or field_names(observation) or not np.iterable(observation):
-            return False
-        if not len(observation):
+        if not _is_sequence(observation) or isinstance(observation, tuple) or not len(observation):
             return False
         return self.has_form(observation[0]) if self._is_tuple else isinstance(observation[0], Mapping)
 
     def _check_length(self, observation: Sequence[Any] | np.ndarray) -> None:
-        if not np.iterable(observation) or len(observation) != len(self._parts):
+        if len(observation) != len(self._parts):
             raise InputError(
                 f"{observation!r:.80} is neither a member of {self.space!s:.200}, which has {len(self._parts)} parts, "
                 "nor a batch of them."
@@ -169,6 +167,12 @@ class NestedActions(Actions):
     def _split(self, actions: Any) -> dict[str, tuple[Actions, Any]]:
         spans = zip(self._parts.items(), self._starts, strict=False)
         return {str(key): (part, actions[..., start : start + part.size]) for (key, part), start in spans}
+
+
+def _is_sequence(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0 and not field_names(value)
+    return isinstance(value, list | tuple)
 
 
 def _as_declared(values: np.ndarray, space: gym.Space) -> np.ndarray:

@@ -21,11 +21,13 @@ LONG = [
 @pytest.mark.filterwarnings("error:.*(can't be put back|instead|edited)", "ignore:Since this run last trained")
 @pytest.mark.parametrize("run", long_for(STORED, *LONG), ids=lambda run: f"{run.parent.name}/{run.name}")
 def test_it_loads_and_resumes_to_the_recorded_weights(run, tmp_path):
-    with load_policy(run) as policy:
+    # From format 4 on, a run is known as the user's own only where it was trained.
+    trust = run.parent.name not in ("format_2", "format_3")
+    with load_policy(run, trust=trust) as policy:
         mask = np.ones(policy.action_space.n) if load_config(run / "config.yaml")["env"].get("action_mask") else None
         assert policy.action_space.contains(policy.act(policy.observation_space.sample(), mask=mask))
-    assert evaluate(run, episodes=1).step < 320
-    found = saved_variables(resume(shutil.copytree(run, tmp_path / "run")).run_dir)
+    assert evaluate(run, episodes=1, trust=trust).step < 320
+    found = saved_variables(resume(shutil.copytree(run, tmp_path / "run"), trust=trust).run_dir)
     with np.load(run / "finished.npz") as recorded:
         for name, value in recorded.items():  # within what another processor's rounding gives
             np.testing.assert_allclose(found[name], value, rtol=2e-3, atol=2e-4, err_msg=name)

@@ -28,3 +28,15 @@ jobs:
         with:
           name: manual
           path: site
+
+  python-3-13:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+          cache: pip
+          cache-dependency-path: pyproject.toml
+      - run: scripts/test_python_3_13

@@ -1,6 +1,7 @@
 """What PyYAML, h5py, SciPy's filters and pandas have dropped."""
 
 import functools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ def mend_pandas(pandas: Any) -> None:
     for table in pandas.DataFrame, pandas.Series:
         table.drop, table.fillna = _taking_axis(table.drop), _taking_method(table.fillna)
     pandas.read_csv, pandas.read_table = _taking_blanks(pandas.read_csv), _taking_blanks(pandas.read_table)
+    # The extra holds pandas 2. From 3 on, `table["a"][0] = 1` changes only a copy, and merely warns.
+    if not pandas.__version__.startswith("2."):
+        warnings.simplefilter("error", pandas.errors.ChainedAssignmentError)
 
 
 def _taking_axis(drop: Any) -> Any:

@@ -15,6 +15,7 @@ from basic_model.compat.lookalike import load
 def restore() -> None:
     _take_whole_floats_as_sizes()
     _trust_the_output_shape_of_transposed_convolutions()
+    _import_graphs_that_train_batch_norm()
     # Both only raise. Without them `np.sum(losses)` builds ops, and `hasattr(x, "__len__")` tells a list from a tensor.
     tensor = private_api.graph_tensor_class()
     tensor.__array__, tensor.__len__ = property(), property(_lack_a_length)
@@ -53,3 +54,18 @@ def _trust_the_output_shape_of_transposed_convolutions() -> None:
         return output
 
     module.conv2d_backprop_input = old
+
+
+def _import_graphs_that_train_batch_norm() -> None:
+    """A `.meta` file records each op's shapes. Today's TensorFlow disputes those of two unused outputs of one op."""
+    importer = load("tensorflow.python.framework.importer")
+    prepare = importer._ProcessGraphDefParam
+
+    def old(*args: Any, **kwargs: Any) -> tf.GraphDef:
+        graph_def = prepare(*args, **kwargs)
+        for node in graph_def.node:
+            if node.op.startswith("FusedBatchNormGrad") and "_output_shapes" in node.attr:
+                del node.attr["_output_shapes"]
+        return graph_def
+
+    importer._ProcessGraphDefParam = old

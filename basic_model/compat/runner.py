@@ -7,11 +7,10 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import metadata
 from pathlib import Path
 
+from basic_model.compat.old_numpy import promotion
 from basic_model.support.errors import InputError
-from basic_model.support.extras import install_advice
 from basic_model.support.files import StrPath
 from basic_model.support.switches import PLAIN_SESSION
 
@@ -44,20 +43,11 @@ def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False, plai
 
 def old_environment() -> dict[str, str]:
     """The variables under which a Python gets the old libraries."""
-    _require_old_arithmetic()
+    promotion.require_the_switch()
     startup = str(Path(__file__).with_name("startup"))
     path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", startup)]
     # Environments now draw with SDL, which would otherwise swallow SIGTERM.
     return {"SDL_NO_SIGNAL_HANDLERS": "1", **os.environ, "PYTHONPATH": os.pathsep.join([startup, *path])}
-
-
-def _require_old_arithmetic() -> None:
-    version = metadata.version("numpy")
-    if not version.startswith("2.1."):
-        raise InputError(
-            f"Old programs need NumPy 2.1, and this is {version}. Later ones can't mix types as NumPy 1 did, "
-            f"so a sum of bytes would wrap around. {install_advice('tf1')}"
-        )
 
 
 @contextmanager

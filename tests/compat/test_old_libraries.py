@@ -17,8 +17,7 @@ def test_programs_get_the_old_results(program, tmp_path):
 
 @pytest.mark.parametrize("flags", [[], ["--check"]])
 def test_a_numpy_without_the_old_rules_is_refused_before_anything_runs(flags, tmp_path):
-    (tmp_path / "numpy-2.2.0.dist-info").mkdir()
-    (tmp_path / "numpy-2.2.0.dist-info" / "METADATA").write_text("Name: numpy\nVersion: 2.2.0\n")
+    (tmp_path / "sitecustomize.py").write_text("import numpy\nnumpy.__version__ = '2.2.0'")
     (tmp_path / "main.py").write_text("import numpy\nprint('ran')")
     done = command("run", *flags, tmp_path / "main.py", PYTHONPATH=str(tmp_path))
     assert done.returncode

@@ -46,6 +46,8 @@ class _Casts:
 
 
 def mend_numpy(numpy: ModuleType) -> None:
+    # The runner has checked that already, but a notebook's kernel starts without it.
+    promotion.require_the_switch()
     promotion.use_in_this_thread()
     vars(numpy).update(OLD_NAMES, cast=_Casts(), fromstring=_reading_bytes(np.fromstring))
     # `from numpy import *` brought the old names, and left Python's `max`, `round` and their like alone.

@@ -9,6 +9,18 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from basic_model.support.errors import InputError
+from basic_model.support.extras import install_advice
+
+
+def require_the_switch() -> None:
+    version = importlib.import_module("numpy").__version__
+    if not version.startswith("2.1."):
+        raise InputError(
+            f"Old programs need NumPy 2.1, and this is {version}. Later ones can't mix types as NumPy 1 did, "
+            f"so a sum of bytes would wrap around. {install_advice('tf1')}"
+        )
+
 
 def use_in_this_thread() -> None:
     importlib.import_module("numpy")._set_promotion_state("legacy")

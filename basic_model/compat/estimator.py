@@ -8,7 +8,7 @@ import importlib
 import sys
 from typing import Any
 
-from basic_model.compat import private_api
+from basic_model.compat import old_tree, private_api
 from basic_model.compat.lookalike import lookalike, unsupported
 
 _EMBEDDING_OPTIMIZERS = "Adagrad Adam Ftrl Momentum ProximalAdagrad RMSProp StochasticGradientDescent"
@@ -30,8 +30,9 @@ def restore_what_it_imports() -> None:
     }
     for path, members in modules.items():
         name = f"tensorflow.python.{path}"
+        rest = old_tree.completed(name)
         parent, _, child = name.rpartition(".")
-        sys.modules[name] = vars(importlib.import_module(parent))[child] = lookalike(name, members)
+        sys.modules[name] = vars(importlib.import_module(parent))[child] = lookalike(name, members, rest)
 
 
 def _refusing(what: str) -> type:

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, TracebackType
 from typing import Any
 
-from basic_model.compat import old_names, successors
+from basic_model.compat import old_names, old_protos, old_tree, successors
 from basic_model.compat.lookalike import ADVICE, unsupported
 from basic_model.support.module_aliases import alias_spec
 
@@ -22,6 +22,7 @@ def install() -> None:
     if not any(isinstance(finder, _OldLibraries) for finder in sys.meta_path):
         sys.meta_path.insert(0, _OldLibraries())
         old_names.restore()
+        old_protos.install()
         successors.install()
         sys.excepthook = _with_advice(sys.excepthook)
 
@@ -59,6 +60,9 @@ def _submodule(name: str) -> ModuleType:
     is_a_real_package = parent.__name__.partition(".")[0] not in (*OLD_LIBRARIES, "basic_model") and parent.__path__
     if found is None and is_a_real_package and importlib.util.find_spec(f"{parent.__name__}.{member}"):
         found = importlib.import_module(f"{parent.__name__}.{member}")
+    if not isinstance(found, ModuleType) and old_tree.has_module(name):
+        # The parent has a function of the same name.
+        found = old_tree.completed(name, parent)
     if not isinstance(found, ModuleType):
         raise ImportError(unsupported(name), name=name)
     return found
@@ -79,6 +83,7 @@ def _tensorflow() -> ModuleType:
 
     namespace = tensorflow_1()
     private_api.replace_internal_packages()
+    old_tree.complete_internal_modules()
     for name in [name for name in sys.modules if name.startswith("tensorflow.") and not _is_todays(name)]:
         if name != "tensorflow.lite" and not name.startswith("tensorflow.compat.v2"):
             del sys.modules[name]

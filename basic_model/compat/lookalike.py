@@ -1,12 +1,13 @@
 """Modules that stand in for an old library's, and say what they lack."""
 
+import abc
 import functools
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from basic_model.support.extras import install_advice
 
@@ -52,6 +53,24 @@ class Moved:
             for source, entry in self.__entries
             for name in (_public_names(load(source)) if entry == "*" else [entry.partition("=")[0]])
         ]
+
+
+class Missing(abc.ABCMeta):
+    """Stands for a function or class that isn't supported. It can be imported and subclassed, and raises if used."""
+
+    old_name: str
+
+    @staticmethod
+    @functools.cache
+    def named(old_name: str) -> "Missing":
+        module, _, name = old_name.rpartition(".")
+        return Missing(name, (), {"old_name": old_name, "__module__": module})
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(unsupported(cls.old_name))
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise AttributeError(unsupported(f"{cls.old_name}.{name}"))
 
 
 def load(source: str) -> Any:

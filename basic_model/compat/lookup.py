@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from basic_model.compat.lookalike import Missing
+
 
 def answer() -> None:
     """Replace the uses in the file that the command line names by what is unsupported in each."""
@@ -34,7 +36,8 @@ def _resolve(dotted: str) -> tuple[Any, str | None]:
     if missing or (owner_name and not isinstance(owner, ModuleType | type)):  # such as FLAGS, which the script fills
         return None, missing
     try:
-        return (getattr(owner, member) if hasattr(owner, member) else importlib.import_module(dotted)), None
+        found = getattr(owner, member) if hasattr(owner, member) else importlib.import_module(dotted)
+        return (None, dotted) if isinstance(found, Missing) else (found, None)
     except ImportError as error:
         is_absent = not owner_name and isinstance(error, ModuleNotFoundError)  # which pip mends
         return None, None if is_absent else dotted

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow
 import tensorflow.compat.v1 as v1
 
-from basic_model.compat import private_api, successors
+from basic_model.compat import old_tree, private_api, successors
 from basic_model.compat.contrib.namespace import contrib
 from basic_model.compat.dropped import leniency
 from basic_model.compat.lookalike import Later, load, lookalike
@@ -23,6 +23,8 @@ def tensorflow_1() -> ModuleType:
     v1.disable_v2_behavior()  # the separate switches aren't the same, and crash Keras RNNs
     private_api.keras()  # now, while `tensorflow` is still the real one
     private_api.restore_internal_names()
+    private_api.return_ops_from_functions_without_results()
+    private_api.make_regularization_losses_tensors()
     leniency.restore()
     successors.install()
     fast_session.speed_up_every_session()
@@ -41,7 +43,7 @@ def tensorflow_1() -> ModuleType:
         "version": lookalike("tensorflow.version", {"VERSION": VERSION}, v1.version),
         "compat": compat,
         "config": lookalike("tensorflow.config", {"experimental_list_devices": _device_names}, v1.config),
-        "contrib": contrib(),
+        "contrib": old_tree.completed("tensorflow.contrib", contrib()),
         "estimator": Later(lambda: load("tensorflow_estimator.python.estimator.api._v1.estimator")),
         "examples": Later(lambda: load(".contrib.namespace").examples()),
         "keras": private_api.keras(),

@@ -58,13 +58,16 @@ MOVED_MODULES = {
     "sklearn.externals.six": "six",
     "sklearn.grid_search": "sklearn.model_selection",
     **{
-        f"tensorflow.python.training.{old}{file}": f"tensorflow.python.trackable{file}"
-        for old in ("checkpointable", "tracking")
+        f"tensorflow.python.training.checkpointable{file}": f"tensorflow.python.trackable{file}"
         for file in ("", ".base", ".data_structures")
     },
 }
 # These give way to a package of the old name, if one is installed.
-RENAMED_PACKAGES = {"atari_py": f"{__package__}.dropped.atari_py", "pyDOE": "pydoe"}
+RENAMED_PACKAGES = {
+    "mujoco_py": f"{__package__}.mujoco_py",
+    "atari_py": f"{__package__}.dropped.atari_py",
+    "pyDOE": "pydoe",
+}
 # For each module, a function that takes it and puts back what did more than move.
 MENDS = {
     "_thread": ".old_numpy.promotion:use_in_bare_threads",
@@ -102,7 +105,12 @@ def restore() -> None:
 
 def add_moved_names(sources: Mapping[str, str], module: ModuleType) -> None:
     """Have `module` look in `Moved(sources)` for the names that it lacks."""
-    moved, own_lookup = Moved(sources), vars(module).get("__getattr__")
+    add_names(Moved(sources), module)
+
+
+def add_names(moved: object, module: ModuleType) -> None:
+    """Have `module` look among the attributes of `moved` for the names that it lacks."""
+    own_lookup = vars(module).get("__getattr__")
 
     def look_up(name: str) -> Any:
         try:

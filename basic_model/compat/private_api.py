@@ -3,6 +3,7 @@
 import functools
 import importlib
 import warnings
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -10,14 +11,18 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import ops, tensor_util
 from tensorflow.python.util import deprecation, tf_export
 
+from basic_model.compat import old_tree
 from basic_model.compat.keras import lambdas, sequential
 from basic_model.compat.lookalike import load
 from basic_model.compat.old_names import add_moved_names
 
 # Programs, and tf-slim, import from `tensorflow.python`. These names have left their modules there.
 _MOVED_INTERNALS = {
+    "data.util.nest": {"tensorflow.python.data.util.nest": "is_sequence=is_nested"},
+    "eager.function": {".tf": "defun=function"},
     "framework.graph_util": {".tf:graph_util": "convert_variables_to_constants"},
     "framework.graph_util_impl": {".tf:graph_util": "convert_variables_to_constants"},
+    "framework.op_def_registry": {".dropped.internals": "get_registered_ops"},
     "framework.ops": {
         "tensorflow.python.framework.tensor": "Tensor",
         "tensorflow.python.types.internal": "_TensorLike=NativeObject",
@@ -28,6 +33,7 @@ _MOVED_INTERNALS = {
     "ops.math_ops": {".tf": "bincount"},
     "ops.nn": {".tf:nn": "*"},
     "ops.random_ops": {".tf": "random_crop"},
+    "ops.rnn": {"tensorflow.python.ops.rnn_cell_impl": "rnn_cell_impl="},
     "ops.rnn_cell_impl": {".contrib.rnn": "_linear _Linear"},
     "ops.standard_ops": {".tf": "stack unstack random_crop"},
     "ops.variable_scope": {".tf": "disable_resource_variables enable_resource_variables"},
@@ -36,7 +42,8 @@ _MOVED_INTERNALS = {
         "tensorflow.python.client._pywrap_events_writer": "EventsWriter",
         ".tf:train": "NewCheckpointReader",
     },
-    "training": {"tensorflow.python.trackable": "tracking= checkpointable="},
+    "saved_model.nested_structure_coder": {".dropped.internals": "StructureCoder"},
+    "training": {"tensorflow.python.trackable": "checkpointable="},
     "util.nest": {"tensorflow.python.util.nest": "is_sequence=is_nested"},
 }
 # These are left with a stale copy of Keras, or with none. They get the classes that `tf.layers` and `tf.nn` have.
@@ -100,9 +107,38 @@ def restore_internal_names() -> None:
 def replace_internal_packages() -> None:
     """Once the import hook answers for `tensorflow.python.keras` and `tensorflow.python.estimator`."""
     python = importlib.import_module("tensorflow.python")
-    vars(python).pop("keras", None)
-    sources = {".keras.namespace:INSIDE_TENSORFLOW": "keras=", "tensorflow_estimator.python.estimator": "estimator="}
-    add_moved_names(sources | {".tf": "*"}, python)
+    vars(python)["keras"] = old_tree.completed("tensorflow.python.keras", load(".keras.namespace:INSIDE_TENSORFLOW"))
+    add_moved_names({"tensorflow_estimator.python.estimator": "estimator=", ".tf": "*"}, python)
+
+
+def return_ops_from_functions_without_results() -> None:
+    """In a graph, calling a `tf.function` that returns nothing gave the call's op, for `Session.run`."""
+    concrete_function = load("tensorflow.python.eager.polymorphic_function.concrete_function:ConcreteFunction")
+    call = concrete_function._call_flat
+
+    @functools.wraps(call)
+    def old(function: Any, *args: Any, **kwargs: Any) -> Any:
+        results = call(function, *args, **kwargs)
+        if results is None and not tf.executing_eagerly():
+            return tf.get_default_graph().get_operations()[-1]
+        return results
+
+    concrete_function._call_flat = old
+
+
+def make_regularization_losses_tensors() -> None:
+    """Today that collection holds recipes, which add ops at each use and lack most of a tensor's methods."""
+    variable_scope = load("tensorflow.python.ops.variable_scope")
+    recipe = variable_scope._LazyEvalTensor
+
+    def loss(make: Callable[[], tf.Tensor]) -> Any:
+        if ops.executing_eagerly_outside_functions():
+            return recipe(make)
+        # The variable may be made inside a loop, whose tensors can't be read outside it.
+        with tf.init_scope():
+            return make()
+
+    variable_scope._LazyEvalTensor = loss
 
 
 def allow_estimator_exports() -> None:

@@ -18,7 +18,7 @@ def test_check_lists_what_is_unsupported_and_runs_nothing(tmp_path):
     main = """import tensorflow as tf, gym, helper, numpy as np, keras
 from tensorflow.python.ops import math_ops
 open('ran', 'w')
-tf.contrib.tensor_forest.client(tf.contrib.slim.conv2d, tf.app.flags.FLAGS.rate, math_ops.add)
+tf.contrib.opt.GGTOptimizer(tf.contrib.slim.conv2d, tf.app.flags.FLAGS.rate, math_ops.add)
 gym.upload(gym.wrappers.Monitor(gym.make('x')), np.float, np.no_such, keras.layers.Dense, keras.layers.Merge)
 """
     helper = """import main
@@ -30,7 +30,7 @@ Search(coverage_penalty_weight=1), Search(coverage_penalty_weight=0.0)
     assert done.stdout.splitlines() == [
         "helper.py:2: tensorflow.contrib.seq2seq.xyz",
         "helper.py:3: tensorflow.contrib.seq2seq.BeamSearchDecoder(coverage_penalty_weight=)",
-        "main.py:4: tensorflow.contrib.tensor_forest",
+        "main.py:4: tensorflow.contrib.opt.GGTOptimizer",
         "main.py:5: gym.upload",
         "main.py:5: keras.layers.Merge",
         "main.py:5: numpy.no_such",

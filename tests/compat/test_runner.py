@@ -119,7 +119,7 @@ def test_sessions_are_fast_unless_the_flag_is_given_and_a_missing_name_says_what
         "import tensorflow as tf\n"
         "one, session = tf.constant(1), tf.InteractiveSession()\n"
         "print(sum(one.eval() for _ in range(20)), bool(session.fast_calls.made))\n"
-        + ("tf.train.gone" if flags else "from tensorflow.contrib import tensor_forest")
+        + ("tf.train.gone" if flags else "from tensorflow.contrib import gone")
     )
     done = command("run", *flags, tmp_path / "main.py")
     assert done.stdout.split() == ["20", expected]

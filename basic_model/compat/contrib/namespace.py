@@ -82,6 +82,7 @@ _PARTS: dict[str, tuple[dict[str, str], str]] = {
     "eager": (_EAGER, "tfe"),
     "estimator": ({".tf:estimator": "*", ".tf:estimator.experimental": "*"}, ""),
     "framework": (_FRAMEWORK, "ops framework variables checkpoint_utils tensor_util"),
+    "graph_editor": ({".contrib.graph_editor": "*"}, ""),
     "image": ({".contrib.image": "*"}, "ops image_ops"),
     "keras": ({".keras.namespace:INSIDE_TENSORFLOW": "* keras="}, "api"),
     "layers": (_LAYERS, "layers initializers normalization optimizers regularizers"),
@@ -95,6 +96,7 @@ _PARTS: dict[str, tuple[dict[str, str], str]] = {
     ),
     "nn": ({".tf:nn": "conv1d_transpose", f"{_INTERNAL}.ops.nn_ops": "nth_element"}, ""),
     "opt": ({".contrib.opt": "*", ".contrib.scipy_optimizer": "*"}, "training external_optimizer"),
+    "predictor": ({".contrib.predictor": "*"}, ""),
     "rnn": (_RNN, "ops core_rnn core_rnn_cell core_rnn_cell_impl fused_rnn_cell gru_ops lstm_ops rnn rnn_cell"),
     "seq2seq": (
         _SEQ2SEQ,

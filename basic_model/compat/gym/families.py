@@ -32,15 +32,6 @@ class _TakingLists(_RenamedAttributes):
         return super().step(np.asarray(action, float) if isinstance(action, list | tuple) else action)  # type: ignore[misc]
 
 
-class _Broadcasting(_RenamedAttributes):
-    """MuJoCo's took whatever could be assigned to its controls, such as a batch of one action."""
-
-    def do_simulation(self: Any, ctrl: Any, n_frames: int) -> None:
-        controls = np.empty_like(self.data.ctrl)
-        controls[:] = ctrl
-        super().do_simulation(controls, n_frames)  # type: ignore[misc]
-
-
 class _Tabular(_RenamedAttributes):
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -49,7 +40,10 @@ class _Tabular(_RenamedAttributes):
             self.reset()  # programs look at `s`, or draw the board, before their first reset
 
 
-_MIXINS = {"toy_text": _Tabular, "box2d": _TakingLists, "mujoco": _Broadcasting}
+def _mixin(family: str) -> type:
+    if family == "mujoco":
+        return load(".gym.mujoco_env:BuiltIn")
+    return {"toy_text": _Tabular, "box2d": _TakingLists}.get(family, _RenamedAttributes)
 
 
 class DiscreteEnv(Env):
@@ -92,6 +86,8 @@ def families() -> dict[str, Any]:
                 members[family].setdefault(alias, module)
             members[family].setdefault(name, Later(functools.partial(_class, family, file, name)))
     members["classic_control"]["rendering"] = Later(lambda: load(".gym.rendering"))
+    members["mujoco"]["mujoco_env"] = Later(lambda: load(".gym.mujoco_env"))
+    members["mujoco"]["MujocoEnv"] = Later(lambda: load(".gym.mujoco_env:MujocoEnv"))
     tables = Moved({".gym.families": "DiscreteEnv", "gymnasium.envs.toy_text.utils": "categorical_sample"})
     members["toy_text"] |= dict.fromkeys(["discrete", "utils"], lookalike("gym.envs.toy_text.discrete", {}, tables))
     atari = lookalike("gym.envs.atari.atari_env", {}, Moved({".gym.atari": "*"}))
@@ -102,7 +98,7 @@ def families() -> dict[str, Any]:
 @functools.cache
 def _file(family: str, file: str, name: str) -> ModuleType:
     module, path = importlib.import_module(f"gymnasium.envs.{family}.{file}"), f"gym.envs.{family}.{file}"
-    old = with_old_api(getattr(module, name), path, _MIXINS.get(family, _RenamedAttributes))
+    old = with_old_api(getattr(module, name), path, _mixin(family))
     return lookalike(path, {name: old}, module)
 
 

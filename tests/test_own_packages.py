@@ -59,6 +59,7 @@ with tf.Session() as session:
     assert run(COMMAND, "run", "old.py", cwd=tmp_path) == ["theirs", "3.0"]
 
 
+@pytest.mark.long
 def test_under_the_runner_contrib_follows_our_models_precision(tmp_path):
     script = """
 from tensorflow.contrib.layers import fully_connected

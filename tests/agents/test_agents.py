@@ -57,10 +57,10 @@ def test_the_table_has_every_agent():
         ("dqn", {"observations": "image"}, False, {}),
         ("dqn", {"observations": "dict", "offset": 1000}, "observations", RAINBOW),
         ("sac", {"actions": "box"}, False, {}),
-        ("td3", {"actions": "box", "observations": "dict"}, False, {}),
+        pytest.param("td3", {"actions": "box", "observations": "dict"}, False, {}, marks=pytest.mark.long),
         ("trpo", {"actions": "multi_binary"}, False, {}),
         pytest.param("trpo", {"actions": "box", "observations": "dict"}, False, {}, marks=pytest.mark.long),
-        ("acktr", {"observations": "image"}, False, {}),
+        pytest.param("acktr", {"observations": "image"}, False, {}, marks=pytest.mark.long),
         pytest.param("acktr", {"actions": "box"}, False, {}, marks=pytest.mark.long),
     ],
 )
@@ -358,6 +358,7 @@ def test_a_run_with_unnamed_keras_layers_loads_whatever_was_built_before(tmp_pat
     assert tf.keras.layers.Dense(1).name != earlier
 
 
+@pytest.mark.long
 def test_the_users_network_replaces_the_body(tmp_path):
     train(config(agent="ppo", agent_settings={"n_steps": 32, "network": f"{AGENTS}:narrow_network"}), run_dir=tmp_path)
     variables = saved_variables(tmp_path)
@@ -365,6 +366,7 @@ def test_the_users_network_replaces_the_body(tmp_path):
     assert variables["agent/critic/narrow/batch_normalization/moving_mean"].any()
 
 
+@pytest.mark.long
 def test_the_example_agent_learns_cartpole(tmp_path):
     train(ROOT / "examples" / "reinforce.yaml", run_dir=tmp_path)
     assert evaluate(tmp_path, best=True).mean_return > 300  # random play gets 22

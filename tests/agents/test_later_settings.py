@@ -21,6 +21,7 @@ from tests.helpers.runs import config
 BOX = spaces.Box(-1, 1, (2,))
 
 
+@pytest.mark.long
 def test_epochs_stop_only_past_the_target(tmp_path):
     settings = config(agent="ppo", agent_settings={"n_steps": 16, "batch_size": 12, "n_epochs": 4}, steps=64)
     runs = {

@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from basic_model import evaluate
-from tests.helpers.marks import long_for
 from tests.helpers.runs import command, config
 from utility.yaml_op import save_args
 
@@ -59,7 +58,8 @@ def test_a_full_disk(room, file, tmp_path):
     assert evaluate(tmp_path / "run", ["env.kwargs.how=-1"], episodes=1).step == 96
 
 
-@pytest.mark.parametrize("how", long_for(["in Python", "in C"], "in Python"))
+@pytest.mark.long
+@pytest.mark.parametrize("how", ["in Python", "in C"])
 def test_a_second_signal_ends_a_hung_run_and_says_where_it_was(how, tmp_path):
     with hung(tmp_path, how) as process:
         try:

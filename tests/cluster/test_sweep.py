@@ -25,6 +25,7 @@ def as_a_background_job():
         signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.long
 def test_an_interrupted_sweep_goes_on_past_a_failure_and_ranks_over_seeds(tmp_path):
     save_args(config("Counting", env_settings={"kwargs": {"lengths": [4]}}), filename=tmp_path / "config.yaml")
     arguments = "sweep", tmp_path / "config.yaml", "env.kwargs.reward=1,2,text", "train.seed=0,1", "--run-dir", tmp_path

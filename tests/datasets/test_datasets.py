@@ -82,6 +82,7 @@ def test_each_kind_of_task_is_recorded_and_cloned(settings, tmp_path):
     assert evaluate(clone, episodes=40).mean_return == pytest.approx(recorded.mean_return, abs=0.15)
 
 
+@pytest.mark.long
 def test_cloning_sees_each_row_once_a_pass_resumes_exactly_and_starts_ppo(tmp_path):
     dataset = collected("Pendulum-v1", lambda seen: 1.5 * seen[1:2], 400)
     seen = []

@@ -83,6 +83,7 @@ def test_plot_leaves_out_a_run_without_values(runs, tmp_path):
         assert "Quick (1 run)" in plot(empty, runs / "b", out=tmp_path / "curves.svg").read_text()
 
 
+@pytest.mark.long
 def test_board_serves_every_kind_of_data(runs):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

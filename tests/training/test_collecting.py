@@ -158,6 +158,7 @@ class SelfPlay(Cued):
         return observation, reward + self.opponent.act(observation, deterministic=False), *rest
 
 
+@pytest.mark.long
 def test_self_play_gives_the_same_moves_in_numpy_as_in_tensorflow(tmp_path):
     def returns(in_numpy):
         settings = config("", "ppo", {"name": SelfPlay}, {"n_steps": 16}, steps=64, log_every=32, act_in_numpy=in_numpy)

@@ -109,16 +109,17 @@ def test_any_kept_checkpoint_can_be_evaluated(tmp_path):
         evaluate(tmp_path, video=tmp_path / "video.gif")
 
 
-def test_a_field_that_lacks_the_decorator_is_pointed_out():
+def test_a_field_that_lacks_the_decorator_is_saved():
     class Forgetful(Quick):
         calls: int = 0
         update: object
         limit: ClassVar[int] = 3
 
     env = Matching()
-    with pytest.warns(UserWarning) as caught:
-        Forgetful("agent", {}, env.observation_space, env.action_space).close()
-    assert [str(item.message).partition(". ")[0] for item in caught] == ["Forgetful.calls isn't saved with the run"]
+    with Forgetful("agent", {}, env.observation_space, env.action_space) as agent:
+        agent.calls = 5
+        state = agent.get_state()
+    assert (state["calls"], "update" in state, "limit" in state) == (5, False, False)
 
 
 def test_a_streak_of_skipped_updates_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):

@@ -98,12 +98,12 @@ def test_a_setting_that_others_switch_off_is_refused(config, overrides):
 def test_one_that_is_left_over_from_an_earlier_config_or_a_stored_run_is_not(tmp_path):
     own = {"extends": "dqn_cartpole", "agent": {"optimizer": "rmsprop", "momentum": 0.5, "hidden": [2]}}
     short = ["train.steps=32", "train.eval_every=0", "agent.target_every=16", "agent.learning_starts=16"]
-    short += ["agent.n_steps=16", "agent.updates_per_step=0.1"]
+    short += ["agent.n_steps=16", "agent.updates_per_step=0.1", "train.threads=1"]
     with warnings.catch_warnings(action="error", category=UserWarning):
         train(own, [*short, "agent.optimizer=adam", "agent.noisy=true"], run_dir=tmp_path)
         with pytest.raises(InputError, match=r"agent\.damping has no effect"):
             resume(tmp_path, ["train.steps=48", "agent.damping=0.5"])
-        assert resume(tmp_path, ["train.steps=48"]).finished
+        assert resume(tmp_path).finished
         assert said_of(tmp_path / "config.yaml") == ""
 
 

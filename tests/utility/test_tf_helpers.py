@@ -111,6 +111,7 @@ def test_schedules():
     assert [LinearSchedule(10, 0.5).value(t) for t in (0, 5, 99)] == [1, 0.75, 0.5]
 
 
+@pytest.mark.long
 def test_tensor_methods_are_opt_in():
     program = """
 import tensorflow as tf

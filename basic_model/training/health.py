@@ -47,7 +47,7 @@ class Health(Stateful):
         given = rollout.raw if actor.normalizer else vars(batch)
         if given:
             warn_of_outside(actor.observations, given["next_observation"], "The environment gave")
-        if given and np.any(batch.starts):  # the others have been some step's next
+        if given and batch.starts is not None and batch.starts.any():  # the others have been some step's next
             warn_of_outside(actor.observations, given["observation"], "The environment gave")
         if step < _WATCHED_STEPS:
             refuse_blank_choices(actor.observations, batch.observation)

@@ -129,7 +129,7 @@ def _of_the_agent(config: RunConfig, learner: Learner) -> Iterator[Idle]:
     if isinstance(agent, PPOSettings):
         yield from _of_ppo(agent, config, learner)
     if isinstance(agent, OffPolicySettings) and not agent.priority_exponent:
-        yield Idle("agent.priority_correction", "agent.priority_exponent is 0", ("agent.priority_exponent",))
+        yield _of_feature("agent.priority_correction", "agent.priority_exponent", config)
     if isinstance(agent, DQNSettings):
         for name in ("final_exploration", "exploration_fraction") if agent.noisy else ():
             reason = "with agent.noisy, noisy layers replace epsilon-greedy exploration"
@@ -148,9 +148,16 @@ def _of_ppo(agent: PPOSettings, config: RunConfig, learner: Learner) -> Iterator
         reason = f"a whole rollout, agent.n_steps × env.n_envs, is only {config.rollout_steps:,}"
         yield Idle("agent.batch_size", reason)
     if not agent.memory:
-        yield Idle("agent.sequence_length", "agent.memory is 0", ("agent.memory",))
+        yield _of_feature("agent.sequence_length", "agent.memory", config)
     if learner.actor.actions.dtype.kind == "i":
         yield Idle("agent.log_std", "the actions are discrete")
+
+
+def _of_feature(key: str, switch: str, config: RunConfig) -> Idle:
+    """A `switch` that is written as 0 beside it is an ablation. One that isn't written has been forgotten."""
+    if config.written.layer(switch) == config.written.layer(key):
+        return Idle(key, f"{switch} is 0")
+    return Idle(key, f"{switch} is 0", (switch,))
 
 
 def _unread(config: RunConfig, words: Counter[str]) -> Iterator[Idle]:

@@ -107,6 +107,10 @@ def test_one_that_is_left_over_from_an_earlier_config_or_a_stored_run_is_not(tmp
         assert said_of(tmp_path / "config.yaml") == ""
 
 
+def test_an_ablation_that_turns_a_feature_off_is_only_told():
+    assert "sequence_length has no effect" in said_of("ppo_cartpole", "agent.memory=0", "agent.sequence_length=8")
+
+
 @pytest.mark.parametrize(
     ("config", "overrides"),
     [

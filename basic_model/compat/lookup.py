@@ -15,15 +15,22 @@ from basic_model.compat.lookalike import Missing
 
 
 def answer() -> None:
-    """Replace the uses in the file that the command line names by what is unsupported in each."""
+    """Replace the checker's questions, in the file that the command line names, by their answers."""
     file = Path(sys.argv[1])
-    file.write_text(json.dumps([list(_unsupported(*use)) for use in json.loads(file.read_text())]))
+    uses, packages = json.loads(file.read_text())
+    unsupported = [list(_unsupported(*use)) for use in uses]
+    absent = [name for name in packages if name not in sys.modules and not importlib.util.find_spec(name)]
+    file.write_text(json.dumps([unsupported, absent]))
 
 
-def _unsupported(name: str, keywords: list[Any]) -> Iterator[str]:
+def _unsupported(name: str, is_called: bool, keywords: list[Any]) -> Iterator[str]:
     found, missing = _resolve(name)
     if missing:
         yield missing
+    elif isinstance(found, Missing):
+        # It can be imported and looked at, and raises when it is called.
+        if is_called:
+            yield name
     else:
         yield from (f"{name}({keyword}=)" for keyword in _unsupported_keywords(found, dict(keywords)))
 
@@ -33,14 +40,18 @@ def _resolve(dotted: str) -> tuple[Any, str | None]:
     """What the name means, or the shortest start of it that means nothing."""
     owner_name, _, member = dotted.rpartition(".")
     owner, missing = _resolve(owner_name) if owner_name else (None, None)
-    if missing or (owner_name and not isinstance(owner, ModuleType | type)):  # such as FLAGS, which the script fills
+    # An object such as FLAGS gets its attributes as the script runs.
+    if missing or (owner_name and not isinstance(owner, ModuleType | type)):
         return None, missing
     try:
-        found = getattr(owner, member) if hasattr(owner, member) else importlib.import_module(dotted)
-        return (None, dotted) if isinstance(found, Missing) else (found, None)
+        if owner_name and hasattr(owner, member):
+            return getattr(owner, member), None
+        return importlib.import_module(dotted), None
     except ImportError as error:
-        is_absent = not owner_name and isinstance(error, ModuleNotFoundError)  # which pip mends
-        return None, None if is_absent else dotted
+        # A package that isn't installed is reported once, where it is imported.
+        if not owner_name and isinstance(error, ModuleNotFoundError):
+            return None, None
+        return None, dotted
 
 
 def _unsupported_keywords(function: Any, given: dict[str, str]) -> Iterator[str]:

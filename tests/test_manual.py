@@ -87,6 +87,7 @@ def test_commands(page, tmp_path):
     script = "".join(text for _, text in blocks(page, "sh") if not text.startswith("basic-model board"))  # never ends
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": path, "MINARI_DATASETS_PATH": str(tmp_path / "datasets")}
+    environment["JUPYTER_DATA_DIR"] = str(tmp_path / "jupyter")
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, check=True)
 
 

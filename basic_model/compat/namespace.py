@@ -25,6 +25,7 @@ def tensorflow_1() -> ModuleType:
     private_api.restore_internal_names()
     private_api.return_ops_from_functions_without_results()
     private_api.make_regularization_losses_tensors()
+    private_api.count_resource_variables_as_variables()
     leniency.restore()
     successors.install()
     fast_session.speed_up_every_session()

@@ -24,6 +24,10 @@ MOVED_NAMES = {
     "time": {"time": "clock=perf_counter"},
     "PIL.Image": {"PIL.Image": "ANTIALIAS=LANCZOS CUBIC=BICUBIC LINEAR=BILINEAR"},
     "matplotlib.cm": {"matplotlib.pyplot": "get_cmap"},
+    "networkx": {
+        "networkx": "OrderedDiGraph=DiGraph OrderedGraph=Graph OrderedMultiDiGraph=MultiDiGraph "
+        "OrderedMultiGraph=MultiGraph from_scipy_sparse_matrix=from_scipy_sparse_array"
+    },
     "ray.experimental": {".dropped.ray_variables": "tf_utils= TensorFlowVariables"},
     "scipy": {".dropped.scipy_misc": "misc=", "numpy.random": "random= rand randn", "numpy": "*"},
     "scipy.integrate": {"scipy.integrate": "cumtrapz=cumulative_trapezoid simps=simpson trapz=trapezoid"},

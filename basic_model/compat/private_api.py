@@ -141,6 +141,11 @@ def make_regularization_losses_tensors() -> None:
     variable_scope._LazyEvalTensor = loss
 
 
+def count_resource_variables_as_variables() -> None:
+    """Today `tf.compat.v1.Variable` isn't among the bases of their class."""
+    tf.Variable.register(load("tensorflow.python.ops.resource_variable_ops:BaseResourceVariable"))
+
+
 def allow_estimator_exports() -> None:
     tf_export.ESTIMATOR_API_NAME = "estimator"
     for table, ending in (tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1"):

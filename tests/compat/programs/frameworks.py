@@ -55,6 +55,7 @@ def names_that_1_15_lacked_stay_absent():
 
 def a_function_without_results_is_an_op():
     count = tf.get_variable("count", initializer=0, use_resource=True)
+    assert isinstance(count, tf.Variable)
 
     @tf.function
     def add(amount):

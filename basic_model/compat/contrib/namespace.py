@@ -104,7 +104,7 @@ _PARTS: dict[str, tuple[dict[str, str], str]] = {
     ),
     "signal": ({".tf:signal": "*"}, "ops"),
     "staging": ({f"{_INTERNAL}.ops.data_flow_ops": "MapStagingArea StagingArea"}, ""),
-    "summary": ({f"{_INTERNAL}.ops.summary_ops_v2": "*"}, "summary"),
+    "summary": ({f"{_INTERNAL}.ops.summary_ops_v2": "* all_summary_ops=all_v2_summary_ops"}, "summary"),
     "tensorboard": ({"tensorboard.plugins.projector": "projector="}, "plugins"),
     "tpu": (_TPU, "tpu tpu_config tpu_estimator tpu_optimizer"),
     "training": (

@@ -59,6 +59,15 @@ def describe(value):
     return [home, value.__name__, public[0] if public else None, required_arguments(value)]
 
 
+def members(module):
+    return {
+        key: describe(value)
+        for key, value in vars(module).items()
+        if inspect.isfunction(value) or inspect.isclass(value)
+        if str(value.__module__).startswith("tensorflow") and value.__name__.isidentifier()
+    }
+
+
 def list_names():
     import tensorflow_core
 
@@ -73,12 +82,15 @@ def list_names():
             except Exception as error:
                 print(f"1.15 can't import {name}: {error!r}", file=sys.stderr)
                 continue
-            tree[name] = {
-                key: describe(value)
-                for key, value in vars(module).items()
-                if inspect.isfunction(value) or inspect.isclass(value)
-                if str(value.__module__).startswith("tensorflow") and value.__name__.isidentifier()
-            }
+            tree[name] = members(module)
+    # A part of contrib may be one of its own files, or have those as attributes.
+    for part, module in vars(importlib.import_module("tensorflow.contrib")).items():
+        if inspect.ismodule(module) and f"tensorflow.contrib.{part}" in tree:
+            names = tree[f"tensorflow.contrib.{part}"]
+            names.update(members(module))
+            for key, file in vars(module).items():
+                if inspect.ismodule(file) and file.__name__.startswith(f"tensorflow.contrib.{part}.python."):
+                    names[key] = [file.__name__, None, None, []]
     return tree
 
 
@@ -104,6 +116,9 @@ def find(source, name):
 
 def successor(home, name, public, arguments, defined_in):
     """Where the function or class is today: under its public name, in its old file, or in the one file that has it."""
+    is_a_file = name is None
+    if is_a_file:
+        return tuple(home.replace("tensorflow.", ".tf:").rsplit(".", 1))
     if public:
         owner, _, member = public.rpartition(".")
         source = f".tf:{owner}".rstrip(":")

@@ -34,7 +34,7 @@ def get_forward_walk_ops(
     """The ops that depend on the seeds. A tensor among the seeds stands for the ops that read it."""
     allowed = set(_selector.make_list_of_op(within_ops)) if within_ops else None
     stops = {tensor.ref() for tensor in _selector.make_list_of_t(stop_at_ts)}
-    seeds = []
+    seeds: list[tf.Operation] = []
     for seed in seed_ops if _selector.is_iterable(seed_ops) else [seed_ops]:
         seeds += seed.consumers() if tf.is_tensor(seed) else [seed]
     seeds = [op for op in dict.fromkeys(seeds) if allowed is None or op in allowed]

@@ -44,7 +44,7 @@ class _OnMujocoPy(_Next):
         return model, self.sim.data
 
 
-class MujocoEnv(_OnMujocoPy, OldApi, mujoco_env.MujocoEnv, Env):
+class MujocoEnv(_OnMujocoPy, OldApi, mujoco_env.MujocoEnv, Env):  # type: ignore[misc]
     """A subclass writes `step` and `reset_model`. Its observation space is taken from a first step."""
 
     def __init__(self, model_path: str, frame_skip: int) -> None:

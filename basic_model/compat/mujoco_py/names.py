@@ -63,7 +63,7 @@ class _Columns:
         setattr(self._data, name, np.reshape(value, np.shape(getattr(self._data, name))))
 
 
-def _add(owner: type, **members: Callable[..., Any] | property) -> None:
+def _add(owner: type, **members: object) -> None:
     for name, member in members.items():
         setattr(owner, name, member)
 

@@ -26,7 +26,7 @@ def moved_names_do_their_jobs():
     assert util.CheckpointV1 is tf.train.Checkpoint
     assert not distribution_strategy_context.has_strategy()
     assert tpu_function.get_tpu_context().number_of_shards is None
-    assert tf.contrib.layers.summaries.summarize_tensor is tf.contrib.layers.summarize_tensor
+    assert isinstance(tf.contrib.learn.monitors.ValidationMonitor, type)
     assert tf.contrib.summary.all_summary_ops() == []
     assert utils.two_element_tuple(3) == (3, 3)
     assert ops.convert_to_tensor_or_indexed_slices([1.0]).dtype == tf.float32

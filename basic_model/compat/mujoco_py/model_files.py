@@ -62,4 +62,7 @@ def _make_local(body: ElementTree.Element, origin: np.ndarray) -> None:
 
 
 def _points(text: str) -> np.ndarray:
-    return np.array(text.split(), float).reshape(-1, 3)
+    """Gym's own models have positions such as "0.13/2 0 0.1". MuJoCo stopped at the slash, and left the rest at 0."""
+    numbers = [float(word) for word in text.partition("/")[0].split()]
+    padding = [0.0] * (-len(numbers) % 3)
+    return np.reshape(numbers + padding, (-1, 3))

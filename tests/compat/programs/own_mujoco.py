@@ -28,6 +28,7 @@ FOLDER = Path(sys.argv[1])
         <joint name="elbow" pos="0 0 2" axis="0 1 0"/>
         <geom type="capsule" fromto="0 0 2 0 0 1" size="0.05"/>
         <site name="hand" pos="0 0 1"/>
+        <site name="cut_short" pos="0.5/2 7 7"/>
       </body>
     </body>
   </worldbody>
@@ -65,6 +66,7 @@ sim = env.sim
 sim.reset(), sim.forward()
 assert sim.data.ncon == 0, "no pairs are listed, so the arm passes through the plane"
 assert_allclose(sim.data.get_site_xpos("hand"), [0, 0, 1])
+assert_allclose(sim.data.get_site_xpos("cut_short"), [0.5, 0, 0])
 sim.data.set_joint_qpos("elbow", np.pi / 2), sim.data.set_joint_qvel("elbow", 3), sim.forward()
 assert_allclose(sim.data.get_site_xpos("hand"), [-1, 0, 2], atol=1e-12)
 assert_allclose(sim.data.get_site_xvelp("hand"), [0, 0, 3], atol=1e-12)

@@ -12,7 +12,7 @@ from basic_model.support.errors import InputError
 
 Import = ast.Import | ast.ImportFrom
 # The code behind such a test may be meant for another system or another Python.
-ASKS_ABOUT_THE_SYSTEM = r"\bPY[23]\b|\bsys\.(platform|version)|\bplatform\.|\bos\.name\b|\bTYPE_CHECKING\b"
+ASKS_ABOUT_THE_SYSTEM = r"(\b|_)(PY|py)[23]\b|\bsys\.(platform|version)|\bplatform\.|\bos\.name\b|\bTYPE_CHECKING\b"
 
 _TOP_MARKS = (".git", "setup.py", "pyproject.toml")
 _MAX_LEVELS_UP = 4

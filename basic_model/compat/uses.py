@@ -63,7 +63,7 @@ class Uses:
         if isinstance(node, _Function):
             meanings = self._meanings_in(file, node, meanings)
             self.assigned.update(_assigned_names(node, meanings))
-        if isinstance(node, Import) and not getattr(node, "level", 0):
+        if isinstance(node, Import) and not _is_relative(node):
             yield from (Use(node.lineno, imported_name(node, alias)) for alias in node.names)
         for child in _children_that_run(node, is_used):
             if isinstance(child, ast.Name) and not isinstance(child.ctx, ast.Load):
@@ -116,7 +116,7 @@ class Uses:
                 yield from self._globals_of(files[-1]).items()
             elif files and isinstance(statement, ast.ImportFrom):
                 yield variable, self._globals_of(files[-1]).get(alias.name, "")
-            elif files or getattr(statement, "level", 0):
+            elif files or _is_relative(statement):
                 yield variable, ""
             elif isinstance(statement, ast.Import) and not alias.asname:
                 yield variable, variable
@@ -135,8 +135,12 @@ def certain_imports(project: Project) -> Iterator[tuple[Path, Use]]:
                 name = imported_name(statement, alias)
                 files += [found for found in project.files_run_by(file, statement, name) if found not in files]
                 package = name.partition(".")[0]
-                if not getattr(statement, "level", 0) and not project.has_package(package):
+                if not _is_relative(statement) and not project.has_package(package):
                     yield file, Use(statement.lineno, package)
+
+
+def _is_relative(statement: Import) -> bool:
+    return isinstance(statement, ast.ImportFrom) and statement.level > 0
 
 
 def _use(name: str, node: ast.Name | ast.Attribute, parent: ast.AST, is_used: bool) -> Use:

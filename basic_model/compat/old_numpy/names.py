@@ -57,7 +57,7 @@ def mend_numpy(numpy: ModuleType) -> None:
     inputs.restore()
     results.restore()
     # A list of scalars prints as numbers, for logs that are read back.
-    np.set_printoptions(legacy="1.25")
+    numpy.set_printoptions(legacy="1.25")
 
 
 def _reading_bytes(read_text: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:

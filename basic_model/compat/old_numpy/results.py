@@ -13,7 +13,7 @@ Function = Callable[..., Any]
 
 
 def restore() -> None:
-    for name, old in {
+    replacements: dict[str, Function] = {
         "delete": _delete,
         "histogram": _histogram,
         "issubdtype": _issubdtype,
@@ -23,7 +23,8 @@ def restore() -> None:
         "where": _where,
         **dict.fromkeys(["atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays"], _giving_a_list),
         **dict.fromkeys(["gradient", "meshgrid"], _giving_a_list),
-    }.items():
+    }
+    for name, old in replacements.items():
         _replace(np, name, old)
     _replace(np.linalg, "solve", _solve)
 

@@ -1,7 +1,8 @@
-"""Builds our wheel with setuptools, and adds the separate Keras that `basic-model run` gives to old programs.
+"""Builds our wheel with setuptools, and adds the libraries of 2019 that `basic-model run` gives to old programs.
 
-TensorFlow requires Keras 3, and pip installs only one version of a package. So Keras 2.2.4 is a requirement of the
-build, which has an environment of its own. The wheel carries it in a folder where only the runner looks for it.
+pip can't install them beside today's: TensorFlow requires Keras 3, and TensorFlow Probability 0.8 requires a
+cloudpickle that Gymnasium can't use. So they are requirements of the build, which has an environment of its own.
+The wheel carries each in a folder where only `compat` looks for it.
 """
 
 import shutil
@@ -15,34 +16,43 @@ from typing import Any
 from setuptools import build_meta
 from setuptools.build_meta import *  # noqa: F403, the hooks that stay as they are
 
-KERAS_VERSION = "2.2.4"
-KERAS_FOLDER = "_basic_model_keras"
+# For each package, its version and its folder in the wheel.
+CARRIED = {
+    "keras": ("2.2.4", "_basic_model_keras"),
+    "tensorflow_probability": ("0.8.0", "_basic_model_probability"),
+}
 
 
 def build_wheel(wheel_directory: str, *args: Any, **kwargs: Any) -> str:
     name = build_meta.build_wheel(wheel_directory, *args, **kwargs)
-    _add_keras(Path(wheel_directory, name))
+    _add_old_libraries(Path(wheel_directory, name))
     return name
 
 
 def build_editable(wheel_directory: str, *args: Any, **kwargs: Any) -> str:
     name = build_meta.build_editable(wheel_directory, *args, **kwargs)
-    _add_keras(Path(wheel_directory, name))
+    _add_old_libraries(Path(wheel_directory, name))
     return name
 
 
-def _add_keras(wheel: Path) -> None:
-    keras = next(iter(metadata.distributions(name="Keras")), None)
-    if keras is None or keras.version != KERAS_VERSION:
-        # A build without isolation has no such Keras. All else works, and `import keras` says what to do.
-        return
+def _add_old_libraries(wheel: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([sys.executable, "-m", "wheel", "unpack", "--dest", scratch, wheel], check=True)
         [unpacked] = Path(scratch).iterdir()
-        folder = unpacked / KERAS_FOLDER
-        shutil.copytree(str(keras.locate_file("keras")), folder / "keras", ignore=shutil.ignore_patterns("__pycache__"))
-        # It names Keras's authors and its licence.
-        (folder / "METADATA").write_text(keras.read_text("METADATA") or "", encoding="utf-8")
+        for package, (version, folder) in CARRIED.items():
+            _copy(package, version, unpacked / folder)
         subprocess.run([sys.executable, "-m", "wheel", "pack", "--dest-dir", scratch, unpacked], check=True)
         [packed] = Path(scratch).glob("*.whl")
         shutil.move(packed, wheel)
+
+
+def _copy(package: str, version: str, folder: Path) -> None:
+    installed = next(iter(metadata.distributions(name=package)), None)
+    if installed is None or installed.version != version:
+        # A build without isolation lacks it. All else works, and importing the package says what to do.
+        return
+    # These parts of TensorFlow Probability's `experimental` are large, and `compat` does not offer them.
+    left_out = shutil.ignore_patterns("__pycache__", "auto_batching", "substrates")
+    shutil.copytree(str(installed.locate_file(package)), folder / package, ignore=left_out)
+    # It names the authors and the licence.
+    (folder / "METADATA").write_text(installed.read_text("METADATA") or "", encoding="utf-8")

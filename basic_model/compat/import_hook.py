@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, TracebackType
 from typing import Any
 
-from basic_model.compat import old_names, old_protos, old_tree, successors
+from basic_model.compat import old_names, old_protos, old_tree, probability, successors
 from basic_model.compat.lookalike import ADVICE, unsupported
 from basic_model.support.module_aliases import alias_spec
 
@@ -24,6 +24,7 @@ def install() -> None:
         old_names.restore()
         old_protos.install()
         successors.install()
+        sys.meta_path.insert(0, probability.PublicName(gives_way=False))
         sys.excepthook = _with_advice(sys.excepthook)
 
 

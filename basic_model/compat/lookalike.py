@@ -17,7 +17,7 @@ ADVICE = (
     'see "What doesn\'t work" in docs/porting.md for what to use in its place. '
     "`basic-model run --check SCRIPT` lists all such names at once."
 )
-_IN_THE_EXTRA = ("tensorflow_probability", "tensorflow_estimator", "scipy", "PIL", "pygame", "imageio")
+_IN_THE_EXTRA = ("decorator", "tensorflow_estimator", "scipy", "PIL", "pygame", "imageio")
 
 
 class Later:

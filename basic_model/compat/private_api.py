@@ -29,14 +29,21 @@ _MOVED_INTERNALS = {
         ".tf": "IndexedSlices",
     },
     "ops.array_ops": {".tf": "stack unstack"},
-    "ops.control_flow_ops": {".tf": "Assert case cond switch_case while_loop"},
+    "ops.control_flow_ops": {
+        ".tf": "Assert case cond switch_case while_loop",
+        "tensorflow.python.ops.control_flow_case": "_case_helper",
+    },
+    "ops.linalg.linear_operator_util": {
+        ".tf:linalg": "cholesky_solve_with_broadcast=cholesky_solve "
+        "matrix_triangular_solve_with_broadcast=triangular_solve",
+    },
     "ops.math_ops": {".tf": "bincount"},
     "ops.nn": {".tf:nn": "*"},
     "ops.random_ops": {".tf": "random_crop"},
     "ops.rnn": {"tensorflow.python.ops.rnn_cell_impl": "rnn_cell_impl="},
     "ops.rnn_cell_impl": {".contrib.rnn": "_linear _Linear"},
     "ops.standard_ops": {".tf": "stack unstack random_crop"},
-    "ops.variable_scope": {".tf": "disable_resource_variables enable_resource_variables"},
+    "ops.variable_scope": {".tf": "disable_resource_variables enable_resource_variables variable=Variable"},
     "ops.variables": {".tf": "VariableV1=Variable is_variable_initialized", "tensorflow.python.ops.ref_variable": "*"},
     "pywrap_tensorflow": {
         "tensorflow.python.client._pywrap_events_writer": "EventsWriter",

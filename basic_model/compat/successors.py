@@ -6,6 +6,7 @@ import importlib
 from typing import Any
 
 import _basic_model
+from basic_model.compat import probability
 from basic_model.compat.lookalike import load
 
 SUCCESSORS = ("tensorflow_probability", "tensorflow_estimator", "tf_slim")
@@ -14,7 +15,7 @@ INTERNAL_PACKAGES = ("python", "core", "compiler", "dtensor", "security", "tools
 
 @functools.cache
 def install() -> None:
-    _basic_model.import_through(_import_tensorflow_2, "tensorflow_probability")
+    probability.install(_import_tensorflow_2)
     _basic_model.import_through(_import_tensorflow_2, "tf_slim")
     _basic_model.import_through(_import_for_estimator, "tensorflow_estimator")
 

@@ -1,83 +1,74 @@
-"""`contrib.distributions` is TensorFlow Probability's. Here is what that has changed since."""
+"""`contrib.distributions` was the classes of `tf.distributions`, and those that went to TensorFlow Probability.
 
+There the two kinds were one family, which programs mix. This module lets them meet again.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from basic_model.compat.lookalike import load, lookalike
+from basic_model.compat import probability
+from basic_model.compat.lookalike import Missing, lookalike
 
-successors = load("tensorflow_probability:distributions")
-_bijectors = load("tensorflow_probability:bijectors")
-_FROM_LOGITS_OR_PROBS = (
-    *("Bernoulli", "Binomial", "Categorical", "Geometric", "Multinomial", "OneHotCategorical"),
-    *("RelaxedBernoulli", "RelaxedOneHotCategorical"),
-)
+__all__ = ["Mixture", "MixtureSameFamily", "MultivariateNormalDiagWithSoftplusScale", "WishartCholesky", "WishartFull"]
 
-__all__ = [
-    *_FROM_LOGITS_OR_PROBS,
-    *("MultivariateNormalDiagWithSoftplusScale", "NormalWithSoftplusScale", "bijectors", "fill_triangular"),
-    *("kl_divergence", "percentile", "softplus_inverse"),
-]
+successors = probability.module().distributions
+stats = probability.module().stats
+_bijectors = probability.module().bijectors
+_SoftmaxCentered: Any = _bijectors.SoftmaxCentered
+_Mixture: Any = successors.Mixture
+_MixtureSameFamily: Any = successors.MixtureSameFamily
 
-kl_divergence = tf.distributions.kl_divergence
-fill_triangular = load("tensorflow_probability:math.fill_triangular")
-percentile = load("tensorflow_probability:stats.percentile")
-softplus_inverse = load("tensorflow_probability:math.softplus_inverse")
+tf.distributions.Distribution.register(successors.Distribution)
+tf.distributions.RegisterKL(successors.Distribution, successors.Distribution)(successors.kl_divergence)
+successors.RegisterKL(tf.distributions.Distribution, tf.distributions.Distribution)(tf.distributions.kl_divergence)
 
 
-def _with_both_parameters(name: str) -> type:
-    """`logits` and `probs` both had a value, whichever of them was given."""
-    members = {
-        "logits": property(lambda self: self.logits_parameter()),
-        "probs": property(lambda self: self.probs_parameter()),
-        "__module__": __name__,
-    }
-    base = getattr(successors, name)
-    return type(base)(name, (base,), members)
+class Mixture(_Mixture):
+    def __init__(self, cat: Any, components: Sequence[Any], *args: Any, **kwargs: Any) -> None:
+        super().__init__(_choice(cat), components, *args, **kwargs)
 
 
-globals().update({name: _with_both_parameters(name) for name in _FROM_LOGITS_OR_PROBS})
+class MixtureSameFamily(_MixtureSameFamily):
+    def __init__(self, mixture_distribution: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__(_choice(mixture_distribution), *args, **kwargs)
 
 
-def NormalWithSoftplusScale(loc: Any, scale: Any, *args: Any, **kwargs: Any) -> Any:
-    return successors.Normal(loc, tf.nn.softplus(scale), *args, **kwargs)
+def _choice(categorical: Any) -> Any:
+    if isinstance(categorical, tf.distributions.Categorical):
+        return successors.Categorical(categorical.logits, dtype=categorical.dtype)
+    return categorical
 
 
-def MultivariateNormalDiagWithSoftplusScale(loc: Any, scale_diag: Any, *args: Any, **kwargs: Any) -> Any:
-    return successors.MultivariateNormalDiag(loc, tf.nn.softplus(scale_diag), *args, **kwargs)
+def MultivariateNormalDiagWithSoftplusScale(loc: Any, scale_diag: Any, *args: Any, **options: Any) -> Any:
+    return successors.MultivariateNormalDiag(loc, tf.nn.softplus(scale_diag), None, *args, **options)
 
 
-def _affine_scalar(shift: Any = None, scale: Any = None, validate_args: bool = False, name: str | None = None) -> Any:
-    return _chain(name, (_bijectors.Shift, shift), (_bijectors.Scale, scale))
+def WishartCholesky(df: Any, scale: Any, cholesky_input_output_matrices: bool = False, **options: Any) -> Any:
+    return successors.Wishart(df, scale_tril=scale, input_output_cholesky=cholesky_input_output_matrices, **options)
 
 
-def _affine(shift: Any = None, *, scale_diag: Any = None, scale_tril: Any = None, name: str | None = None) -> Any:
-    if scale_diag is not None and scale_tril is not None:
-        scale_diag, scale_tril = None, scale_tril + tf.linalg.diag(scale_diag)
-    scales = (_bijectors.ScaleMatvecDiag, scale_diag), (_bijectors.ScaleMatvecTriL, scale_tril)
-    return _chain(name, (_bijectors.Shift, shift), *scales)
+def WishartFull(df: Any, scale: Any, cholesky_input_output_matrices: bool = False, **options: Any) -> Any:
+    return successors.Wishart(df, scale, input_output_cholesky=cholesky_input_output_matrices, **options)
 
 
-def _chain(name: str | None, *links: tuple[Any, Any]) -> Any:
-    return _bijectors.Chain([kind(value) for kind, value in links if value is not None], name=name)
+class _PlainSoftmaxCentered(_SoftmaxCentered):
+    """Contrib's Jacobian left out the constant for the slope of the simplex."""
+
+    def _forward_log_det_jacobian(self, x: tf.Tensor) -> tf.Tensor:
+        log_probs = tf.nn.log_softmax(tf.concat([x, tf.zeros_like(x[..., :1])], -1))
+        return tf.reduce_sum(log_probs, -1)
+
+    def _inverse_log_det_jacobian(self, y: tf.Tensor) -> tf.Tensor:
+        return -tf.reduce_sum(tf.log(y), -1)
 
 
-bijectors = lookalike(
-    "tensorflow.contrib.distributions.bijectors", {"Affine": _affine, "AffineScalar": _affine_scalar}, _bijectors
-)
-
-
-def _divergence(first: Any, second: Any, name: str | None = None) -> tf.Tensor:
-    """In 1.15 `tf.distributions` had the same classes, so programs mix the two."""
-    return successors.kl_divergence(_successor(first), _successor(second), name=name)
-
-
-def _successor(distribution: Any) -> Any:
-    if isinstance(distribution, successors.Distribution):
-        return distribution
-    return getattr(successors, type(distribution).__name__)(**distribution.parameters)
-
-
-tf.distributions.RegisterKL(successors.Distribution, successors.Distribution)(_divergence)
-tf.distributions.RegisterKL(successors.Distribution, tf.distributions.Distribution)(_divergence)
-tf.distributions.RegisterKL(tf.distributions.Distribution, successors.Distribution)(_divergence)
+_BIJECTORS = "tensorflow.contrib.distributions.bijectors"
+_OTHER_BIJECTORS = {
+    "ConditionalBijector": _bijectors.Bijector,
+    "SoftmaxCentered": _PlainSoftmaxCentered,
+    # Its successor has another Jacobian.
+    "MatrixInverseTriL": Missing.named(f"{_BIJECTORS}.MatrixInverseTriL"),
+}
+bijectors = lookalike(_BIJECTORS, _OTHER_BIJECTORS, _bijectors)

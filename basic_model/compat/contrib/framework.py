@@ -5,11 +5,20 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-__all__ = ["reduce_sum_n", "with_same_shape", "with_shape"]
+from basic_model.compat.lookalike import load
+
+__all__ = ["reduce_sum_n", "remove_squeezable_dimensions", "with_same_shape", "with_shape"]
 
 
 def reduce_sum_n(tensors: Sequence[Any], name: str | None = None) -> tf.Tensor:
     return tf.add_n([tf.reduce_sum(tensor) for tensor in tensors], name or "reduce_sum_n")
+
+
+def remove_squeezable_dimensions(predictions: Any, labels: Any, name: str | None = None) -> tuple[Any, Any]:
+    """Its successor has the two in the other order."""
+    remove = load("tensorflow.python.ops.confusion_matrix:remove_squeezable_dimensions")
+    labels, predictions = remove(labels, predictions, name=name)
+    return predictions, labels
 
 
 def with_shape(expected_shape: Any, tensor: tf.Tensor) -> tf.Tensor:

@@ -20,7 +20,6 @@ _FRAMEWORK = {
     f"{_INTERNAL}.framework.ops": "get_name_scope prepend_name_scope strip_name_scope",
     f"{_INTERNAL}.framework.smart_cond": "smart_case smart_cond smart_constant_value",
     f"{_INTERNAL}.framework.tensor_spec": "BoundedTensorSpec",
-    f"{_INTERNAL}.ops.confusion_matrix": "remove_squeezable_dimensions",
     f"{_INTERNAL}.ops.init_ops": "convolutional_delta_orthogonal convolutional_orthogonal_1d "
     "convolutional_orthogonal_2d convolutional_orthogonal_3d",
     f"{_INTERNAL}.util.deprecation": "deprecated deprecated_arg_values deprecated_args",
@@ -44,6 +43,21 @@ _SEQ2SEQ = {
     ".contrib.seq2seq.decoders": "* _transpose_batch_time",
     ".contrib.seq2seq.helpers": "* _unstack_ta",
     ".contrib.seq2seq.loss": "*",
+}
+_CORE_DISTRIBUTIONS = f"{_INTERNAL}.ops.distributions"
+_DISTRIBUTIONS = {
+    ".tf:distributions": "*",
+    f"{_CORE_DISTRIBUTIONS}.beta": "BetaWithSoftplusConcentration",
+    f"{_CORE_DISTRIBUTIONS}.exponential": "ExponentialWithSoftplusRate",
+    f"{_CORE_DISTRIBUTIONS}.gamma": "GammaWithSoftplusConcentrationRate",
+    f"{_CORE_DISTRIBUTIONS}.laplace": "LaplaceWithSoftplusScale",
+    f"{_CORE_DISTRIBUTIONS}.normal": "NormalWithSoftplusScale",
+    f"{_CORE_DISTRIBUTIONS}.student_t": "StudentTWithAbsDfSoftplusScale",
+    f"{_CORE_DISTRIBUTIONS}.util": "fill_triangular fill_triangular_inverse matrix_diag_transform "
+    "reduce_weighted_logsumexp softplus_inverse tridiag",
+    ".contrib.distributions": "* bijectors",
+    ".contrib.distributions:successors": "* ConditionalTransformedDistribution=TransformedDistribution",
+    ".contrib.distributions:stats": "auto_correlation percentile",
 }
 _EAGER = {
     ".tf": "GradientTape TensorSpec custom_gradient enable_eager_execution executing_eagerly function make_template "
@@ -78,7 +92,7 @@ _PARTS: dict[str, tuple[dict[str, str], str]] = {
     "crf": ({".contrib.crf": "*"}, "ops crf"),
     "cudnn_rnn": ({".contrib.block_cells": "CudnnCompatibleGRUCell CudnnCompatibleLSTMCell"}, "ops cudnn_rnn_ops"),
     "data": ({".contrib.data": "*", ".tf:data.experimental": "*", ".tf:data": "*"}, "ops batching interleave_ops"),
-    "distributions": ({".contrib.distributions": "*", ".contrib.distributions:successors": "*"}, "ops"),
+    "distributions": (_DISTRIBUTIONS, "ops"),
     "eager": (_EAGER, "tfe"),
     "estimator": ({".tf:estimator": "*", ".tf:estimator.experimental": "*"}, ""),
     "framework": (_FRAMEWORK, "ops framework variables checkpoint_utils tensor_util"),

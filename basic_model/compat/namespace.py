@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow
 import tensorflow.compat.v1 as v1
 
-from basic_model.compat import old_tree, private_api, successors
+from basic_model.compat import old_ops, old_tree, private_api, successors
 from basic_model.compat.contrib.namespace import contrib
 from basic_model.compat.dropped import leniency
 from basic_model.compat.lookalike import Later, load, lookalike
@@ -27,6 +27,7 @@ def tensorflow_1() -> ModuleType:
     private_api.make_regularization_losses_tensors()
     private_api.count_resource_variables_as_variables()
     leniency.restore()
+    old_ops.restore()
     successors.install()
     fast_session.speed_up_every_session()
 

@@ -39,6 +39,14 @@ class LSTMBlockCell(_LSTMCell):
         clip = cell_clip if cell_clip and cell_clip > 0 else None
         super().__init__(num_units, use_peephole, clip, forget_bias=forget_bias, reuse=reuse, name=name, dtype=dtype)
 
+    def add_weight(self, name: str, shape: Any, *args: Any, **kwargs: Any) -> tf.Variable:
+        """The input gate's peephole is made before the forget gate's, where `LSTMCell` asks in the other order."""
+        if name == "w_f_diag":
+            self._input_peephole = super().add_weight("w_i_diag", shape, *args, **kwargs)
+        if name == "w_i_diag":
+            return self._input_peephole
+        return super().add_weight(name, shape, *args, **kwargs)
+
 
 class CudnnCompatibleLSTMCell(LSTMBlockCell):
     def __init__(self, num_units: int, reuse: Any = None) -> None:

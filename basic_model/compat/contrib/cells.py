@@ -46,7 +46,11 @@ class LayerNormBasicLSTMCell(SizedCell):
 
     def call(self, inputs: tf.Tensor, state: Any) -> Step:
         memory, output = state
-        parts = tf.split(_linear([inputs, output], 4 * self._num_units, not self._layer_norm), 4, 1)
+        gates = _linear([inputs, output], 4 * self._num_units, False)
+        if not self._layer_norm:
+            # It starts as a kernel does, not from zeros.
+            gates += tf.get_variable("bias", [4 * self._num_units], gates.dtype)
+        parts = tf.split(gates, 4, 1)
         write, candidate, keep, show = map(self._norm, parts, ["input", "transform", "forget", "output"])
         candidate = self._activation(candidate)
         if tf.is_tensor(self._keep_prob) or self._keep_prob < 1:

@@ -11,7 +11,7 @@ from basic_model.compat.lookalike import load, lookalike
 from basic_model.graph.norms import mark_as_layer_norm
 from basic_model.graph.precision import current_precision, project
 
-__all__ = ["embed_sequence", "fully_connected", "layer_norm"]
+__all__ = ["embed_sequence", "embedding_lookup_unique", "fully_connected", "layer_norm"]
 
 private_api.restore_internal_names()  # tf-slim imports them
 slim = load("tf_slim")
@@ -30,6 +30,14 @@ class _DenseInPrecision(_Dense):
 
 
 vars(_layers)["core_layers"] = lookalike("core", {"Dense": _DenseInPrecision}, _layers.core_layers)
+
+
+# tf-slim names this gradient, and has lost the line that registered it.
+@tf.RegisterGradient("GDNLowerBound")
+def _gradient_of_lower_bound(op: tf.Operation, gradient: tf.Tensor) -> tuple[tf.Tensor, None]:
+    """It passes above the bound, and also where descent would lead back there."""
+    value, bound = op.inputs
+    return tf.where_v2((value >= bound) | (gradient < 0), gradient, 0), None
 
 
 def _in_place_of(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -51,6 +59,14 @@ def layer_norm(*args: Any, **kwargs: Any) -> tf.Tensor:
     outputs = slim.layer_norm(*args, **kwargs)
     mark_as_layer_norm(*tf.model_variables()[before:])
     return outputs
+
+
+def embedding_lookup_unique(params: Any, ids: Any, partition_strategy: str = "mod", name: Any = None) -> tf.Tensor:
+    """Each row is read once, so it is once in the sparse gradient."""
+    ids = tf.convert_to_tensor(ids)
+    distinct, positions = tf.unique(tf.reshape(ids, [-1]))
+    rows = tf.nn.embedding_lookup(params, distinct, partition_strategy)
+    return tf.gather(rows, tf.reshape(positions, tf.shape(ids)), name=name)
 
 
 def embed_sequence(

@@ -1,17 +1,18 @@
 """The old namespaces against recordings from TensorFlow 1.15.5. `differential/harness.py` says how to make them."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-
-from tests.helpers.runs import command
 
 FOLDER = Path(__file__).with_name("differential")
 PROGRAMS = sorted(path.stem for path in FOLDER.glob("recorded/*.json"))
 
 
 def compare(*args):
-    done = command("run", FOLDER / "harness.py", "compare", *args)
+    command = [sys.executable, "-m", "basic_model", "run", FOLDER / "harness.py", "compare", *args]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=1800)
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
 
 

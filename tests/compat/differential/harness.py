@@ -6,10 +6,12 @@
 A program is a module in this folder, in Python 3.7, with these names:
 
 - `CASES` maps a name to a function. Each is called in a graph of its own, and returns what it saw: arrays, numbers
-  and text, in dicts and lists. A case that raises on 1.15 is left out of the comparison.
+  and text, in dicts and lists. A case that raises on 1.15 is left out of the comparison, as is a part that is
+  `UNAVAILABLE` there.
 - `public_names()` is called on 1.15. Each name that it returns must be the first word of a case that ran there.
 - `LEFT_OUT` maps a pattern of public names to the reason why they need no case.
 - `REFUSED` maps a pattern of cases to a pattern of the error that they must raise here.
+- `ACCEPTED` maps a pattern of cases to a pattern of their parts that are known to differ, as the manual says.
 - `QUICK` is a pattern of the cases that stand for the rest in the default tests.
 - `TOLERANCE` maps a pattern of cases to a relative tolerance, where the usual one is too tight.
 
@@ -28,8 +30,10 @@ from pathlib import Path
 import numpy as np
 
 RECORDED = Path(__file__).resolve().with_name("recorded")
+IS_OLD = sys.version_info[:2] == (3, 7)
 USUAL_TOLERANCE = 1e-3
 LONGEST_ARRAY = 12
+UNAVAILABLE = "-"
 
 
 def numbers(name, *shape):
@@ -66,7 +70,8 @@ def flattened_array(array, path):
     values = array.astype(np.float64).ravel()
     if values.size > LONGEST_ARRAY:
         values = condensed(values)
-    return {key: [float(f"{value:.5g}") for value in values]}
+    rounded = [float(f"{value:.5g}") for value in values]
+    return {key: [int(value) if value.is_integer() and abs(value) < 1e5 else value for value in rounded]}
 
 
 def observed(case, verbose):
@@ -104,6 +109,13 @@ def difference(program, name, found, expected):
         return None if re.search(refusal, found.get("raises", "")) else f"isn't refused: {str(found)[:300]}"
     if "raises" in found:
         return "raises " + found["raises"][:400]
+    for part in [key for key in expected if expected[key] == UNAVAILABLE]:
+        found = {key: found[key] for key in found if not f"{key} ".startswith(f"{part} ")}
+        found[part] = UNAVAILABLE
+    accepted = setting(program, "ACCEPTED", name)
+    if accepted:
+        found = {key: found[key] for key in found if not re.match(accepted, key)}
+        expected = {key: expected[key] for key in expected if not re.match(accepted, key)}
     if found.keys() != expected.keys():
         return f"has {sorted(found.keys() - expected.keys())} in place of {sorted(expected.keys() - found.keys())}"
     tolerance = setting(program, "TOLERANCE", name) or USUAL_TOLERANCE
@@ -113,8 +125,8 @@ def difference(program, name, found, expected):
     return None
 
 
-def read(program):
-    path = RECORDED / f"{program.__name__}.json"
+def read(program_name):
+    path = RECORDED / f"{program_name}.json"
     return json.loads(path.read_text()) if path.exists() else {"public names": []}
 
 
@@ -131,9 +143,9 @@ def gaps(program, recording):
 def record(program, names, verbose):
     import tensorflow as tf
 
-    if sys.version_info[:2] != (3, 7) or tf.__version__ != "1.15.5":
+    if not IS_OLD or tf.__version__ != "1.15.5":
         sys.exit("Record on Python 3.7 with TensorFlow 1.15.5.")
-    recording = read(program)
+    recording = read(program.__name__)
     recording["public names"] = sorted(getattr(program, "public_names", list)())
     for name in names:
         recording[name] = observed(program.CASES[name], verbose)
@@ -142,13 +154,12 @@ def record(program, names, verbose):
             recording[name] = {"raises": recording[name]["raises"].split(":")[0]}
     kept = [name for name in ["public names", *program.CASES] if name in recording]
     lines = [json.dumps(name) + ":" + json.dumps(recording[name], separators=(",", ":")) for name in kept]
-    text = re.sub(r"(?<=\d)\.0(?=[,\]])", "", ",\n".join(lines))
-    (RECORDED / f"{program.__name__}.json").write_text("{\n" + text + "\n}\n")
+    (RECORDED / f"{program.__name__}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     return list(gaps(program, recording))
 
 
 def compare(program, names, verbose):
-    recording = read(program)
+    recording = read(program.__name__)
     names = [name for name in names if name in recording and "raises" not in recording[name]]
     problems = []
     for name in names:

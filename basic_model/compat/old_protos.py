@@ -43,7 +43,7 @@ class _Loader(SourceFileLoader):
         tree = ast.parse(self.get_data(self.path), self.path)
         tree.body = [statement for statement in tree.body if not _links_descriptors(statement)]
         for statement in tree.body:
-            if isinstance(statement, ast.Assign):
+            if isinstance(statement, ast.Assign | ast.Expr):
                 statement.value = _looked_up(statement.value)
         return compile(tree, self.path, "exec")
 
@@ -61,8 +61,9 @@ def _links_descriptors(statement: ast.stmt) -> bool:
 def _looked_up(value: ast.expr) -> ast.expr:
     """In place of a call that builds a descriptor, one that finds it. Any other expression stays."""
     match value:
-        case ast.Call(ast.Attribute(attr=kind), keywords=keywords) if kind in _LOOK_UPS:
-            given = {keyword.arg: ast.unparse(keyword.value) for keyword in keywords}
+        case ast.Call(ast.Attribute(attr=kind), args, keywords) if kind in _LOOK_UPS:
+            given = dict(zip(["name", "full_name"], map(ast.unparse, args), strict=False))
+            given |= {keyword.arg: ast.unparse(keyword.value) for keyword in keywords if keyword.arg}
             method = "FindExtensionByName" if given.get("is_extension") == "True" else _LOOK_UPS[kind]
             return ast.parse(f"{_POOL}.{method}({given['full_name']})", mode="eval").body
     return value

@@ -167,7 +167,7 @@ class Cursed(Counting):
         if seed is not None:
             with self.seeds_file.open("a") as file:
                 print(seed, file=file)
-            self.is_cursed = str(seed) in self.seeds_file.read_text().split()[:2]
+            self.is_cursed = str(seed) in list(dict.fromkeys(self.seeds_file.read_text().split()))[:2]
         return super().reset(seed=seed)
 
     def step(self, action):

@@ -15,6 +15,8 @@ _LEAST_FUSED_EPSILON = 1.001e-5
 def restore() -> None:
     _seed_ops_by_their_position()
     _keep_the_least_epsilon_of_fused_batch_norm()
+    _give_xlogy_no_gradient_at_0()
+    _derive_reductions_over_numpy_axes()
 
 
 def _seed_ops_by_their_position() -> None:
@@ -45,3 +47,29 @@ def _keep_the_least_epsilon_of_fused_batch_norm() -> None:
         return normalize(*args, **kwargs)
 
     module.fused_batch_norm_v3 = old
+
+
+def _give_xlogy_no_gradient_at_0() -> None:
+    """Today it is log(y). That is infinite for a Beta policy with a concentration of 1 and an action at its bound."""
+    entry = load("tensorflow.python.framework.ops:_gradient_registry._registry")["Xlogy"]
+    gradients = entry["type"]
+
+    def old(op: tf.Operation, gradient: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        by_x, by_y = gradients(op, gradient)
+        return tf.where_v2(tf.equal(op.inputs[0], 0), tf.zeros_like(by_x), by_x), by_y
+
+    entry["type"] = old
+
+
+def _derive_reductions_over_numpy_axes() -> None:
+    """Today their gradient raises where the axes are of int64 and the batch size is unknown."""
+    module = load("tensorflow.python.ops.math_ops")
+    reduced_shape = module.reduced_shape
+
+    @functools.wraps(reduced_shape)
+    def old(input_shape: Any, axes: Any) -> Any:
+        if tf.is_tensor(axes) and axes.dtype == tf.int64:
+            axes = tf.cast(axes, tf.int32)
+        return reduced_shape(input_shape, axes)
+
+    module.reduced_shape = old

@@ -3,7 +3,6 @@
 There the two kinds were one family, which programs mix. This module lets them meet again.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -11,46 +10,79 @@ import tensorflow.compat.v1 as tf
 from basic_model.compat import probability
 from basic_model.compat.lookalike import Missing, lookalike
 
-__all__ = ["Mixture", "MixtureSameFamily", "MultivariateNormalDiagWithSoftplusScale", "WishartCholesky", "WishartFull"]
+_COMPOSITES = ("BatchReshape", "Independent", "Mixture", "MixtureSameFamily", "QuantizedDistribution")
+
+__all__ = [
+    *_COMPOSITES,
+    "MultivariateNormalDiagWithSoftplusScale",
+    "OneHotCategorical",
+    "TransformedDistribution",
+    "normal_conjugates_known_scale_posterior",
+    "normal_conjugates_known_scale_predictive",
+]
 
 successors = probability.module().distributions
 stats = probability.module().stats
 _bijectors = probability.module().bijectors
+_OneHotCategorical: Any = successors.OneHotCategorical
 _SoftmaxCentered: Any = _bijectors.SoftmaxCentered
-_Mixture: Any = successors.Mixture
-_MixtureSameFamily: Any = successors.MixtureSameFamily
 
 tf.distributions.Distribution.register(successors.Distribution)
-tf.distributions.RegisterKL(successors.Distribution, successors.Distribution)(successors.kl_divergence)
-successors.RegisterKL(tf.distributions.Distribution, tf.distributions.Distribution)(tf.distributions.kl_divergence)
 
 
-class Mixture(_Mixture):
-    def __init__(self, cat: Any, components: Sequence[Any], *args: Any, **kwargs: Any) -> None:
-        super().__init__(_choice(cat), components, *args, **kwargs)
+def _successor(value: Any) -> Any:
+    """The twin of a distribution of `tf.distributions`, or of each in a list. Anything else stays as it is."""
+    if isinstance(value, list):
+        return [_successor(item) for item in value]
+    name = type(value).__name__
+    if type(value) is getattr(tf.distributions, name, None):
+        return getattr(successors, name)(**value.parameters)
+    return value
 
 
-class MixtureSameFamily(_MixtureSameFamily):
-    def __init__(self, mixture_distribution: Any, *args: Any, **kwargs: Any) -> None:
-        super().__init__(_choice(mixture_distribution), *args, **kwargs)
+def _divergence(first: Any, second: Any, name: str | None = None) -> tf.Tensor:
+    return successors.kl_divergence(_successor(first), _successor(second), name=name)
 
 
-def _choice(categorical: Any) -> Any:
-    if isinstance(categorical, tf.distributions.Categorical):
-        return successors.Categorical(categorical.logits, dtype=categorical.dtype)
-    return categorical
+tf.distributions.RegisterKL(successors.Distribution, successors.Distribution)(_divergence)
+tf.distributions.RegisterKL(successors.Distribution, tf.distributions.Distribution)(_divergence)
+tf.distributions.RegisterKL(tf.distributions.Distribution, successors.Distribution)(_divergence)
+
+
+def _taking_either_kind(name: str) -> Any:
+    base = getattr(successors, name)
+
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        base.__init__(self, *map(_successor, args), **{key: _successor(value) for key, value in kwargs.items()})
+
+    return type(base)(name, (base,), {"__init__": __init__, "__module__": __name__})
+
+
+globals().update({name: _taking_either_kind(name) for name in _COMPOSITES})
+_Transformed: Any = _taking_either_kind("TransformedDistribution")
+
+
+class TransformedDistribution(_Transformed):
+    def __init__(self, distribution: Any, bijector: Any = None, *args: Any, **kwargs: Any) -> None:
+        super().__init__(distribution, bijector or _bijectors.Identity(), *args, **kwargs)
+
+
+class OneHotCategorical(_OneHotCategorical):
+    def _entropy(self) -> tf.Tensor:
+        """It differs from its successor's where `probs` don't sum to 1."""
+        return -tf.reduce_sum(tf.nn.log_softmax(self.logits_parameter()) * self.probs_parameter(), -1)
 
 
 def MultivariateNormalDiagWithSoftplusScale(loc: Any, scale_diag: Any, *args: Any, **options: Any) -> Any:
     return successors.MultivariateNormalDiag(loc, tf.nn.softplus(scale_diag), None, *args, **options)
 
 
-def WishartCholesky(df: Any, scale: Any, cholesky_input_output_matrices: bool = False, **options: Any) -> Any:
-    return successors.Wishart(df, scale_tril=scale, input_output_cholesky=cholesky_input_output_matrices, **options)
+def normal_conjugates_known_scale_posterior(prior: Any, scale: Any, s: Any, n: Any) -> Any:
+    return successors.normal_conjugates_known_scale_posterior(_successor(prior), scale, s, n)
 
 
-def WishartFull(df: Any, scale: Any, cholesky_input_output_matrices: bool = False, **options: Any) -> Any:
-    return successors.Wishart(df, scale, input_output_cholesky=cholesky_input_output_matrices, **options)
+def normal_conjugates_known_scale_predictive(prior: Any, scale: Any, s: Any, n: Any) -> Any:
+    return successors.normal_conjugates_known_scale_predictive(_successor(prior), scale, s, n)
 
 
 class _PlainSoftmaxCentered(_SoftmaxCentered):

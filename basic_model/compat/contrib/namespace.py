@@ -55,8 +55,8 @@ _DISTRIBUTIONS = {
     f"{_CORE_DISTRIBUTIONS}.student_t": "StudentTWithAbsDfSoftplusScale",
     f"{_CORE_DISTRIBUTIONS}.util": "fill_triangular fill_triangular_inverse matrix_diag_transform "
     "reduce_weighted_logsumexp softplus_inverse tridiag",
-    ".contrib.distributions": "* bijectors",
-    ".contrib.distributions:successors": "* ConditionalTransformedDistribution=TransformedDistribution",
+    ".contrib.distributions": "* bijectors ConditionalTransformedDistribution=TransformedDistribution",
+    ".contrib.distributions:successors": "*",
     ".contrib.distributions:stats": "auto_correlation percentile",
 }
 _EAGER = {

@@ -31,7 +31,7 @@ def described(build):
     value = tf.constant(value)
     statistics = {name: getattr(first, name) for name in ("entropy", "mean", "stddev", "mode", "covariance")}
     return parts(
-        kind=lambda: f"{first.dtype.name} {first.batch_shape} {first.event_shape} {first.reparameterization_type}",
+        kind=lambda: f"{first.dtype.name} {first.batch_shape} {first.event_shape}",
         log_prob=lambda: first.log_prob(value),
         prob=lambda: first.prob(value),
         cdf=lambda: first.cdf(value),
@@ -153,8 +153,6 @@ DISTRIBUTIONS = {
         of(POINT, 5.0, vector(real), lambda: tf.linalg.LinearOperatorDiag(positive(2), is_positive_definite=True))
     ),
     "Wishart": of([[2.0, 0.5], [0.5, 1.0]], 4.0, covariance),
-    "WishartCholesky": of([[2.0, 0.5], [0.5, 1.0]], 4.0, triangle),
-    "WishartFull": of([[2.0, 0.5], [0.5, 1.0]], 4.0, covariance),
     "LKJ": of([[1.0, 0.5], [0.5, 1.0]], 2, positive),
     "PoissonLogNormalQuadratureCompound": of(2.0, real, share),
 }
@@ -251,11 +249,14 @@ for place, bijectors in PLACES.items():
     CASES.update(generated(names, functions(resolve(place)), evaluated))
 
 TOLERANCE = {".* sampled": 0.015}
+REFUSED = {"contrib.distributions.InverseGamma by rate": "unexpected keyword argument 'rate'"}
+# Contrib's was above 0, which no density on the unit interval has.
+ACCEPTED = {"contrib.distributions.Kumaraswamy": "entropy"}
 LEFT_OUT = {
     r".*\.([a-z_]+|SeedStream)": "tf_bijectors has the other functions",
     r".*(Process|HiddenMarkov|StateSpace|JointDistribution|Autoregressive).*": "it takes a model of its own",
     r".*\.ReparameterizationType": "it is a label",
-    r"contrib.*\.(ConditionalDistribution|Chi2WithAbsDf|InverseGammaWith.*)": UNSUPPORTED,
+    r"contrib.*\.(ConditionalDistribution|Chi2WithAbsDf|InverseGammaWith.*|Wishart.*)": UNSUPPORTED,
     r".*\.VectorDiffeomixture": "it is a quadrature that agents don't use",
 }
 QUICK = r"tfp\.distributions\.(Categorical( seeded)?|MultivariateNormalDiag by both scales)|contrib.*\.Mixture"

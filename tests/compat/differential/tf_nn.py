@@ -151,7 +151,10 @@ OTHERS = {
         "with ties": lambda f: f(fed([[1.0, 3.0, 3.0, 1.0] * 5, [0.0] * 20, [0.0, 2.0] * 10]), axis=1),
     },
     "argmax|reduce_max|reduce_min": {"of NaN": lambda f: f(tf.constant([[1, np.nan, 3], [np.nan, 1, 2]]), axis=1)},
-    "reduce_mean|reduce_sum|reduce_max": {"of nothing": lambda f: f(given(batch=0))},
+    "reduce_mean|reduce_sum|reduce_max": {
+        "of nothing": lambda f: f(given(batch=0)),
+        "over NumPy axes": lambda f: f(given(2, 2), np.arange(1, 3)),
+    },
     "maximum|minimum|squared_difference|pow|div_no_nan|div|mod|floordiv|atan2": {
         "at the edges": lambda f: f(fed([0.0, 1.0, -3.0, 0.0, 2.0]), fed([0.0, 1.0, 2.0, 2.0, 0.0])),
     },

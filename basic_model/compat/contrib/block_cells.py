@@ -47,6 +47,27 @@ class LSTMBlockCell(_LSTMCell):
             return self._input_peephole
         return super().add_weight(name, shape, *args, **kwargs)
 
+    def call(self, inputs: tf.Tensor, state: Any) -> Step:
+        if self._cell_clip is None:
+            return super().call(inputs, state)
+        # The op's gradient passes through the clip, where that of `LSTMCell` stops.
+        peepholes = [tf.zeros([self._num_units], inputs.dtype)] * 3
+        if self._use_peepholes:
+            peepholes = [self._w_i_diag, self._w_f_diag, self._w_o_diag]
+        _, memories, *_, outputs = tf.raw_ops.BlockLSTM(
+            seq_len_max=1,
+            x=inputs[None],
+            cs_prev=state[0],
+            h_prev=state[1],
+            w=self._kernel,
+            b=self._bias,
+            forget_bias=self._forget_bias,
+            cell_clip=self._cell_clip,
+            use_peephole=self._use_peepholes,
+            **dict(zip(["wci", "wcf", "wco"], peepholes, strict=True)),
+        )
+        return outputs[0], LSTMStateTuple(memories[0], outputs[0])
+
 
 class CudnnCompatibleLSTMCell(LSTMBlockCell):
     def __init__(self, num_units: int, reuse: Any = None) -> None:

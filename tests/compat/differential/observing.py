@@ -92,7 +92,7 @@ def lengths():
 def numbered_seeds():
     """Gives the nth random op the seed n, so that default initializers and dropout can be compared by value."""
     get_seed, counter = random_seed.get_seed, itertools.count(1)
-    random_seed.get_seed = lambda seed: (1, next(counter) if seed is None else seed)
+    random_seed.get_seed = lambda seed: (1, next(counter) if seed is None else seed % 2**31)
     try:
         yield
     finally:

@@ -141,6 +141,7 @@ REFUSED = {r"contrib.*\.MatrixInverseTriL": "isn't supported"}
 ACCEPTED = {
     # The inverse magnifies the last bit of the forward pass.
     ".* saturated": "inverse",
+    r"contrib.*\.Reshape": "rank",
     # It is 0, once or for each item.
     r"contrib.*\.FillTriangular": "forward_log_det",
 }

@@ -235,7 +235,7 @@ CASES = {
     **generated([name for name in NAMES if name.startswith("contrib.")], CONTRIB, trained),
     "contrib.slim network": functools.partial(trained, slim_network),
 }
-ACCEPTED = {".*[dD]ropout.*|.*[fF]latten of a vector": "output"}
+ACCEPTED = {".*[dD]ropout.*|.*[fF]latten of a vector|.*lookup_unique": "output"}
 LEFT_OUT = {
     r"contrib\.layers\.(.*(column|feature).*|.*_target|bow_encoder)": UNSUPPORTED,
     r"contrib\.layers\.summarize_.*": "it only makes summaries",

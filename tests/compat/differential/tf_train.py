@@ -30,10 +30,14 @@ def minimized(optimizer, resources=False, **options):
         return optimizer.apply_gradients(pairs, tf.train.get_or_create_global_step(), **options)
 
 
-def with_fixed_gradients(optimizer, resources=False, **options):
+def with_fixed_gradients(optimizer, resources=False):
+    return optimizer.apply_gradients(fixed_gradients(resources))
+
+
+def fixed_gradients(resources=False):
     model(resources)
     rows = tf.IndexedSlices(tf.constant(numbers("rows", 3, 2)), tf.constant([0, 2, 2]), tf.constant([4, 2]))
-    return optimizer.apply_gradients(zip([rows, tf.constant([1.0, -2.0])], tf.trainable_variables()), **options)
+    return list(zip([rows, tf.constant([1.0, -2.0])], tf.trainable_variables()))
 
 
 def stepped(build):
@@ -103,7 +107,7 @@ def two_uses(kind):
 
 def transformed(transform):
     optimizer = tf.train.GradientDescentOptimizer(0.1)
-    return optimizer.apply_gradients(transform(optimizer.compute_gradients(model(), gate_gradients=2)))
+    return optimizer.apply_gradients(transform(fixed_gradients()))
 
 
 def step_counter():

@@ -219,7 +219,7 @@ def callbacks_for(name):
     return [] if name == "compiled" else [CheckingAtTheEnd()]
 
 
-def train_until_signal(name, folder):
+def stop_and_resume(name, folder):
     """This process leads a group of its own, as a command in a terminal does."""
 
     def signal_the_group(row):
@@ -229,14 +229,15 @@ def train_until_signal(name, folder):
         time.sleep(0.2)
 
     with pytest.raises(Interrupted):
-        train(run_of(name), run_dir=folder, hook=signal_the_group, callbacks=callbacks_for(name))
+        train(run_of(name), run_dir=folder / "stopped", hook=signal_the_group, callbacks=callbacks_for(name))
+    assert [row["step"] for row in timeless_table(folder / "stopped")] == ["96"]
+    # Here too, as pytest's process may have another number of threads, with which sums over images round otherwise.
+    assert_resumes_exactly(name, folder, callbacks_for(name))
 
 
 @rows(KINDS, ["async SAME_STEP"])
 def test_a_signal_to_the_whole_group_saves_it(name, tmp_path):
-    program = f"import sys, {HERE} as table; table.train_until_signal(*sys.argv[1:])"
-    command = [sys.executable, "-c", program, name, tmp_path / "stopped"]
+    program = f"import pathlib, sys, {HERE} as table; table.stop_and_resume(sys.argv[1], pathlib.Path(sys.argv[2]))"
+    command = [sys.executable, "-c", program, name, tmp_path]
     done = subprocess.run(command, cwd=ROOT, start_new_session=True, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
-    assert [row["step"] for row in timeless_table(tmp_path / "stopped")] == ["96"]
-    assert_resumes_exactly(name, tmp_path, callbacks_for(name))

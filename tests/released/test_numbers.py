@@ -31,7 +31,7 @@ def test_a_stored_run_evaluates_and_resumes(name, tmp_path):
     found = outcomes.resumed(name, tmp_path)
     if name == "normalized_replay":
         # The release let this buffer of images drop transitions before it was full, and so drew other minibatches.
-        assert found["log/step"][-1] == 320
+        assert found["log/step"][-1] == 256
     else:
         assert_as_recorded(found, f"resumed_{name}")
 

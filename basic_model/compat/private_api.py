@@ -12,7 +12,7 @@ from tensorflow.python.framework import ops, tensor_util
 from tensorflow.python.util import deprecation, tf_export
 
 from basic_model.compat import old_tree
-from basic_model.compat.keras import lambdas, sequential
+from basic_model.compat.keras.inside.api import tf_keras_1
 from basic_model.compat.lookalike import load
 from basic_model.compat.old_names import add_moved_names
 
@@ -60,14 +60,8 @@ _LAYER_MODULES = {
 }
 
 
-@functools.cache
 def keras() -> Any:
-    """Keras as TensorFlow 1.15 had it."""
-    api = importlib.import_module("tf_keras.api._v1.keras")
-    _keep_cells_out_of_variable_names(api.layers.RNN)
-    sequential.restore_predictions(api.Sequential)
-    lambdas.check_stored_functions(load("tf_keras.src.utils.generic_utils"))
-    return api
+    return tf_keras_1()
 
 
 def layers() -> ModuleType:
@@ -157,23 +151,3 @@ def allow_estimator_exports() -> None:
     tf_export.ESTIMATOR_API_NAME = "estimator"
     for table, ending in (tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1"):
         table["estimator"] = tf_export._Attributes(f"_estimator_api_names{ending}", f"_estimator_api_constants{ending}")
-
-
-def _keep_cells_out_of_variable_names(rnn_class: Any) -> None:
-    """`lstm/kernel` has become `lstm/lstm_cell/kernel`, which no old checkpoint has."""
-    build = rnn_class.build
-
-    @functools.wraps(build)
-    def build_in_own_scope(layer: Any, *args: Any, **kwargs: Any) -> Any:
-        scope = tf.get_default_graph().get_name_scope()
-        cells = [layer.cell, *getattr(layer.cell, "cells", ())]
-        names = [(cell, cell._name) for cell in cells if scope and hasattr(cell, "_name")]
-        try:
-            for cell, _ in names:
-                cell._name = f"{scope}/"  # a name scope that ends in a slash is entered as it is
-            return build(layer, *args, **kwargs)
-        finally:
-            for cell, name in names:
-                cell._name = name
-
-    rnn_class.build = build_in_own_scope

@@ -1,5 +1,6 @@
 """Keras 2.2.4 reads its files as h5py 2 gave them: with bytes in their attributes, where h5py 3 gives text."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,16 @@ def read_text_as_h5py_2_did() -> None:
         return value
 
     attributes.__getitem__ = read_as_before
+
+
+def take_paths(file_class: Any) -> None:
+    """`save` and `load_model` take a `Path` in Keras 2.3."""
+    initialize = file_class.__init__
+
+    def initialize_with_path(file: Any, path: Any, mode: str = "a") -> None:
+        initialize(file, os.fspath(path) if isinstance(path, os.PathLike) else path, mode)
+
+    file_class.__init__ = initialize_with_path
 
 
 def _is_list_of_names(name: str, value: Any) -> bool:

@@ -16,7 +16,7 @@ from unittest import mock
 
 import tensorflow.compat.v1 as tf
 
-from basic_model.compat.keras import hdf5, lambdas, later_configs
+from basic_model.compat.keras import hdf5, lambdas, later_configs, update_order
 from basic_model.compat.lookalike import load
 from basic_model.compat.old_names import add_moved_names
 
@@ -44,8 +44,10 @@ def import_keras() -> ModuleType:
         spec.loader.exec_module(keras)
 
     hdf5.read_text_as_h5py_2_did()
+    hdf5.take_paths(keras.utils.io_utils.H5Dict)
     lambdas.check_stored_functions(keras.layers.core)
     later_configs.accept(keras)
+    update_order.read_before_writing(keras.optimizers)
     for name, sources in _EARLIER_NAMES.items():
         add_moved_names(sources, load(name))
     _take_ops_as_outputs(keras.backend.Function)

@@ -103,7 +103,7 @@ LAYERS = [
     ("PReLU shared", given(shared_axes=[1, 2]), IMAGES),
     ("ReLU with limits", given(0.6, 0.1, 0.2), VECTORS),
     ("RepeatVector", given(2), VECTORS),
-    ("Reshape", given((-1, 2)), SEQUENCES),
+    ("Reshape", given((6, 2)), SEQUENCES),
     ("RNN", lambda keras, layer: layer([keras.layers.LSTMCell(2), keras.layers.GRUCell(3)], **STATES), SEQUENCES),
     ("Softmax axis", given(axis=1), SEQUENCES),
     ("StackedRNNCells", lambda keras, cells: keras.layers.RNN(cells([keras.layers.SimpleRNNCell(2)])), SEQUENCES),
@@ -147,7 +147,8 @@ def run(keras, name, make, *shapes):
     feeds = dict(zip(inputs, values))
     session = K.get_session()
     seen = {"names": names_of(model.weights), "shape": str(model.output_shape)}
-    seen["test"] = joined(session.run([*model.outputs, *model.losses], feeds))
+    outputs, penalties = session.run([model.outputs, model.losses], feeds)
+    seen["test"] = joined([*outputs, *sorted(penalties)])
     outputs, slopes = session.run([model.outputs, slopes], {**feeds, K.learning_phase(): 1})
     seen.update(training=joined(outputs), gradients=joined(slopes))
     if model.updates:

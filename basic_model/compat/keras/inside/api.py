@@ -7,7 +7,7 @@ from typing import Any
 from basic_model.compat.keras import lambdas
 from basic_model.compat.lookalike import Missing, load
 
-_PARTS = ("backend", "callbacks", "layers", "losses", "metrics", "models", "optimizers")
+_PARTS = ("backend", "callbacks", "layers", "losses", "metrics", "models", "optimizers", "recurrent")
 # What tf-keras has dropped. Programs often import these and never call them.
 _MISSING = {
     "experimental": ("PeepholeLSTMCell", "export_saved_model", "load_from_saved_model"),

@@ -1,6 +1,6 @@
 """The layers of 1.15's `tf.keras` that tf-keras has changed."""
 
-import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,18 +12,18 @@ from basic_model.compat.lookalike import load
 _K, _LAYERS = load("tf_keras.src.backend"), load("tf_keras.src.layers")
 _LAYER = load("tf_keras.src.engine.base_layer_v1").Layer
 _NORM = load("tf_keras.src.layers.normalization.batch_normalization").BatchNormalizationBase
-_add_update, _build_rnn, _call_lambda = _LAYER.add_update, _LAYERS.RNN.build, _LAYERS.Lambda.call
+_add_update, _call_lambda = _LAYER.add_update, _LAYERS.Lambda.call
 _build_norm, _moments = _NORM.build, _NORM._moments
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def restore() -> None:
     replace(load("tf_keras.src.activations").selu, selu)
+    replace(load("tf_keras.src.utils.generic_utils").to_snake_case, _default_name)
     _LAYER.apply = _apply
     _LAYER.add_update = _add_update_for_inputs
     _LAYERS.Dropout.call = _drop_out
     _LAYERS.Lambda.call = _call_owning_variables
-    _LAYERS.RNN.build = _build_in_own_scope
     _LAYERS.Softmax.call = _softmax_without_mask
     _NORM.build = _build_fused_for_images_only
     _NORM._moments = _moments_without_mask
@@ -32,6 +32,13 @@ def restore() -> None:
 def selu(x: tf.Tensor) -> tf.Tensor:
     """At exactly 0, as for an input of zeros, it has the slope of its left side."""
     return _SELU_SCALE * _K.elu(x, _SELU_ALPHA)
+
+
+def _default_name(class_name: str) -> str:
+    """A capital before a digit started a word, so the weights of a `ConvLSTM2D` are stored under `conv_lst_m2d`."""
+    name = re.sub(r"(.)([A-Z][a-z0-9]+)", r"\1_\2", class_name)
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return f"private{name}" if name.startswith("_") else name
 
 
 def _apply(layer: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -70,22 +77,6 @@ def _call_owning_variables(layer: Any, inputs: Any, mask: Any = None, training: 
 
     with tf.variable_creator_scope(find_or_make):
         return _call_lambda(layer, inputs, mask, training)
-
-
-@functools.wraps(_build_rnn)
-def _build_in_own_scope(layer: Any, *args: Any, **kwargs: Any) -> Any:
-    """`lstm/kernel` has become `lstm/lstm_cell/kernel`, which no old checkpoint has."""
-    scope = tf.get_default_graph().get_name_scope()
-    cells = [layer.cell, *getattr(layer.cell, "cells", ())]
-    names = [(cell, cell._name) for cell in cells if scope and hasattr(cell, "_name")]
-    try:
-        for cell, _ in names:
-            # A name scope that ends in a slash is entered as it is.
-            cell._name = f"{scope}/"
-        return _build_rnn(layer, *args, **kwargs)
-    finally:
-        for cell, name in names:
-            cell._name = name
 
 
 def _softmax_without_mask(layer: Any, inputs: tf.Tensor) -> tf.Tensor:

@@ -20,7 +20,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 def restore() -> None:
     replace(load("tf_keras.src.activations").selu, selu)
     replace(load("tf_keras.src.utils.generic_utils").to_snake_case, _default_name)
-    _LAYER.apply = _apply
+    load("tf_keras.src.engine.base_layer").Layer.apply = _apply
     _LAYER.add_update = _add_update_for_inputs
     _LAYERS.Dropout.call = _drop_out
     _LAYERS.Lambda.call = _call_owning_variables

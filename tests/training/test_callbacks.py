@@ -147,5 +147,5 @@ def test_a_call_that_cannot_be_repeated_does_not_cost_the_run(tmp_path):
     shared = []
     train(config("Windy"), run_dir=tmp_path, callbacks=[Doing(on_batch=ask)], hook=stop_at(64))
     with pytest.warns(UserWarning) as caught, mock.patch.object(Windy, "gust", property()):
-        assert resume(tmp_path).finished
+        assert resume(tmp_path, ["train.callbacks=[]"]).finished
     assert {str(w.message).split()[3] for w in caught if "can't be repeated" in str(w.message)} == {"gust"}

@@ -76,6 +76,7 @@ print(tf is tensorflow, *[op.outputs[0].dtype.name for op in ops if op.type == "
     assert run(COMMAND, "run", "old.py", cwd=tmp_path) == ["True", "bfloat16"]
 
 
+@pytest.mark.long
 def test_all_of_basic_model_imports_in_a_project_with_its_own_utility(tmp_path):
     write(tmp_path, {"utility/__init__.py": "raise ImportError('ours must not ask for it')"})
     program = "from basic_model import *; from basic_model.rl import *; "

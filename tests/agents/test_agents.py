@@ -56,7 +56,7 @@ def test_the_table_has_every_agent():
         ),
         ("dqn", {"observations": "image"}, False, {}),
         ("dqn", {"observations": "dict", "offset": 1000}, "observations", RAINBOW),
-        ("sac", {"actions": "box"}, False, {}),
+        pytest.param("sac", {"actions": "box"}, False, {}, marks=pytest.mark.long),
         pytest.param("td3", {"actions": "box", "observations": "dict"}, False, {}, marks=pytest.mark.long),
         ("trpo", {"actions": "multi_binary"}, False, {}),
         pytest.param("trpo", {"actions": "box", "observations": "dict"}, False, {}, marks=pytest.mark.long),

@@ -164,6 +164,7 @@ def test_an_async_vector_survives_what_its_goal_methods_raise(tmp_path):
         trained(asynchronous, partial(Reaching, "by info"))
 
 
+@pytest.mark.long
 def test_what_cannot_be_relabelled_is_told(tmp_path):
     class Bare(Reaching):
         compute_reward = property()

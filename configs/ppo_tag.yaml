@@ -15,7 +15,7 @@ agent:
   lr_decay: linear
   entropy_weight: 0.01
 train:
-  steps: 3e5
+  steps: 5e5
   save_every: 1e5
   eval_every: 1e5
   eval_episodes: 60

@@ -225,13 +225,13 @@ def evaluate(
     if episodes is None:
         episodes = config.train.eval_episodes if config.written.is_overridden("train.eval_episodes") else _EPISODES
 
-    from basic_model.training.opponents import seat_opponents
+    from basic_model.training import stored_evaluation
 
     with config.written.locating_errors(), run.learner.agent:
         if video_path:
             with videos.recorder(video_path) as record:
-                run.film_first_episode(seed, deterministic, record, seat_opponents)
-        return run.evaluate(episodes, seed, deterministic, dataset, seat_opponents)
+                stored_evaluation.film_first_episode(run, seed, deterministic, record)
+        return stored_evaluation.evaluate(run, episodes, seed, deterministic, dataset)
 
 
 def load_policy(run_dir: StrPath, overrides: Overrides = (), *, best: bool = False, trust: bool = False) -> "Agent":

@@ -63,7 +63,7 @@ def final_score(config: RunConfig, run_dir: Path) -> float | None:
 
 
 def _train_and_score(written: Config, run_dir: Path, caller: runs.Caller) -> TrialScore:
-    from basic_model.training import loading
+    from basic_model.training import loading, stored_evaluation
 
     if not run_folder.has_started(run_dir):
         # Without a log, it was killed before its first step.
@@ -79,7 +79,7 @@ def _train_and_score(written: Config, run_dir: Path, caller: runs.Caller) -> Tri
         # The config is the user's own, so its environment needs no admitting.
         run = loading.load(stored, wanted, run_dir / run_folder.CHECKPOINTS, best=False, admit_env=lambda: None)
         with wanted.written.locating_errors(), run.learner.agent:
-            score = run.evaluate(wanted.train.eval_episodes, seed=0, is_greedy=True, dataset_id=None).mean_return
+            score = stored_evaluation.evaluate(run, wanted.train.eval_episodes, seed=0).mean_return
 
     from basic_model.storage import summaries
 

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+from tensorflow.core.protobuf import config_pb2
 
 from basic_model.graph import private_api
 
@@ -119,11 +120,11 @@ def test_replaced_callables_can_make_ordinary_ones_in_a_graph_that_has_grown():
 
     private_api.replace_callables(Replaced, lambda *arguments: [private_api.ordinary_callable(*arguments)])
     with Replaced() as session:
-        (call,) = session._make_callable_from_options(private_api.config_pb2.CallableOptions(fetch=[tf.ones([]).name]))
+        (call,) = session._make_callable_from_options(config_pb2.CallableOptions(fetch=[tf.ones([]).name]))
         assert call() == [1]
 
 
-def test_watch_sessions_sees_each_door(monkeypatch):
+def test_watch_sessions_sees_each_way_into_the_runtime(monkeypatch):
     # This puts back what `watch_sessions` replaces.
     for kind in private_api.BaseSession, private_api.BaseSession._Callable:
         for name, method in list(vars(kind).items()):
@@ -138,7 +139,7 @@ def test_watch_sessions_sees_each_door(monkeypatch):
     private_api.watch_sessions(watcher)
     x = tf.placeholder(tf.float32, [], "x")
     y, nothing = tf.negative(x, "y"), tf.no_op("nothing")
-    request = private_api.config_pb2.CallableOptions(feed=["x:0"], fetch=["y:0"], target=["nothing"])
+    request = config_pb2.CallableOptions(feed=["x:0"], fetch=["y:0"], target=["nothing"])
     with tf.Session() as session:
         assert session.run([y, nothing], {x: 1}) == [-1, None]
         assert private_api.ordinary_callable(session, request)(np.float32([2]).reshape(())) == [-2]

@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+from tensorflow.core.protobuf import config_pb2
 
 from basic_model.execution import Function
 from basic_model.execution.backends import holds
@@ -56,7 +57,7 @@ def counter(request, session):
 
 def keras_style(session, feeds, fetches):
     names = {"feed": [tensor.name for tensor in feeds], "fetch": [tensor.name for tensor in fetches]}
-    return session._make_callable_from_options(private_api.config_pb2.CallableOptions(**names))
+    return session._make_callable_from_options(config_pb2.CallableOptions(**names))
 
 
 def by_partial_run(counter):

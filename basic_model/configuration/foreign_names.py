@@ -1,9 +1,9 @@
 """Keys that no run takes: those of Stable-Baselines3, its contrib package and its Zoo, and those of a plain Model."""
 
 from collections.abc import Collection
-from difflib import get_close_matches
 
-# Their name: ours, of which the first that a run has is meant, and what else differs. With none of ours, why not.
+# For each of their names: our settings, of which the first that a run has is meant, and a remark on what differs.
+# Where we have no such setting, the remark may say why.
 STABLE_BASELINES3: dict[str, tuple[str, str]] = {
     "n_timesteps": ("train.steps", ""),
     "total_timesteps": ("train.steps", ""),
@@ -112,16 +112,28 @@ NOT_FOR_A_MODEL = (
 
 
 def translation(name: object, available: Collection[str]) -> str | None:
-    """Advice for one of their names, in a run whose dotted settings are `available`. None for any other name."""
+    """Advice for a foreign name, in a run whose dotted settings are `available`. None for any other name."""
     if name in OF_A_MODEL:
         return "That is a key of a plain Model, which a run sets itself. Remove it; --run-dir chooses the run's folder."
-    if str(name).endswith("_lr") and not get_close_matches(f"agent.{name}", available, cutoff=0.93):
-        return f"For the rate of an optimizer of your own, add `{name}: float | None = None` to the agent's Settings."
+    if str(name).endswith("_lr"):
+        return _advice_on_rate(str(name), available)
     if name not in STABLE_BASELINES3:
         return None
     candidates, remark = STABLE_BASELINES3[str(name)]
     ours = next((key for key in candidates.split() if key in available), None)
-    theirs = f"{'Stable-Baselines 2' if name in OF_STABLE_BASELINES_2 else 'Stable-Baselines3'}'s {name}"
-    if ours is None:
-        return f"{theirs} has no counterpart in this agent. Remove it. {'' if candidates else remark}".strip()
-    return f"{theirs} is {ours} here. {remark}".strip()
+    library = "Stable-Baselines 2" if name in OF_STABLE_BASELINES_2 else "Stable-Baselines3"
+    if ours:
+        return f"{library}'s {name} is {ours} here. {remark}".strip()
+    if candidates:
+        # The remark is about a setting of another agent.
+        remark = ""
+    return f"{library}'s {name} has no counterpart in this agent. Remove it. {remark}".strip()
+
+
+def _advice_on_rate(name: str, available: Collection[str]) -> str:
+    """A name such as `alpha_lr` may be a misspelt rate or that of the user's own optimizer, so both are answered."""
+    own = f"For the rate of an optimizer of your own, add `{name}: float | None = None` to the agent's Settings."
+    rates = [key for key in available if key.endswith(("_lr", ".learning_rate"))]
+    if not rates:
+        return own
+    return f"Did you mean one of {', '.join(rates)}? {own}"

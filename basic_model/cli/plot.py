@@ -8,7 +8,7 @@ from basic_model.support.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_logged_folders(parser, "episode/return")
+    add_logged_folders(parser, "episode/return, or eval/return for self-play")
     parser.add_argument("--out", required=True, metavar="FILE", help="a .png or .svg file")
     parser.add_argument("--x", choices=["steps", "time"], default="steps")
     parser.add_argument(

@@ -10,11 +10,12 @@ from basic_model.support.seed_statistics import ENOUGH_SEEDS
 from basic_model.support.text import printable
 from basic_model.tools.results.ranking import Ranked, Trial
 
-_INTERVAL = "95% interval"
+# Groups that differ in one of these have different tasks, so each has ranks of its own.
+_TASK_SETTINGS = ("env.name", "env.players")
 
 
 def print_ranking(groups: Sequence[Ranked], stopped: str = "unfinished") -> None:
-    """Print a row for each group. Each environment has ranks of its own, and `stopped` is the word for a short run."""
+    """Print a row for each group. `stopped` is the word that marks a run which is short of its steps."""
     column = groups[0].column
     about = f"Ranked by the final {printable(column)}, {'lowest' if groups[0].lower_is_better else 'highest'} first"
     about += ": the mean over the seeds"
@@ -22,14 +23,15 @@ def print_ranking(groups: Sequence[Ranked], stopped: str = "unfinished") -> None
         about += ", or from five on their interquartile mean"
     say(f"{about}.")
 
-    by_environment = defaultdict(list)
+    by_task = defaultdict(list)
     for group in groups:
-        by_environment[str(group.settings.get("env.name"))].append(group)
+        task = str([group.settings.get(key) for key in _TASK_SETTINGS])
+        by_task[task].append(group)
     keys = list(dict.fromkeys(key for group in groups for key in group.settings))
     parent = _common_parent([run for group in groups for run in group.runs])
 
-    rows = [["Rank", *keys, column, _INTERVAL, "Seeds", "Scores", "Run"]]
-    for peers in by_environment.values():
+    rows = [["Rank", *keys, column, "95% interval", "Seeds", "Scores", "Run"]]
+    for peers in by_task.values():
         for rank, group in enumerate(peers, 1):
             settings = [str(group.settings.get(key, "")) for key in keys]
             score = f"{group.score:.5g}" if group.scores else ""
@@ -38,12 +40,12 @@ def print_ranking(groups: Sequence[Ranked], stopped: str = "unfinished") -> None
             run = str(group.runs[0].relative_to(parent)) if parent else str(group.runs[0])
             rows.append([str(rank), *settings, score, _interval(group), seeds, scores, run])
 
-    filled = [cells for cells in zip(*rows, strict=True) if any(cells[1:])]
-    print_table(list(zip(*filled, strict=True)))
+    filled_columns = [cells for cells in zip(*rows, strict=True) if any(cells[1:])]
+    print_table(list(zip(*filled_columns, strict=True)))
 
 
 def _common_parent(runs: list[Path]) -> Path | None:
-    """None if they are on different drives."""
+    """The deepest folder above all the runs. None if they are on different drives."""
     try:
         return Path(os.path.commonpath([run.parent for run in runs]))
     except ValueError:

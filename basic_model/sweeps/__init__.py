@@ -25,7 +25,7 @@ def sweep(
         overrides: Each key's values, as in `['agent.gamma=0.9,0.99', 'train.seed=0,1']` or
             `{'agent.gamma': [0.9, 0.99]}`. A search also takes ranges, such as `'0.9..0.99'` or `'1e-5..1e-2:log'`.
         run_dir: The folder for all trials. By default, a new one under `runs`.
-        address: That of a Ray cluster to join.
+        address: The `host:port` of a Ray cluster to join.
         trials: Search with this many trials of Optuna, each on all the seeds. Poor ones are pruned, and the best
             settings are written to `best.yaml` in the folder.
 

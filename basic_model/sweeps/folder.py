@@ -26,6 +26,8 @@ from basic_model.training.continuing import has_moved
 DESCRIPTION = "sweep.json"
 # These settings of `train` may differ from one start of a sweep to the next.
 _OF_ONE_START = ("time_limit", "trackers", "device")
+# These settings hold the path of another run, which may move with the project.
+_NAMING_A_RUN = (".train.init_from", ".env.opponents", ".train.eval_env.opponents")
 # What comes before the file's name in a reference such as `/home/me/envs.py:Maze`.
 _FOLDER_OF_CODE = re.compile(r"^.*[/\\](?=[^/\\]+\.py:[^/\\]+$)")
 
@@ -82,7 +84,7 @@ def _run_on_node(task: Task, folder: Path, working_directory: Path, clock: Sweep
 
 
 def _lasting(description: dict[str, Any]) -> dict[str, Any]:
-    """Without the settings of one start. Each entry is a config's sections, or a search's grid."""
+    """Remove the settings that may differ between starts. Each entry is a config's sections, or a search's grid."""
     for entry in description.values():
         for name in _OF_ONE_START:
             entry.get("train", {}).pop(name, None)
@@ -91,6 +93,7 @@ def _lasting(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def _claim(folder: Path, description: str) -> None:
+    """Write the sweep's description, unless the folder holds a run or another sweep."""
     if (folder / run_folder.RECORD).exists():
         raise InputError(f"{folder} holds a run. Choose another folder.")
     file = folder / DESCRIPTION
@@ -108,6 +111,7 @@ def _claim(folder: Path, description: str) -> None:
 
 
 def _changes(key: str, old: object, new: object) -> Iterator[str]:
+    """Describe each difference between the stored and the new value of a dotted key."""
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
             yield from _changes(f"{key}.{name}", old.get(name), new.get(name))
@@ -115,10 +119,10 @@ def _changes(key: str, old: object, new: object) -> Iterator[str]:
             yield f"only one of the two has {key}.{name}"
     elif new is None and old is not None:
         yield f"this one lacks its {key}"
-    elif _without_folders(old) != _without_folders(new) and not (
-        key.endswith(".train.init_from") and has_moved(old, new)
-    ):
-        yield f"{key} was {old!r:.200}, and is {new!r:.200}"
+    elif _without_folders(old) != _without_folders(new):
+        is_moved_run = key.endswith(_NAMING_A_RUN) and has_moved(old, new)
+        if not is_moved_run:
+            yield f"{key} was {old!r:.200}, and is {new!r:.200}"
 
 
 def _without_folders(data: Any) -> str:

@@ -171,7 +171,7 @@ class _Pruning(Callback):
 
 
 def _extreme_configs(shared: Config, space: SearchSpace) -> list[RunConfig]:
-    """Those with all the first values and with all the last, which stand for the trials that are yet to be proposed."""
+    """The configs with all the first values and with all the last. They stand for trials that aren't proposed yet."""
     values = {key: _ends(item) if isinstance(item, Range) else item for key, item in space.items()}
     configs = []
     for end in 0, -1:

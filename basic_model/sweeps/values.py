@@ -38,6 +38,8 @@ class Range:
 
 def read_grid(overrides: Overrides) -> Grid:
     """Read `['agent.gamma=0.9,0.99']` or `{'agent.gamma': [0.9, 0.99]}`."""
+    if isinstance(overrides, str):
+        overrides = [overrides]
     grid = {}
     if isinstance(overrides, Mapping):
         for key, values in overrides.items():

@@ -4,13 +4,13 @@ import warnings
 from collections import defaultdict
 
 from basic_model.support.files import StrPath
-from basic_model.tools.results.columns import is_lower_better
+from basic_model.tools.results.columns import EVALUATION_RETURN, TRAINING_RETURN, is_lower_better
 from basic_model.tools.results.ranking import SWEEP_SCORE, Ranked, Trial, in_rank_order
 from basic_model.tools.results.reading import Result, read_results
 from basic_model.tools.results.settings import Settings, differing, identity
 
 # A run's score is the first of these that all finished runs have.
-_SCORES = (SWEEP_SCORE, "eval/return", "episode/return")
+_SCORES = (SWEEP_SCORE, EVALUATION_RETURN, TRAINING_RETURN)
 
 
 def compare(*run_dirs: StrPath, y: str | None = None, lower_is_better: bool | None = None) -> list[Ranked]:
@@ -28,7 +28,8 @@ def compare(*run_dirs: StrPath, y: str | None = None, lower_is_better: bool | No
 
     Returns:
         The groups, the best first. Those with no finished run come after the others, and those with a failed or NaN
-            score come last. Only the scores of one environment can be compared.
+            score come last. Only the scores of one environment can be compared, and in a game those of the same seats
+            against the same opponents.
 
     Raises:
         InputError: A folder doesn't exist, none holds a run, or no run has values of `y`; or `y` is left out, and the

@@ -14,6 +14,7 @@ from basic_model.support.extras import import_extra
 from basic_model.support.files import StrPath, replacing, user_path
 from basic_model.support.seed_statistics import ENOUGH_SEEDS, interquartile_mean
 from basic_model.support.text import printable
+from basic_model.tools.results.columns import EVALUATION_RETURN, TRAINING_RETURN
 from basic_model.tools.results.reading import Result, read_results
 from basic_model.tools.results.settings import ALGORITHM, ENVIRONMENT, MODEL, Settings, differing, identity
 
@@ -51,7 +52,8 @@ def plot(
         *run_dirs: Runs, the folders of plain Models, or folders with either anywhere under them.
         out: The .png or .svg file to write. One that exists is replaced.
         x: The horizontal axis: `steps` for timesteps, or `time` for seconds of training.
-        y: A column of `log.txt`. By default `episode/return`, and for a plain Model as for `compare`.
+        y: A column of `log.txt`. By default `episode/return`, or `eval/return` for self-play in a game. For a plain
+            Model, the default is that of `compare`.
         label: A name for each group, in the order in which `run_dirs` give them; or one for each of `run_dirs`.
         smooth: Draw the moving average of this many logged values. A fraction, such as 0.9, gives an exponential one
             with that weight, as in TensorBoard.
@@ -70,7 +72,7 @@ def plot(
         raise InputError(f"smooth must be a number of values, such as 10, or a weight below 1, but is {smooth}.")
     figures: Any = import_extra("matplotlib.figure", "plot")
 
-    column, results = read_results(run_dirs, y, ["episode/return", "eval/return"], x)
+    column, results = read_results(run_dirs, y, [TRAINING_RETURN, EVALUATION_RETURN], x)
     results = [result for result in results if result.curve.size]
     for result in results:
         result.curve[1] = smoothed(result.curve[1], smooth)
@@ -141,6 +143,7 @@ def draw(axes: Any, lines: list[Line]) -> None:
 
 
 def _labelled_lines(results: list[Result], labels: list[str], paths: int) -> list[Line]:
+    """Group the results into lines. The `labels` are one for each line, or one for each of the user's `paths`."""
     lines = _lines(results, [None] * paths)
     if not labels:
         return lines
@@ -155,7 +158,7 @@ def _labelled_lines(results: list[Result], labels: list[str], paths: int) -> lis
 
 
 def _lines(results: list[Result], label_of_path: Sequence[str | None]) -> list[Line]:
-    """Two labels keep runs apart though their settings are equal, as before and after a change of the code."""
+    """A line for each config. Different labels split equal configs, such as runs before and after a change of code."""
     lines: dict[tuple[str | None, str], Line] = {}
     for result in results:
         label = label_of_path[result.source]
@@ -189,7 +192,7 @@ def _name(settings: Settings, own: Settings, label: str | None) -> str:
 
 
 def _shortened(text: str) -> str:
-    """The end of a long value, which is where paths differ."""
+    """Cut a long value down to its end, which is where paths differ."""
     if len(text) <= _LONGEST_VALUE:
         return text
     return f"…{text[-_LONGEST_VALUE:]}"
@@ -210,5 +213,5 @@ def _thinned(curve: np.ndarray) -> np.ndarray:
 
 
 def _as_text(text: str) -> str:
-    """Matplotlib reads a formula between dollar signs, and hides a label that starts with an underscore."""
+    """Escape a label. Matplotlib reads a formula between dollar signs, and hides one that starts with `_`."""
     return printable(text).replace("$", r"\$").lstrip("_")

@@ -22,7 +22,7 @@ _WRITERS = {".gif": "imageio", ".mp4": "imageio_ffmpeg"}
 
 
 def checked_path(file: StrPath) -> Path:
-    """Refuse a file that can't be written before any work is done, and let simulators render without a display."""
+    """Check a video's path before any work is done, and let simulators render without a display."""
     path = user_path(file)
     if path.suffix.lower() not in _WRITERS or path.is_dir():
         raise InputError(f"A video is a .gif or .mp4 file, not {path}.")

@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from basic_model import Callback, InputError, SaveError, evaluate, load_policy, resume, train
 from basic_model.cli import main
 from basic_model.datasets import reading
+from tests.helpers.games import game
 from tests.helpers.outputs import saved_variables
 from tests.helpers.runs import config, stop_at, task
 
@@ -216,3 +217,15 @@ def test_the_advice_on_a_dataset_that_is_too_large_gives_one_that_fits(tmp_path,
     minari.combine_datasets([part], "theirs/part-v0")
     settings = on("CartPole-v1", "bc", BC, steps=32)
     assert train(settings, ["train.dataset=theirs/part-v0"], run_dir=tmp_path / "run").finished
+
+
+@pytest.mark.parametrize(("env", "turns"), [({"players": ["a"]}, [0, 1, 3]), ({"players": ["b"]}, [2])])
+def test_a_turn_based_game_is_recorded_as_the_moves_of_the_runs_seat(env, turns, tmp_path):
+    run = train(game("Relay", "Cheat", env=env, steps=12), run_dir=tmp_path / "run")
+    evaluation = evaluate(run.run_dir, episodes=3, dataset="relay/cheat-v0")
+    episodes = list(minari.load_dataset("relay/cheat-v0").iterate_episodes())
+    assert [episode.rewards.sum() for episode in episodes] == evaluation.returns
+    for episode in episodes:
+        _, turn, cue = episode.observations[:-1].T
+        assert (turn.tolist(), episode.actions.tolist()) == (turns, cue.tolist())
+        assert episode.terminations[-1]

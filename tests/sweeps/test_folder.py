@@ -21,6 +21,17 @@ def test_a_grid_may_grow_and_any_other_change_is_named(tmp_path):
         claim([0, 1])
 
 
+def test_the_run_of_the_opponents_may_move_but_not_be_exchanged(tmp_path):
+    def claim(opponents):
+        record = {"trial": {"env": {"opponents": str(tmp_path / opponents)}}}
+        with sweep_folder(tmp_path, "sweep", record, ["train.seed"], 1) as folder:
+            return folder
+
+    assert claim("old/prey") == claim("new/prey")
+    with pytest.raises(InputError, match=r"env.opponents was"):
+        claim("new/predators")
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -66,6 +66,10 @@ def test_a_sweep_joins_a_cluster_and_takes_mappings_as_values(tmp_path):
     assert [(group.settings["env.kwargs"]["reward"], group.mean) for group in groups] == [(2, 6), (1, 4)]
 
 
+def test_one_override_needs_no_list():
+    assert read_grid("agent.gamma=0.9,0.99") == {"agent.gamma": [0.9, 0.99]}
+
+
 def test_values_are_split_as_yaml_and_give_safe_distinct_folders(tmp_path):
     grid = read_grid(["agent.hidden=[8,8],[88]", "agent.learning_rate=1e-3,3e-4", "env.name=../a", "train.steps=5"])
     assert list(grid.values()) == [[[8, 8], [88]], [1e-3, 3e-4], ["../a"], [5]]

@@ -84,6 +84,8 @@ def test_each_sign_gets_its_advice(run, words, tmp_path):
         dict(returns=None, train={"dataset": "expert-v0"}),
         # In self-play the returns cancel.
         dict(returns=0, others={"episode/return/first": FLAT, "episode/return/second": -FLAT}),
+        # The return falls back as the opponents catch up.
+        dict(returns=[*RISING[::2], *[200] * 5, *FLAT[:5]], others={"eval/return": RISING}, env={"opponents": "past"}),
         dict(returns=FLAT, others={"eval/return": RISING}, algorithm="dqn"),
     ],
 )

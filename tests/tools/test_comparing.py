@@ -172,6 +172,25 @@ def test_each_environment_has_its_own_ranks_and_another_length_is_another_group(
     ]
 
 
+def test_each_team_of_a_game_has_its_own_ranks(capsys):
+    write_run("predators", 30, env={"players": ["adversary_*"]})
+    write_run("prey", -10, env={"players": ["agent_0"]})
+    assert main(["compare", "runs"]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["Rank", "1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("opponents", "seat_returns", "column"),
+    [("past", (3, 1), "eval/return"), (None, (3, -3), "eval/return"), (None, (3, 1), "episode/return")],
+)
+def test_self_play_is_plotted_by_its_evaluations(opponents, seat_returns, column):
+    first, second = seat_returns
+    row = {"episode/return": (first + second) / 2, "episode/return/a": first, "episode/return/b": second}
+    folder = write_run("game", None, env={"opponents": opponents})
+    write_log(folder, [{"step": step, **row, "eval/return": step} for step in (50, 100)])
+    assert f"<!-- {column} -->" in plot("runs", out="curves.svg").read_text()
+
+
 def test_runs_of_earlier_formats_are_read_without_tensorflow_or_their_code():
     Path("payload.py").write_text("open('imported', 'w')")
     write_run("a", 1, env={"name": "payload.py:make"}, agent={"algorithm": "payload.py:Agent"})

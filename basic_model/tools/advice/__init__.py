@@ -11,7 +11,7 @@ from basic_model.training import run_folder
 def diagnose(run_dir: StrPath) -> list[str]:
     """Say what keeps a run from learning, as far as its logs show. It runs none of the run's code.
 
-    The rules are those of thumb, and speak only on clear signs. A run that learns gets no advice.
+    It goes by rules of thumb, and speaks only on clear signs. A run that learns well gets no advice.
 
     Args:
         run_dir: The run's folder. The run may still be training.

@@ -6,11 +6,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from basic_model.tools.results.columns import Log
+from basic_model.configuration.sections import RANDOM
+from basic_model.tools.results.columns import EVALUATION_RETURN, TRAINING_RETURN, Log
 from basic_model.tools.results.settings import Sections
 
-RETURN = "episode/return"
-_SCORES = (RETURN, "eval/return")
+_SCORES = (TRAINING_RETURN, EVALUATION_RETURN)
 # A gain of this share of the return is learning, and less may be luck or a drift.
 _CLEAR_GAIN = 0.3
 
@@ -20,6 +20,7 @@ class Evidence:
 
     def __init__(self, log: Log, sections: Sections) -> None:
         self.columns = log.columns
+        self.seat_columns = log.seat_columns
         self._log = log
         self._sections = sections
 
@@ -32,7 +33,7 @@ class Evidence:
         return name in self._sections["agent"]
 
     def values(self, column: str) -> np.ndarray:
-        """The finite values of a column. Those of `train/` begin once the agent does learn."""
+        """The finite values of a column. For one under `train/`, only those after `agent.learning_starts`."""
         if column not in self.columns:
             return np.zeros(0)
         steps, values = self._log.curve(column).reshape(2, -1)
@@ -42,7 +43,7 @@ class Evidence:
         return values[np.isfinite(values) & (steps > start)]
 
     def typical(self, column: str) -> float:
-        """Its median. With no values it is NaN, for which no comparison holds."""
+        """The median of a column. Without values it is NaN, for which no comparison holds."""
         return median(self.values(column))
 
     @cached_property
@@ -57,8 +58,8 @@ class Evidence:
     def is_learning(self) -> bool:
         """Whether its return ends well above its start. One that starts from trained weights need only hold its own."""
         curves = [values for values in map(self.values, _SCORES) if len(values) > 1]
-        # A clone is first evaluated once it has learned.
-        is_clone = self.setting("train.dataset") and RETURN not in self.columns
+        # Behaviour cloning has already learned by its first evaluation.
+        is_clone = self.setting("train.dataset") and TRAINING_RETURN not in self.columns
         if self.setting("train.init_from") or is_clone:
             return not curves or not all(_is_clear_gain(late(values), values[0]) for values in curves)
         return any(_is_clear_gain(values[0], late(values)) for values in curves) and not self.collapse
@@ -66,20 +67,23 @@ class Evidence:
     @cached_property
     def has_risen(self) -> bool:
         """Whether its return has gained at all, beyond its noise."""
-        returns = self.values(RETURN)
+        returns = self.values(TRAINING_RETURN)
         return len(returns) > 1 and late(returns) - returns[0] > 3 * _noise(returns)
 
     @cached_property
     def collapse(self) -> tuple[float, float] | None:
-        """The best return of a stretch of the run and the last, if most of a clear gain has been lost again."""
-        returns = self.values(RETURN)
+        """The return of the run's best eighth and its last return, if most of a clear gain has been lost again."""
+        # A return also falls when the opponents improve.
+        if str(self.setting("env.opponents") or RANDOM).lower() != RANDOM:
+            return None
+        returns = self.values(TRAINING_RETURN)
         if len(returns) < 8:
             return None
         best = max(map(median, np.array_split(returns, 8)))
         last = late(returns)
         if not _is_clear_gain(returns[0], best) or last - returns[0] > 0.25 * (best - returns[0]):
             return None
-        # Rare rewards make a curve jump about, with no stretch that stands out.
+        # Rare rewards make a curve jump about, with no part that stands out.
         return (best, last) if best - last > 4 * _noise(returns) else None
 
 

@@ -1,8 +1,10 @@
 """The signs of the usual reasons for which a run fails. They go by the names of columns, so they suit any agent."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from basic_model.tools.advice.evidence import RETURN, Evidence, late, median, peak
+from basic_model.tools.advice.evidence import Evidence, late, median, peak
+from basic_model.tools.results.columns import EVALUATION_RETURN, TRAINING_RETURN
 
 _EXPLAINED = "train/explained_variance"
 _KL = "train/approx_kl"
@@ -10,50 +12,81 @@ _RATES = ("train/learning_rate", "train/actor_lr", "train/critic_lr")
 # These take far larger rates than Adam and its kin.
 _PLAIN_OPTIMIZERS = ("sgd", "momentum", "kfac", "adagrad", "adadelta")
 
-# The rows that it takes to see a sign, a lasting state, and that nothing comes of training.
+# The rows of the log that a rule needs: for a clear sign, for a lasting state, and to tell that nothing is learned.
 _FEW_ROWS = 3
 _SOME_ROWS = 5
 _MANY_ROWS = 10
 
 
+class _Scale(NamedTuple):
+    """How to judge the size of the observations or of the rewards. Each pair of limits is the least and the most."""
+
+    # As `env.normalize` takes it.
+    name: str
+    column: str
+    limits: tuple[float, float]
+    limits_if_doing_well: tuple[float, float]
+    # The findings, each with a field for the size.
+    if_large: str
+    if_small: str
+
+
+_SCALES = (
+    _Scale(
+        name="observations",
+        column="train/observation_scale",
+        limits=(0.02, 50),
+        limits_if_doing_well=(0.002, 1000),
+        if_large="The observations are large, with entries of about {:.3g}, and swamp the network.",
+        if_small="The observations are small, at about {:.2g}, and the network barely sees them.",
+    ),
+    _Scale(
+        name="rewards",
+        column="train/reward_scale",
+        limits=(0.002, 50),
+        limits_if_doing_well=(2e-4, 500),
+        if_large="The rewards are large, at about {:.3g}, and the value function can't keep up.",
+        if_small="The rewards are small, at about {:.2g}, and are lost in the networks' own noise.",
+    ),
+)
+
+
 def advice_for(run: Evidence) -> list[str]:
-    """Any faults of scale; or else the first other finding, as those after it are often only its effects."""
+    """The advice on any faults of scale, or else on the first other finding, as later ones are often its effects."""
     if len(run.values("episode/count")) < _FEW_ROWS or run.is_solved:
         return []
-    if of_scale := [advice for rule in (_observation_scale, _reward_scale) if (advice := rule(run))]:
+    if of_scale := [advice for scale in _SCALES if (advice := _scale(run, scale))]:
         return of_scale
     rules = (
-        *(_no_episodes, _rate, _large_updates, _diverging_values, _same_return),
-        *(_no_exploration, _poor_critic, _small_updates, _collapse, _no_progress),
+        _no_episodes,
+        _rate,
+        _large_updates,
+        _diverging_values,
+        _same_return,
+        _no_exploration,
+        _poor_critic,
+        _small_updates,
+        _collapse,
+        _no_progress,
     )
     return [advice for rule in rules if (advice := rule(run))][:1]
 
 
-def _observation_scale(run: Evidence) -> str | None:
-    if run.setting("env.normalize") in (True, "observations"):
+def _scale(run: Evidence, scale: _Scale) -> str | None:
+    if run.setting("env.normalize") in (True, scale.name):
         return None
-    scales = run.values("train/observation_scale")
-    least, most = (0.002, 1000) if _does_well(run) else (0.02, 50)
-    fix = f"Set env.normalize={_normalizing(run, 'observations')}, or scale them to the order of 1."
-    if median(scales) >= most:
-        return f"The observations are large, with entries of about {median(scales):.3g}, and swamp the network. {fix}"
-    if peak(scales) <= least:
-        return f"The observations are small, at about {median(scales):.2g}, and the network barely sees them. {fix}"
-    return None
-
-
-def _reward_scale(run: Evidence) -> str | None:
-    if run.setting("env.normalize") in (True, "rewards"):
+    sizes = run.values(scale.column)
+    least, most = scale.limits_if_doing_well if _does_well(run) else scale.limits
+    if median(sizes) >= most:
+        finding = scale.if_large
+    # Costs rightly shrink as a task is learned, so they must have been small throughout.
+    elif peak(sizes) <= least:
+        finding = scale.if_small
+    else:
         return None
-    scales = run.values("train/reward_scale")
-    least, most = (2e-4, 500) if _does_well(run) else (0.002, 50)
-    fix = f"Set env.normalize={_normalizing(run, 'rewards')}, or scale them to the order of 1."
-    if median(scales) >= most:
-        return f"The rewards are large, at about {median(scales):.3g}, and the value function can't keep up. {fix}"
-    # Costs rightly shrink as a task is learned.
-    if peak(scales) <= least:
-        return f"The rewards are small, at about {median(scales):.2g}, and are lost in the networks' own noise. {fix}"
-    return None
+    # If the run normalises the other of the two, it must go on doing so.
+    normalize = "true" if run.setting("env.normalize") else scale.name
+    return f"{finding.format(median(sizes))} Set env.normalize={normalize}, or scale them to the order of 1."
 
 
 def _no_episodes(run: Evidence) -> str | None:
@@ -81,8 +114,8 @@ def _rate(run: Evidence) -> str | None:
 
 
 def _large_updates(run: Evidence) -> str | None:
-    """A policy that has become certain moves no more, so only the first half of the run tells."""
     divergences = run.values(_KL)
+    # A policy that has become certain moves no more, so only the first half of the run tells.
     early = divergences[: len(divergences) // 2]
     if not len(early):
         return None
@@ -110,9 +143,9 @@ def _diverging_values(run: Evidence) -> str | None:
 
 
 def _same_return(run: Evidence) -> str | None:
-    returns = run.values(RETURN)
+    returns = run.values(TRAINING_RETURN)
     # Each seat of a game has a column too.
-    scores = [run.values(name) for name in run.columns if name.startswith((RETURN, "eval/return"))]
+    scores = [run.values(name) for name in run.columns if name.startswith((TRAINING_RETURN, EVALUATION_RETURN))]
     if len(returns) < _SOME_ROWS or run.is_learning or any(len(set(values)) > 1 for values in scores):
         return None
     return (
@@ -137,7 +170,7 @@ def _no_exploration(run: Evidence) -> str | None:
         bonus = "Add an entropy bonus to the loss"
     return (
         f"The policy stopped exploring early: train/entropy has been about {median(later):.2g} for most of the run, "
-        f"and the return is {late(run.values(RETURN)):.4g}. {bonus}{wider}, or lower agent.learning_rate."
+        f"and the return is {late(run.values(TRAINING_RETURN)):.4g}. {bonus}{wider}, or lower agent.learning_rate."
     )
 
 
@@ -177,8 +210,8 @@ def _collapse(run: Evidence) -> str | None:
 
 
 def _no_progress(run: Evidence) -> str | None:
-    has_seats = any(name.startswith(f"{RETURN}/") for name in run.columns)
-    if run.is_learning or run.has_risen or has_seats or len(run.values(RETURN)) < _MANY_ROWS:
+    # In a game, the return may stay flat while both sides improve.
+    if run.is_learning or run.has_risen or run.seat_columns or len(run.values(TRAINING_RETURN)) < _MANY_ROWS:
         return None
     return (
         f"{_trend(run)}, and the logs show no cause. Unless that is the best there is, train for longer, or try "
@@ -191,34 +224,29 @@ def _does_well(run: Evidence) -> bool:
 
 
 def _may_be_done(run: Evidence) -> bool:
-    """It has learned, and isn't known to be short of its environment's score."""
+    """Whether the run has learned, and isn't known to be short of its environment's score."""
     return run.is_learning and run.is_solved is not False
 
 
 def _explains_nothing(run: Evidence) -> bool:
-    """In no part of the run. A task that is solved leaves no variance to explain, but had some on the way."""
+    """Whether the value function has failed throughout. Once a task is solved, no variance is left to explain."""
     explained = run.values(_EXPLAINED)
     return len(explained) >= _SOME_ROWS and peak(explained) < 0.05
 
 
 def _trend(run: Evidence) -> str:
-    returns = run.values(RETURN)
+    returns = run.values(TRAINING_RETURN)
     if not len(returns):
         return "No episode has ended"
     return f"The return has gone from {returns[0]:.4g} to {late(returns):.4g}"
 
 
-def _normalizing(run: Evidence, what: str) -> str:
-    """The value of `env.normalize` that adds this."""
-    return "true" if run.setting("env.normalize") else what
-
-
 def _rate_setting(run: Evidence, choose: Callable[..., str]) -> str:
-    """The key of the highest or the lowest rate."""
+    """The key of the highest or the lowest learning rate, as `choose` is `max` or `min`."""
     keys = [key for key in ("agent.learning_rate", "agent.actor_lr", "agent.critic_lr") if run.setting(key) is not None]
     return choose(keys, key=run.setting, default="the learning rate")
 
 
 def _options(run: Evidence, changes: dict[str, str]) -> str:
-    """Those of the changes whose settings the agent has, as the rest of a sentence."""
+    """The rest of a sentence that offers each of the `changes`, by a setting's name, if the agent has that setting."""
     return "".join(f", or {change}" for name, change in changes.items() if run.has_agent_setting(name))

@@ -16,6 +16,9 @@ from basic_model.support.errors import InputError
 
 Axis = Literal["steps", "time"]
 
+TRAINING_RETURN = "episode/return"
+EVALUATION_RETURN = "eval/return"
+
 # The names that each axis may have, in lower case and in the order of preference. A run has the first.
 _AXIS_COLUMNS = {
     "steps": (
@@ -56,8 +59,14 @@ class Log:
     is_damaged: bool = False
 
     def axis_column(self, axis: Axis) -> str | None:
+        """The name of the column that holds the steps or the seconds, if there is one."""
         by_lower_case = {name.lower(): name for name in self.columns}
         return next((by_lower_case[name] for name in _AXIS_COLUMNS[axis] if name in by_lower_case), None)
+
+    @property
+    def seat_columns(self) -> list[str]:
+        """In the log of a game, the columns with the training return of each seat."""
+        return [name for name in self.columns if name.startswith(f"{TRAINING_RETURN}/")]
 
     def last_step(self) -> int:
         return int(max((step for step, _ in self._positions("steps")), default=0))
@@ -96,6 +105,7 @@ class Log:
 
 
 def read_log(path: Path) -> Log:
+    """Read a `log.txt`, which needn't exist yet."""
     if not path.is_file():
         return Log(path)
     table = read_table(path)
@@ -122,7 +132,7 @@ def read_log(path: Path) -> Log:
 
 
 def default_model_column(logs: Collection[Log]) -> str:
-    """The column of plain Models that is plainly their score, or else their loss, or else their only one."""
+    """The column by which plain Models are judged: the one named as a score, else as a loss, else the only one."""
     of_phases = {column for log in logs for columns in log.phases.values() for column in columns}
     names = _values_among({name for log in logs for name in log.columns} - of_phases)
     if not names:
@@ -130,9 +140,9 @@ def default_model_column(logs: Collection[Log]) -> str:
 
     means = [name for name in names if not _words(name) & _WORDS_OF_SPREAD]
     scores = [name for name in means if not is_lower_better(name)]
-    kinds = [[name for name in scores if _words(name) & words] for words in _WORDS_OF_SCORES]
-    kinds += [[name for name in means if is_lower_better(name)], names]
-    candidates = next(kind for kind in kinds if kind)
+    losses = [name for name in means if is_lower_better(name)]
+    scores_by_kind = [[name for name in scores if _words(name) & words] for words in _WORDS_OF_SCORES]
+    candidates = next(kind for kind in [*scores_by_kind, losses, names] if kind)
     candidates = [name for name in candidates if _words(name) & _WORDS_OF_EVALUATION] or candidates
     # A plain `loss` is the sum of those such as `value_loss`.
     candidates = [name for name in candidates if name.lower() in ("loss", "score", "return")] or candidates

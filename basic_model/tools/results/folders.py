@@ -118,7 +118,7 @@ def is_run(folder: Path) -> bool:
 
 
 def _log_folder_of(model_folder: Path) -> Path | None:
-    """Checkpoints don't say where the logs are, so this looks nearby for the `args.yaml` that leads to them."""
+    """A Model's log folder. Checkpoints don't name it, so it is sought nearby, by an `args.yaml` that leads back."""
     for args in _args_near(model_folder):
         if (args.parent / LOG).is_file() and model_folder_of(args.parent) == model_folder:
             return args.parent.resolve()

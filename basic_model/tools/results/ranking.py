@@ -18,7 +18,7 @@ class Trial:
     """One run of a comparison or a sweep.
 
     Attributes:
-        settings: Those of its group, by keys such as `agent.gamma`. In a sweep, all its overrides of the config.
+        settings: The settings of its group, by keys such as `agent.gamma`. In a sweep, all its overrides of the config.
         run_dir: Its folder.
         score: Its last value of the ranked column; None if it has none. In a sweep, that is the mean return of its
             last checkpoint's greedy policy.

@@ -8,10 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
+from basic_model.configuration.sections import PAST
 from basic_model.support.errors import InputError, suggest
 from basic_model.support.files import StrPath
 from basic_model.tools.results import settings as stored
-from basic_model.tools.results.columns import MODEL_NAME, Axis, Log, default_model_column, in_one_phase, read_log
+from basic_model.tools.results.columns import (
+    MODEL_NAME,
+    TRAINING_RETURN,
+    Axis,
+    Log,
+    default_model_column,
+    in_one_phase,
+    read_log,
+)
 from basic_model.tools.results.folders import is_run, logged_folders, stored_args
 from basic_model.tools.results.ranking import SWEEP_SCORE
 from basic_model.tools.results.settings import MODEL, Sections, Settings
@@ -25,11 +34,11 @@ class Result:
     """What one run or plain Model has left in its folder.
 
     Attributes:
-        source: The index of the user's path under which it was found.
+        source: The index of the user's path under which the folder was found.
         sections: A run's config. A plain Model has none.
         stopped_at: The last step that a run has logged, if that is short of `train.steps`.
         error: Why it failed, if a sweep saw it fail.
-        settings: Those that affect learning.
+        settings: The settings that affect learning.
         curve: The positions and values of the chosen column, of shape [2, points].
     """
 
@@ -108,7 +117,7 @@ def _read_run(folder: Path, source: int) -> Result:
 def _read_model(folder: Path, source: int) -> Result:
     log = read_log(folder / run_folder.LOG)
     args = stored_args(folder)
-    # Nothing then says that it repeats any other.
+    # Without its args, nothing shows that it repeats another Model, so it forms a group of its own.
     if args is None:
         return Result(folder, source, log, settings={MODEL: folder.name, "folder": str(folder)})
 
@@ -124,16 +133,30 @@ def _default_column(results: list[Result], defaults: Sequence[str]) -> str:
     runs = [result for result in results if result.sections and result.log.rows]
     if not runs and any(not result.sections for result in results):
         return default_model_column([result.log for result in results if not result.sections])
-    # One that has just started has no evaluation yet, which mustn't change what the others are judged by.
+    # A run that has just started has no evaluation yet, which mustn't change what the others are judged by.
     finished = [run for run in runs if run.stopped_at is None and run.error is None]
+    if any(map(_is_self_play, runs)):
+        defaults = sorted(defaults, key=lambda name: name == TRAINING_RETURN)
     return max(defaults, key=lambda name: sum(name in run.log.columns for run in finished or runs))
 
 
+def _is_self_play(run: Result) -> bool:
+    """Whether the run's training return shows no progress, as it plays its earlier weights or all sides of a game."""
+    if run.sections and str(run.sections["env"]["opponents"]).lower() == PAST:
+        return True
+    if not run.log.seat_columns:
+        return False
+    # The seats of a zero-sum game cancel. A row's end may fall between two seats' episodes, so a few rows may not.
+    _, returns = run.log.curve(TRAINING_RETURN).reshape(2, -1)
+    return 2 * np.isclose(returns, 0).sum() > len(returns)
+
+
 def _add_run_settings(results: list[Result], is_evaluated: bool) -> None:
+    """Give each run its `settings`, in a form that can be compared among them all."""
     runs = [(result.sections, result.record) for result in results if result.sections]
     stored.unify_moved_code(runs)
     stored.complete_agents([sections for sections, _ in runs])
-    # A run may be older than the declaration that a setting is neutral.
+    # A run may be older than its agent's declaration that a setting doesn't affect learning, so all records count.
     neutral: dict[str, list[str]] = {}
     for sections, record in runs:
         neutral.setdefault(sections["agent"]["algorithm"], []).extend(record.neutral_settings)

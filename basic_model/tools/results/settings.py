@@ -61,7 +61,7 @@ def run_sections(config: Config) -> Sections:
 
 
 def unify_moved_code(runs: Sequence[tuple[Sections, RunRecord]]) -> None:
-    """Give copies of one file one path. A scheduler may run each seed in a copy of the project."""
+    """Name identical files of code by one path in all runs. Each seed may have run in its own copy of the project."""
     first_places: dict[tuple[str, str], str] = {}
     for sections, record in runs:
         for entry in user_code.named_entries(sections):
@@ -74,7 +74,7 @@ def unify_moved_code(runs: Sequence[tuple[Sections, RunRecord]]) -> None:
 def complete_agents(runs: Sequence[Sections]) -> None:
     """Fill in each setting that a run lacks though another of its agent has it, as after a release that added it.
 
-    Only that takes the shipped agents' classes, and with them TensorFlow.
+    The shipped agents' classes, and with them TensorFlow, are imported only if a setting is lacking.
     """
     by_algorithm = defaultdict(list)
     for sections in runs:
@@ -89,7 +89,7 @@ def complete_agents(runs: Sequence[Sections]) -> None:
 
 
 def run_settings(sections: Sections, neutral_in_agent: Sequence[str], is_evaluated: bool) -> Settings:
-    """Those that affect learning. The evaluations' environment counts too, if the scores are theirs."""
+    """A run's settings that affect learning. `train.eval_env` counts too if the scores are evaluations'."""
     neutral = {"env": neutral_settings(EnvSettings), "train": neutral_settings(TrainSettings)}
     neutral["agent"] = [name for name in neutral_in_agent if name != "algorithm"]
     if is_evaluated:
@@ -173,7 +173,7 @@ def _stored_defaults(cls: type) -> dict[str, Any]:
 
 
 def _agent_defaults(algorithm: str) -> dict[str, Any]:
-    """Those of a shipped agent. The user's own isn't imported, so it gets those on which all shipped ones agree."""
+    """An agent's defaults. A user's agent isn't imported, so it gets those on which all shipped agents agree."""
     import_tensorflow()
     references = [AGENTS[algorithm]] if algorithm in AGENTS else AGENTS.values()
     candidates = defaultdict(list)

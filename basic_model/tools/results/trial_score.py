@@ -21,7 +21,7 @@ class TrialScore:
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        """None for a run that isn't a sweep's, and if the file is damaged."""
+        """A trial's outcome. None for a run that isn't a sweep's, and if the file is damaged."""
         path = folder / _FILE
         if not path.is_file():
             return None

@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _only_checkpoint(path: str) -> CheckpointContents:
     places = checkpoint_places(path)
-    # Several are refused there, with a list to choose from.
+    # `inspect_checkpoint` refuses a path with several, and lists them.
     return basic_model.inspect_checkpoint(places[0] if len(places) == 1 else path)
 
 

@@ -102,7 +102,7 @@ def print_advice(folder: Path, heading: str = "Advice") -> None:
 
 
 def _our_command() -> str:
-    """`basic-model`, or its path if it is in an environment that hasn't been activated."""
+    """How to call us: `basic-model`, or its path if it is in an environment that hasn't been activated."""
     path = Path(sys.executable).with_name("basic-model")
     if not path.exists() or shutil.which(path.name) == str(path):
         return path.name

@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _was_meant_for_a_sweep(override: str, message: str) -> bool:
-    """Whether it has several values, such as `train.seed=0,1,2` or `agent.hidden=[8],[16]`, and has been refused."""
+    """Whether the error is about this override, and that has several values, as `train.seed=0,1,2` has."""
     key, _, values = override.partition("=")
     separators = ["],[", "},{"] if values.startswith(("[", "{")) else [","]
     return f"The override {key.strip()}" in message and any(separator in values for separator in separators)

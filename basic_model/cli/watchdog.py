@@ -39,11 +39,12 @@ def ending_on_signals() -> Iterator[None]:
 
 
 def _exit(number: int, _: object) -> None:
-    """There is nothing to save. An exception would be lost in a finalizer, or be taken for a failed import."""
+    """End the process at once, with nothing to save. An exception could be lost in a finalizer or an import."""
     os._exit(128 + number)
 
 
 def _watch(receiver: socket.socket, has_ended: threading.Event) -> None:
+    """Read the signals' numbers, and end the process if it hasn't ended by itself soon after a second one."""
     signals = ReceivedSignals()
     with closing(receiver):
         while received := receiver.recv(1):

@@ -100,7 +100,7 @@ class RayCollector(Collector):
 
     def call_envs(self, call: Call, only_first: bool = False) -> list[Any]:
         if only_first:
-            # The local one answers, once it has been told what a curriculum has told the others.
+            # The local environment answers, after it has had the calls that a curriculum has made to the workers'.
             while self._missed_calls:
                 repeat(self._missed_calls.pop(0), self._local.call)
             return self._local.call(call, only_first)
@@ -149,7 +149,7 @@ class RayCollector(Collector):
         return reports
 
     def _call_collectors(self, method: str, *args: Any) -> list[Any]:
-        """What this method of each worker's own collector gives."""
+        """Call a method of each worker's own collector, and list the answers."""
         reports = self._ask_all(("call", method, *args))
         self._changes += sum(report.changes for report in reports)
         for report in reports:

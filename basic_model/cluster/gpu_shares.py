@@ -9,12 +9,12 @@ from basic_model.training.config import RunConfig
 
 # Ray doesn't limit a trial's memory, and each process takes some hundred MB before its first weight.
 MOST_TRIALS_A_GPU = 4
-# Ray counts resources in such parts.
+# Ray counts a resource in ten-thousandths.
 _PARTS = 10_000
 
 
 def gpu_share(configs: Sequence[RunConfig], trials: int, cluster: Mapping[str, float]) -> float:
-    """The share for each of so many trials with these configs, on a cluster with these resources. 0 for the CPU."""
+    """The share of a GPU that each of the `trials` reserves, given the `cluster`'s resources. 0 means the CPU."""
     gpus = cluster.get("GPU", 0)
     is_asked_for = any(config.train.device == "gpu" for config in configs)
     if is_asked_for and not gpus:
@@ -31,7 +31,7 @@ def gpu_share(configs: Sequence[RunConfig], trials: int, cluster: Mapping[str, f
 
 
 def _suits_a_gpu(configs: Sequence[RunConfig]) -> bool:
-    """Each answer takes building an agent, so the first and the last config stand for all."""
+    """Whether the trials would use a GPU. Finding out builds an agent, so the first and the last stand for all."""
     from basic_model.training.device import would_use_a_gpu
 
     for config in [*configs[:1], *configs[1:][-1:]]:

@@ -20,9 +20,10 @@ Request = tuple[Any, ...]
 
 
 class WorkerPool:
-    """A worker that is lost is put back in its state of the last round, so the run goes on as if it hadn't been.
+    """Sends each request to all of a run's workers, and replaces those that fail.
 
-    One whose environment raised starts new episodes. `states` are those of their collectors, at the run's `step`.
+    A lost worker is put back in its state of the last round, so the run goes on as if nothing had happened. One whose
+    environment raised an error starts new episodes. `states` has each collector's state, at the run's `step`.
     """
 
     def __init__(self, count: int, setup: Setup, secrets: Mapping[str, str]) -> None:
@@ -70,7 +71,7 @@ class WorkerPool:
         return self._actors[number].prepare.remote(self._setup, attempt)
 
     def _receive(self, answer: ray.ObjectRef, attempt: Attempt) -> Report | None:
-        """None if the worker has failed, and is to be replaced."""
+        """A worker's report. None if the worker has failed, and is to be replaced."""
         try:
             report: Report = ray.get(answer)
         except ray.exceptions.RayError as error:

@@ -14,7 +14,7 @@ from basic_model.support.extras import import_extra
 from basic_model.training.config import RunConfig
 from basic_model.training.stop_signals import ForcedStop, StopRequest
 
-# It trains a trial, and returns its score.
+# A function that trains a trial, and returns its score.
 Task = Callable[[], float]
 
 _TUNE_SWITCHES = {

@@ -58,7 +58,7 @@ class PythonState:
 
 @dataclass
 class Attempt:
-    """How one worker is faring with a request, which tells a new one where to take over."""
+    """The progress of one worker with a request. A worker that replaces it takes over from this."""
 
     number: int
     # The run's step, and the state of the worker's collector then. A new run has none.
@@ -76,7 +76,7 @@ class Report:
 
     state: dict[str, Any]
     wrapper_state: WrapperState
-    # Those that its policy will act on next, if there is a normaliser to count them.
+    # The observations that its policy will act on next, if there is a normaliser to count them.
     observations: Any
     warnings: list[str] = field(default_factory=list)
     # What the request gave, or the error that a `call` raised.
@@ -87,15 +87,16 @@ class Report:
 
 
 class Worker:
-    """Its random draws start from the run's seed, its number and the step, so its collector is all its state.
+    """Collects rollouts with the weights that the learner sends.
 
-    With an `act` in Python, the attributes that only that has changed are its state too.
+    Its random draws are seeded from the run's seed, its number and the step, so its collector holds all its state. If
+    the agent has its own `act` in Python, the attributes that only `act` changes are part of that state too.
     """
 
     _own_attributes: Entries
 
     def __init__(self) -> None:
-        # Each would take a part of the learner's GPU memory.
+        # Each worker would take a part of the learner's GPU memory.
         hide_gpus()
 
     def prepare(self, setup: Setup, attempt: Attempt) -> Report:
@@ -111,7 +112,7 @@ class Worker:
             try:
                 self._build(written, setup)
             except (ImportError, OSError, InputError) as error:
-                # What has worked before may work again.
+                # A replacement builds what has worked before, so the pool may try again.
                 if attempt.failures:
                     raise
                 raise InputError(
@@ -184,6 +185,7 @@ class Worker:
         self._collector = local_collector(self._environments, learner, config, first_index)
 
     def _take_over(self, attempt: Attempt) -> None:
+        """Go on with the saved episodes, or start new ones in a new run and after an environment's error."""
         collector = self._collector
         if attempt.state is not None and not attempt.has_raised:
             self._own_attributes = attempt.state.pop(_ATTRIBUTES, {})

@@ -140,7 +140,7 @@ def _passed(value: Any, expected: ArgumentType, what: str) -> object:
 
 
 def _settled(argument: Ambiguous, expected: ArgumentType) -> object:
-    """Its text if the function wants that, and otherwise its value."""
+    """The argument's text if the function wants text, and otherwise its value."""
     text, value = argument.text, argument.value
     if isinstance(value, bool | tuple):
         wants_text = str in expected.classes and type(value) not in expected.classes
@@ -154,7 +154,7 @@ def _settled(argument: Ambiguous, expected: ArgumentType) -> object:
 
 
 def _from_variables(value: Expanded, expected: ArgumentType, what: str) -> object:
-    """It stays text, as a key may be all digits, unless the argument is declared as something else."""
+    """The value of a `${NAME}`. It stays text, as an API key may be all digits, unless it is declared otherwise."""
     text = value.needed_for(what)
     is_undeclared = expected.classes <= {NoneType}
     takes_text = any(issubclass(cls, str | bytes | os.PathLike) for cls in expected.classes)

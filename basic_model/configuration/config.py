@@ -78,7 +78,7 @@ class Config:
     def with_arguments_of(self, stored: "Config") -> "Config":
         """Give each wrapper and callback that is named without `kwargs` those that it has in `stored`.
 
-        An override replaces a list whole, which someone who only says where its code has moved doesn't expect.
+        An override replaces a list whole, so a user who only says where the code has moved would otherwise lose them.
         """
         data = copy.deepcopy(self.data)
         unmatched = list(user_code.named_entries(stored.data))
@@ -309,7 +309,7 @@ def _spelt_out(entry: object) -> object:
 
 
 def _absolute_weights(name: str, folder: Path) -> str:
-    """As code is, weights are looked for beside the config, and then in the current folder."""
+    """The absolute path of a run or of weights. Like code, they are sought beside the config, and then from here."""
     path = folder / user_path(name)
     if not (path.exists() or Path(f"{path}.index").exists()):
         path = Path.cwd() / user_path(name)

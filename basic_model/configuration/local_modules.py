@@ -73,7 +73,7 @@ def imported_by(file: Path) -> dict[str, Path]:
 
 
 def imported_by_name(file: Path) -> dict[str, Path]:
-    """Those of its local modules that Python looks for on its path, and not only relative to the file."""
+    """Those of a file's local modules that Python looks for on its path, and not only relative to the file."""
     modules = imported_by(file)
     names: set[str] = set()
     for path in file, *modules.values():
@@ -82,7 +82,7 @@ def imported_by_name(file: Path) -> dict[str, Path]:
 
 
 def imports_relatively(file: Path) -> bool:
-    """Whether it has a statement such as `from . import helper`."""
+    """Whether a file has a statement such as `from . import helper`."""
     return any(isinstance(statement, ast.ImportFrom) and statement.level for statement in _import_statements(file))
 
 

@@ -245,6 +245,7 @@ class TrainSettings:
 
     @property
     def horizon(self) -> int:
+        """The timestep at which the schedules end."""
         return self.schedule_steps or self.steps
 
     @property

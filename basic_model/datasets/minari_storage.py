@@ -1,7 +1,7 @@
 """Minari's files, through its storage classes.
 
-Its own functions for whole datasets make the environment that a dataset names, which may be a simulator that is open
-already, or any function that a stranger chose.
+Minari's own functions for whole datasets make the environment that a dataset names, which may be a simulator that is
+open already, or any function that a stranger chose.
 """
 
 import io
@@ -18,7 +18,7 @@ from basic_model.support.errors import InputError, suggest
 from basic_model.support.extras import import_extra
 from basic_model.support.files import move, sync, writing
 
-# Of observations and of actions.
+# The observation space and the action space.
 Spaces = tuple[gym.Space, gym.Space]
 
 

@@ -167,7 +167,7 @@ def _check_space(what: str, ours: gym.Space, theirs: gym.Space) -> None:
 
 
 def _finite_bounds(space: gym.spaces.Box) -> np.ndarray:
-    """Infinity and the largest float both stand for no bound."""
+    """A space's bounds, clipped so that infinity and the largest float are equal. Both stand for no bound."""
     return np.clip(np.array([space.low, space.high], float), -1e30, 1e30)
 
 
@@ -193,7 +193,7 @@ def _checked_episode(episode: Any, actor: Actor, keep_info: Sequence[str]) -> _E
 
 
 def _info_of_steps(episode: Any, key: str, length: int) -> np.ndarray:
-    """Minari's own collector stores the reset's `info` before those of the steps."""
+    """Each step's value of a key of `info`. Minari's own collector also stores the reset's, which is dropped."""
     values = np.asarray((episode.infos or {}).get(key))
     if values.dtype.kind not in "biuf" or values.shape[:1] not in [(length,), (length + 1,)]:
         raise InputError(

@@ -154,6 +154,7 @@ class MultiCategorical(Distribution):
         return tf.stack([part.mode() for part in self.parts], -1)
 
     def neglogp(self, x: tf.Tensor) -> tf.Tensor:
+        x = tf.convert_to_tensor(x)
         return tf.add_n([part.neglogp(x[..., index]) for index, part in enumerate(self.parts)])
 
     def entropy(self) -> tf.Tensor:
@@ -203,10 +204,7 @@ class DiagGaussian(Distribution):
         return self.mean
 
     def neglogp(self, x: tf.Tensor) -> tf.Tensor:
-        x = tf.convert_to_tensor(x, self.mean.dtype)
-        if self.mean.shape.rank and self.mean.shape[-1] == 1 and x.shape.rank == self.mean.shape.rank - 1:
-            # Otherwise each value would be paired with every mean.
-            x = x[..., None]
+        x = _as_sample(x, self.mean)
         terms = 0.5 * tf.square((x - self.mean) / self.std) + (self.logstd + 0.5 * _LOG_2_PI)
         return tf.reduce_sum(terms, -1, keepdims=True)
 
@@ -256,9 +254,7 @@ class SquashedGaussian(Distribution):
     def neglogp(self, x: tf.Tensor) -> tf.Tensor:
         draw = next((draw for sample, draw in self._draws if sample is x), None)
         if draw is None:
-            x = tf.convert_to_tensor(x, self.gaussian.mean.dtype)
-            if self.gaussian.mean.shape.rank and x.shape.rank == self.gaussian.mean.shape.rank - 1:
-                x = x[..., None]
+            x = _as_sample(x, self.gaussian.mean)
             draw = tf.atanh(tf.clip_by_value(x, -_NEARLY_1, _NEARLY_1))
         return self.gaussian.neglogp(draw) + tf.reduce_sum(_log_slope_of_tanh(draw), -1, keepdims=True)
 
@@ -279,6 +275,15 @@ class SquashedGaussian(Distribution):
         points, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_POINTS)
         draws = self.gaussian.mean[..., None] + self.gaussian.std[..., None] * points
         return tf.reduce_sum(function(draws) * (weights / weights.sum()), -1)
+
+
+def _as_sample(x: tf.Tensor, mean: tf.Tensor) -> tf.Tensor:
+    """`x` as a tensor. Values of a Gaussian with one entry get their last axis, if they lack it."""
+    x = tf.convert_to_tensor(x, mean.dtype)
+    if mean.shape.rank and mean.shape[-1] == 1 and x.shape.rank == mean.shape.rank - 1:
+        # Otherwise each value would be paired with every mean.
+        return x[..., None]
+    return x
 
 
 def _log_slope_of_tanh(x: tf.Tensor) -> tf.Tensor:

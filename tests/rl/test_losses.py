@@ -30,7 +30,7 @@ def test_a_label_that_is_no_class_gives_nan_in_its_own_row(labels, session):
 
 
 def test_one_bad_choice_of_several_gives_nan(session):
-    found = session.run(MultiCategorical([tf.zeros([2, 2]), tf.zeros([2, 3])]).neglogp(tf.constant([[1, 2], [2, 1]])))
+    found = session.run(MultiCategorical([tf.zeros([2, 2]), tf.zeros([2, 3])]).neglogp([[1, 2], [2, 1]]))
     np.testing.assert_allclose(found, [[np.log(6)], [np.nan]], 1e-6)
 
 

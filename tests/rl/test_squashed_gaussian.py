@@ -36,3 +36,11 @@ def test_the_density_of_its_own_sample_is_exact_where_tanh_rounds_to_1():
     assert sample.min() > 0.999999
     # So far out, log(1 - tanh²) is 2 log 2 - 2x.
     assert logp.mean() == pytest.approx(-0.5 * np.log(2 * np.pi * np.e) + 40 - 2 * np.log(2), abs=0.15)
+
+
+def test_one_action_is_scored_by_each_distribution_of_a_batch():
+    means, action = np.float32([[0.4, -0.2], [1.0, 0.3]]), np.float32([0.5, -0.1])
+    with tf.Graph().as_default(), tf.Session() as session:
+        logp = session.run(SquashedGaussian((means, [0.0, 0.0])).logp(action))
+    terms = -0.5 * (np.arctanh(action) - means) ** 2 - 0.5 * np.log(2 * np.pi) - np.log(1 - action**2)
+    np.testing.assert_allclose(logp[:, 0], terms.sum(1), 1e-5)

@@ -1,4 +1,4 @@
-"""Making blocks of what traced Python does: its steps, and as `Glue` the ops that it builds between them."""
+"""Recording traced Python as blocks. Each call is a step, and the ops between two calls are a step of `Glue`."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ Ops = set[tf.Operation]
 
 
 class Body(NamedTuple):
-    """A block that doesn't yet list what it takes from the blocks around it, which is `captured`."""
+    """A recorded block whose inputs aren't final yet. `captured` is what it takes from the blocks around it."""
 
     parameters: list[tf.Tensor]
     captured: list[tf.Tensor]
@@ -27,7 +27,10 @@ class Body(NamedTuple):
 
 
 class Recorder:
-    """Python builds its ops in `graph`, which is never run. The results of a step are placeholders there."""
+    """Records the steps of a program, and the ops that its Python builds between them.
+
+    The ops are built in `graph`, which is never run. The results of a step are placeholders there.
+    """
 
     def __init__(self) -> None:
         # In a function's graph, tf.cond and tf.while_loop make single ops, also where 1.x control flow is on.
@@ -75,7 +78,7 @@ class Recorder:
         self._n_recorded = len(ops)
 
     def _closed(self, parameters: list[tf.Tensor], outputs: list[tf.Tensor]) -> Body:
-        """Goes backwards, to know what is still needed of each run of ops."""
+        """Turn the open block's history into steps. It goes backwards, to know which results are still needed."""
         needed = {tensor.name: tensor for tensor in outputs}
         steps = []
         for event in reversed(self._history):
@@ -91,7 +94,10 @@ class Recorder:
         return Body(parameters, list(needed.values()), steps[::-1], outputs)
 
     def _glue(self, ops: Ops, needed: list[tf.Tensor]) -> Step | None:
-        """A constant is copied to wherever it is needed, so that the compiler sees its value."""
+        """The step for one run of ops, or None if none of them is needed or has an effect.
+
+        A constant is copied to wherever it is needed, so that the compiler sees its value.
+        """
         outputs = [tensor for tensor in needed if tensor.op in ops or tensor.op.type == "Const"]
         effects = sorted(filter(is_stateful, ops), key=lambda op: op.name)
         if not outputs and not effects:

@@ -18,7 +18,7 @@ _STORES = re.compile("^Assign$|Enqueue|Insert|Stage|SessionHandle")
 
 
 def is_tiny(subgraph: Subgraph) -> bool:
-    """Whether handing ops to other threads costs more than it gains. A rule, as timing wouldn't repeat."""
+    """Whether handing the ops to other threads costs more than it gains. It isn't timed, so that runs repeat."""
     reads = {op.inputs[0].name: op.outputs[0].shape for op in subgraph.ops if op.type == "ReadVariableOp"}
     reads |= {tensor.name: tensor.shape for tensor in subgraph.inputs if tensor.op.type == "VariableV2"}
     weights = sum(shape.num_elements() or 0 for shape in reads.values())
@@ -27,7 +27,7 @@ def is_tiny(subgraph: Subgraph) -> bool:
 
 
 def may_store_input(subgraph: Subgraph, feeds: Sequence[tf.Tensor]) -> bool:
-    """Whether a fed array may end up in a variable. TensorFlow borrows it, so the caller could then change that."""
+    """Whether a fed array may end up in a variable, where it would still share the caller's memory."""
     writers = [op for op in subgraph.ops if _STORES.search(op.type) or any(writes for _, writes in accesses(op))]
     behind_writers = {tensor.name for op in ancestors(writers, subgraph.parents) for tensor in op.inputs}
     return any(tensor.name in behind_writers for tensor in feeds)

@@ -25,7 +25,7 @@ class Computation:
         self.input_specs = list(input_specs)
         self.output_specs = list(output_specs)
         self.parts = list(parts)
-        # All who run this computation share its runner, so that it is compiled once. See `runner.py`.
+        # The runners of `runner_for`, by their number of stacked inputs. Callers share them, and so compile once.
         self.runners: dict[int, Any] = {}
 
     def walk(self) -> Iterator["Computation"]:
@@ -89,7 +89,7 @@ class Loop(Computation):
         super().__init__(input_specs, [*carry, *map(self._stacked, self.row_specs)], [body])
 
     def split(self, inputs: Sequence[Item]) -> tuple[list[Item], list[Item], list[Item]]:
-        """The stacks, the carry and the constants."""
+        """Split the loop's inputs into the stacks, the carry and the constants."""
         first_constant = self.n_stacked + self.n_carried
         stacks = list(inputs[: self.n_stacked])
         carry = list(inputs[self.n_stacked : first_constant])

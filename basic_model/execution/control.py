@@ -33,7 +33,7 @@ def scan(
         start: The first carry: a nest, which keeps its structure, types and shapes.
         length: The most steps that it makes.
         limit: A smaller number of steps, which may be a tensor.
-        until: Is asked before each step whether the loop should end with this carry.
+        until: `until(carry)` is called before each step, and ends the loop if it is true.
 
     Returns:
         The last carry, and the outputs stacked as `[length, ...]`. Those of steps that weren't made are zeros.

@@ -1,4 +1,4 @@
-"""Running the Python of a program as it stands, on eager tensors. That suits shapes which may never come back."""
+"""Running the Python of a program on eager tensors, without tracing it. That suits shapes which may not recur."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -34,7 +34,7 @@ class EagerRun(Trace):
         return list(map(tf.convert_to_tensor, results))
 
     def repeat(self, plan: Plan, stacks: Sequence[Any], constants: Sequence[Any]) -> list[tf.Tensor]:
-        # This reaches the two arrays of `Rows`, too.
+        # `Rows` is a dataclass, so this converts both of its arrays.
         arrays = [stack if isinstance(stack, list) else map_leaves(np.asarray, stack) for stack in stacks]
         results = runner_for(plan, len(stacks)).run(self._session, [*arrays, *constants])
         return list(map(tf.convert_to_tensor, results))
@@ -60,10 +60,13 @@ class EagerRun(Trace):
         return map_leaves(tf.convert_to_tensor, then() if condition else otherwise())
 
     def require(self, condition: tf.Tensor, fault: str) -> None:
-        raise InputError(f"A program with the requirement {fault!r} must have a requirement for all its shapes.")
+        raise InputError(
+            f"The program can't be undone for {fault!r}, as it had no `require` for the shapes that it was first "
+            "called with. Call `require` for all shapes and constants."
+        )
 
     def _zeros_for(self, step: ScanBody, carry: Nest) -> Nest:
-        """Outputs like those of a step that must not be made."""
+        """Zeros in the shape of a step's outputs, for a loop that made no step. The step is traced, and not run."""
 
         def outputs(_: list[tf.Tensor]) -> Nest:
             return step(tf.constant(0), map_leaves(tf.identity, carry))[1]

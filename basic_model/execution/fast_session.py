@@ -59,7 +59,7 @@ def _run(
 
 
 def _make_callable(self: tf.Session, request: Any) -> Callable[..., list[Any]]:
-    """Keras runs its functions on these."""
+    """Replaces `Session._make_callable_from_options`, on which Keras runs all its functions."""
     calls = _calls_of(self)
     ordinary = private_api.ordinary_callable(self, request)
     if request.tensor_connection or request.feed_devices or request.fetch_devices or request.run_options.ByteSize():
@@ -90,6 +90,8 @@ def _ordinarily(run: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class FastSession(tf.Session):
+    """A session whose `run` gives the calls that keep coming back to a `Runner`."""
+
     run = _run
 
 
@@ -97,6 +99,7 @@ private_api.replace_callables(FastSession, _make_callable)
 
 
 def speed_up_every_session() -> None:
+    """Have every session of this process run as a `FastSession` does."""
     private_api.BaseSession.run = _run
     private_api.replace_callables(private_api.BaseSession, _make_callable)
 
@@ -140,15 +143,15 @@ class _Calls:
 
 
 class _Call:
-    """Some fetches and feeds, and the `positions` of the fetches among the results.
+    """One set of fetches and feeds. `positions` says where each fetch is among the runner's results.
 
     Raises:
-        TypeError: They need the ordinary way.
+        TypeError: Only the ordinary `Session.run` can take them.
     """
 
     def __init__(self, graph: tf.Graph, fetches: Nest, feed_dict: FeedDict) -> None:
         leaves = list(_leaves(fetches))
-        # Their ids are in the key, and must not pass to other objects.
+        # The call's key holds the ids of these objects, which Python would reuse if they were freed.
         self._kept_alive = leaves, list(feed_dict)
         self._has_nested_keys = any(isinstance(key, tuple) for key in feed_dict)
         feeds = [_element(graph, part) for key in feed_dict for part in _leaves(key)]
@@ -162,7 +165,7 @@ class _Call:
         if not all(map(_can_feed, feeds)) or not all(map(_can_fetch, unique)):
             raise TypeError
         places = {tensor.name: position for position, tensor in enumerate(tensors)}
-        # The last result stands for an op, which gives None.
+        # An op gets the position -1, where `run` appends a None.
         self.positions = [places.get(element.name, -1) for element in wanted]
         self.has_one_fetch = leaves[0] is fetches
         self.runner: Runner | None = None
@@ -177,7 +180,7 @@ class _Call:
         return list(feed_dict.values())
 
     def run(self, session: tf.Session, values: Any) -> list[Any] | None:
-        """None if it must go the ordinary way this time. Nothing has run then."""
+        """The results, or None if the call must go the ordinary way this time. Nothing has run in that case."""
         if private_api.is_closed(session):
             return None
         try:
@@ -203,7 +206,10 @@ class _Call:
         return True
 
     def _catch_up(self, session: tf.Session) -> bool:
-        """With a graph that has grown. Building an op can forbid feeding a tensor, or fetching one."""
+        """Tell the session of the graph's new ops, and return whether the runner may still make this call.
+
+        Building an op can forbid feeding a tensor, or fetching one.
+        """
         plan = self._plan()
         if not all(map(_can_feed, plan.feeds)) or not all(map(_can_fetch, [*plan.outputs, *plan.updates])):
             return False
@@ -235,7 +241,7 @@ def _is_numeric(dtype: tf.DType) -> bool:
 
 
 def _key(nest: Nest) -> Hashable:
-    """Hashing a tensor is slow, so its id stands for it."""
+    """A key for a nest of fetches or feeds. Hashing a tensor is slow, so its id stands for it."""
     kind = type(nest)
     if kind is SymbolicTensor:
         return id(nest)
@@ -258,6 +264,7 @@ def _leaves(nest: Nest) -> Iterator[object]:
 
 
 def _filled(nest: Nest, results: Iterator[object]) -> Nest:
+    """`nest`, with the next of `results` in place of each leaf."""
     kind = type(nest)
     if kind is list:
         return [_filled(part, results) for part in nest]

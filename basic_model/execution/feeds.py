@@ -18,7 +18,7 @@ def dtypes_of(computation: Computation) -> list[np.dtype]:
 
 def as_array(value: Any, spec: tf.TensorSpec, dtype: np.dtype) -> np.ndarray:
     try:
-        # NumPy would make it NaN.
+        # NumPy would turn None into NaN.
         if value is None:
             raise TypeError("it is None")
         return np.asarray(value, dtype)
@@ -39,7 +39,7 @@ def check_shapes(computation: Computation, shapes: Sequence[Shape]) -> None:
 
 
 def slice_shapes(loop: Loop, shapes: Sequence[Shape]) -> tuple[Shape, ...]:
-    """Those of one step's inputs, in a `repeat`."""
+    """The shapes of one step's inputs in a `repeat`, given those of the stacks and constants."""
     stacks, _, constants = loop.split(shapes)
     return (*(shape[1:] for shape in stacks), *constants)
 

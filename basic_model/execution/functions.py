@@ -42,7 +42,7 @@ def function(
 
 
 class _Variant:
-    """A function's plan for one set of inputs, the values of the `givens` that complete them, and its runners."""
+    """A function's plan for one set of inputs, the values of the `givens` that complete them, and its runner."""
 
     def __init__(self, plan: Plan, givens: list[Any], is_frequent: bool) -> None:
         self.plan = plan
@@ -93,7 +93,7 @@ class Function:
         self._must_resume_exactly = must_resume_exactly
         # By the ids of the tensors that a call feeds, as hashing a tensor or asking its name is slow.
         self._variants: dict[tuple[int, ...], _Variant] = {}
-        # That of a call which gives each input by position.
+        # The variant for a call that gives every input by position.
         self._usual: _Variant | None = None
         self._warned: dict[str, object] = {}
         self._is_frequent = False
@@ -263,14 +263,14 @@ class Function:
         return matches[0]
 
     def _warn_once(self, topic: str, message: str) -> None:
-        # One step both asks and claims, so only one thread warns.
+        # `setdefault` is atomic, so only one thread warns.
         claim = object()
         if self._warned.setdefault(topic, claim) is claim:
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def frequent(function: Function) -> Function:
-    """Have it compiled at its first call, and not only once it has come often. Then no count decides its rounding."""
+    """Have a function compiled at its first call, so that its rounding doesn't depend on a count of calls."""
     # A Model's subclass may wrap its functions.
     if isinstance(function, Function):
         function._is_frequent = True
@@ -297,13 +297,13 @@ def _has_value(leaf: Any) -> bool:
 def _as_tensor(output: Any) -> tf.Tensor:
     if not hasattr(output, "graph"):
         raise InputError(f"An output must be a tensor, variable or op, but got {output!r}.")
-    # A variable is read beside itself.
+    # The op that reads a variable goes into that variable's graph and name scope.
     with output.graph.as_default(), tf.name_scope(f"{output.op.name}/"):
         return tf.convert_to_tensor(output)
 
 
 def _as_operations(updates: Any) -> list[tf.Operation]:
-    """`updates` is one update, a nest of them, or any other iterable."""
+    """The ops of `updates`, which is one update, a nest of them, or any other iterable."""
     if isinstance(updates, Iterable) and not tf.is_tensor(updates):
         updates = list(updates)
     ops = []

@@ -1,6 +1,6 @@
 """`LatestInputs`: what some placeholders were last fed, by functions, programs or `Session.run`."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -8,26 +8,20 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.computation import Block
-from basic_model.execution.nests import Nest, Structure
+from basic_model.execution.nests import Nest
 from basic_model.execution.plan import Plan, plans_of
 from basic_model.execution.rehearsal import Rehearsal
 from basic_model.execution.rows import Rows
 from basic_model.execution.subgraph import Subgraph
-from basic_model.execution.watching import WATCHER
+from basic_model.execution.watching import WATCHER, ProgramCall
 from basic_model.support.nests import leaves_of
 
 
 class Call(NamedTuple):
-    """The latest call of one kind: the values that it fed, by their tensors' names, and the ops that it ran."""
+    """The latest call of a function or `Session.run`: its fed values by their tensors' names, and its ops."""
 
     feeds: dict[str, Any]
     subgraph: Subgraph
-
-
-class _ProgramCall(NamedTuple):
-    build: Callable[..., Nest]
-    structure: Structure
-    arrays: Sequence[np.ndarray]
 
 
 class LatestInputs:
@@ -40,19 +34,21 @@ class LatestInputs:
         self._session = session
         self._tensors = set(tensors)
         self._rehearses_at_once = False
-        # In each of these the latest comes last.
+        # In each of the next three dicts, the latest call comes last.
         self._of_functions: dict[Plan, tuple[Sequence[Any], int]] = {}
-        self._of_programs: dict[Block, _ProgramCall] = {}
+        self._of_programs: dict[Block, ProgramCall] = {}
         self._of_session: dict[Hashable, tuple[list[Any], dict[Any, Any]]] = {}
         self._rehearsals: dict[Block, Rehearsal | None] = {}
         self._subgraphs: dict[Hashable, Subgraph] = {}
 
     @contextmanager
     def watching(self, will_be_asked: bool) -> Iterator[None]:
-        """Note the block's calls.
+        """Note the calls that are made within the block.
 
-        If `calls` `will_be_asked` next, a program is rehearsed before it runs. What it computes on the way, such as a
-        rollout's advantages, then comes from the same weights as in the real call.
+        Args:
+            will_be_asked: Whether `calls` will be called next. If so, a program is rehearsed before it runs. What it
+                computes on the way, such as a rollout's advantages, then comes from the same weights as in the real
+                call.
         """
         self._rehearses_at_once = will_be_asked
         attributes = vars(self._session)
@@ -79,18 +75,11 @@ class LatestInputs:
         self._of_functions.pop(plan, None)
         self._of_functions[plan] = values, n_stacked
 
-    def note_program(
-        self,
-        session: tf.Session,
-        block: Block,
-        build: Callable[..., Nest],
-        structure: Structure,
-        arrays: Sequence[np.ndarray],
-    ) -> None:
-        if session is not self._session:
+    def note_program(self, call: ProgramCall) -> None:
+        if call.session is not self._session:
             return
-        self._of_programs.pop(block, None)
-        self._of_programs[block] = _ProgramCall(build, structure, arrays)
+        self._of_programs.pop(call.block, None)
+        self._of_programs[call.block] = call
         if self._rehearses_at_once:
             self._rehearse_programs()
 
@@ -131,7 +120,7 @@ class LatestInputs:
             if block not in self._rehearsals:
                 self._rehearsals[block] = None
                 if any(map(self._is_wanted, plans_of(block))):
-                    self._rehearsals[block] = Rehearsal(self._session, *call, self._is_wanted)
+                    self._rehearsals[block] = Rehearsal(call, self._is_wanted)
             if rehearsal := self._rehearsals[block]:
                 for plan, values in rehearsal.run(call.arrays):
                     self.note_call(plan, values)

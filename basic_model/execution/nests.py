@@ -61,7 +61,7 @@ def leaves_like(structure: Structure, nest: Nest) -> list[Any]:
 
 
 def _parts_of(nest: Nest) -> dict[Hashable, Nest] | None:
-    """What it holds, by key or position. None for a leaf."""
+    """The parts of a nest, by key or position. None for a leaf."""
     if nest is None:
         return {}
     if isinstance(nest, dict):

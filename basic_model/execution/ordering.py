@@ -65,7 +65,7 @@ class _Order:
         self._results = [op for op in results if op in self._bit]
 
     def note(self, earlier: tf.Operation, later: tf.Operation) -> None:
-        """`later` waits for `earlier`."""
+        """Record that `later` waits for `earlier`."""
         self._before[later] |= self._before[earlier] | self._bit[earlier]
 
     def enforce(self, earlier: tf.Operation, later: tf.Operation) -> None:
@@ -88,7 +88,7 @@ class _Order:
 def _stages(
     subgraph: Subgraph, outputs: Sequence[tf.Tensor], updates: Sequence[tf.Operation]
 ) -> dict[tf.Operation, int]:
-    """0 for what the outputs need, and n for what update n is the first to need."""
+    """The stage of each op: 0 if the outputs need it, and n if update n is the first to need it."""
     stages = dict.fromkeys(subgraph.ops, 0)
     for number, update in reversed(list(enumerate(updates, 1))):
         stages.update(dict.fromkeys(ancestors([update], subgraph.parents), number))
@@ -96,7 +96,7 @@ def _stages(
     update_parts = ancestors(updates, lambda op: op.control_inputs if op.type == "NoOp" else ())
     output_ops = [output.op for output in outputs if output.op in stages]
     behind_outputs = ancestors(output_ops, lambda op: () if op in update_parts else subgraph.parents(op))
-    # These run as early as the updates that they wait for allow.
+    # The ops behind the outputs run as early as they can: in the stage of the last update that they wait for.
     for op in subgraph.ops:
         if op in behind_outputs and op not in update_parts:
             parents = [parent for parent in subgraph.parents(op) if parent.type != "NextIteration"]

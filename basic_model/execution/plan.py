@@ -7,6 +7,7 @@ from typing import NamedTuple
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.computation import Computation, placeholders_for, specs_of
+from basic_model.execution.node_defs import declared_attributes
 from basic_model.execution.ordering import accesses, ordering_edges
 from basic_model.execution.subgraph import Edges, Rewrite, Subgraph
 from basic_model.support.errors import InputError
@@ -22,7 +23,7 @@ class Built(NamedTuple):
 
 
 class Plan(Computation):
-    """The ops that compute `outputs` from `feeds`, and then run `updates`. None of `ends_at` is among them."""
+    """The ops that compute `outputs` from `feeds`, and then run `updates`. The ops in `ends_at` are left out."""
 
     def __init__(
         self,
@@ -97,7 +98,7 @@ class PlainRun(Plan):
 
 
 class Glue(Plan):
-    """Ops that use no variable, and lie in a graph of their own: those that a program has between its calls.
+    """The ops that a program builds between its calls. They use no variable, and lie in a graph of their own.
 
     They are compiled as they are. With `checked_as`, a name for messages, the code also looks for the values that
     TensorFlow's kernels raise for, such as an index out of range.
@@ -120,12 +121,12 @@ def plans_of(computation: Computation) -> list[Plan]:
 
 
 def handles_of(computation: Computation) -> list[tf.Tensor]:
-    """Those of the variables, tables and queues that it uses."""
+    """The handles of the variables, tables and queues that a computation uses."""
     return list({handle.name: handle for plan in plans_of(computation) for handle in plan.variables}.values())
 
 
 def devices_of(computation: Computation) -> set[str]:
-    """The devices that its variables ask for. Without any variable, those that its ops do."""
+    """The devices that a computation's variables ask for. If it has no variable, those that its ops ask for."""
     plans = plans_of(computation)
     variables = [handle.op for plan in plans for handle in plan.variables]
     ops = variables or [op for plan in plans for op in plan.subgraph.ops]
@@ -135,6 +136,6 @@ def devices_of(computation: Computation) -> set[str]:
 def _stand_in(handle: tf.Tensor) -> tf.Tensor:
     """A variable of the same type and shape in the current graph."""
     op = handle.op
-    attributes = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
+    attributes = declared_attributes(op.node_def)
     copy = tf.get_default_graph().create_op(op.type, [], [output.dtype for output in op.outputs], attrs=attributes)
     return copy.outputs[handle.value_index]

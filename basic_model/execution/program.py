@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from basic_model.execution.backends.interface import Value
 from basic_model.execution.backends.table import BACKENDS, COMPILERS
 from basic_model.execution.eager import EagerRun
 from basic_model.execution.nests import Nest, Structure, flatten, map_leaves, unflatten
 from basic_model.execution.runner import Runner
 from basic_model.execution.subgraph import GRAPH_LOCK
 from basic_model.execution.tracing import ACTIVE, Trace, Traced
-from basic_model.execution.watching import WATCHER
+from basic_model.execution.watching import WATCHER, ProgramCall
 from basic_model.graph.private_api import is_closed
+from basic_model.graph.variables import as_array
 
-# Each takes a second or two to compile, and stays in the graph until the session closes.
+# Each trace takes a second or two to compile, and stays in the graph until the session closes.
 MOST_TRACES = 4
 
 
@@ -94,8 +94,9 @@ class Program:
             return EagerRun(self._session).run(partial(self._build, **constants), inputs)
         traced, runner = known or self._trace(key, structure, arrays, constants)
         if watcher := WATCHER.get():
-            watcher.note_program(self._session, traced.block, partial(self._build, **constants), structure, arrays)
-        results = list(map(_as_array, runner.run(self._session, arrays)))
+            build = partial(self._build, **constants)
+            watcher.note_program(ProgramCall(self._session, traced.block, build, structure, arrays))
+        results = list(map(as_array, runner.run(self._session, arrays)))
         self.backend = runner.latest.backend
         if not self._has_warned and (reason := runner.latest.slowdown):
             self._has_warned = True
@@ -107,7 +108,7 @@ class Program:
         return outputs
 
     def _has_too_many_traces(self) -> bool:
-        """A program that must be compiled, or may have to be undone, is always traced."""
+        """Whether new shapes should run eagerly. A program that must compile, or has a `require`, never does."""
         if len(self._traces) < MOST_TRACES or self._backends is COMPILERS:
             return False
         return not any(traced.faults for traced, _ in list(self._traces.values()))
@@ -124,8 +125,3 @@ class Program:
                 traced = Trace(self._session.graph).program(build, specs)
                 self._traces[key] = traced, Runner(traced.block, self._backends)
             return self._traces[key]
-
-
-def _as_array(value: Value) -> np.ndarray:
-    # NumPy's own string type drops trailing zero bytes.
-    return np.asarray(value, object if isinstance(value, bytes) else None)

@@ -8,37 +8,32 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.backends.call_counts import counts_of, restore_counts
 from basic_model.execution.computation import placeholders_for, specs_of
-from basic_model.execution.nests import Nest, Structure, unflatten
+from basic_model.execution.nests import Nest, unflatten
 from basic_model.execution.plan import Plan, plans_of
 from basic_model.execution.rollback import Rollback
 from basic_model.execution.runner import Runner, runner_for
 from basic_model.execution.subgraph import GRAPH_LOCK
 from basic_model.execution.tracing import Trace
+from basic_model.execution.watching import ProgramCall
 
 
 class Rehearsal:
-    """A second trace of a program, which gives the inputs of the calls that `is_wanted` chooses, and is then undone.
+    """Runs a second trace of a program to get the inputs of the calls that `is_wanted` chooses, and undoes that.
 
     Compiled code keeps those inputs to itself. If the real program gave them out, each of its calls would pay for that.
     """
 
-    def __init__(
-        self,
-        session: tf.Session,
-        build: Callable[..., Nest],
-        structure: Structure,
-        arrays: Sequence[np.ndarray],
-        is_wanted: Callable[[Plan], bool],
-    ) -> None:
-        self._session = session
+    def __init__(self, call: ProgramCall, is_wanted: Callable[[Plan], bool]) -> None:
+        self._session = session = call.session
         trace = _StoringTrace(session.graph, is_wanted)
 
         def stored_inputs(tensors: list[tf.Tensor]) -> Nest:
-            build(*unflatten(structure, tensors))
+            call.build(*unflatten(call.structure, tensors))
             return [trace.call(store.read, []) for store in trace.stores]
 
+        specs = [tf.TensorSpec(array.shape, array.dtype) for array in call.arrays]
         with GRAPH_LOCK:
-            block = trace.program(stored_inputs, [tf.TensorSpec(array.shape, array.dtype) for array in arrays]).block
+            block = trace.program(stored_inputs, specs).block
         self._stores = trace.stores
         self._runner = Runner(block)
         self._rollback = Rollback(plans_of(block))
@@ -69,7 +64,7 @@ class Rehearsal:
 
 
 class _Store:
-    """Variables that take the inputs of one call out of the loops around it. The first tells that it was made."""
+    """Variables that carry the inputs of one call out of the loops around it. The first flags that it was made."""
 
     def __init__(self, graph: tf.Graph, plan: Plan, specs: Sequence[tf.TensorSpec]) -> None:
         self.plan = plan
@@ -97,7 +92,7 @@ class _StoringTrace(Trace):
         super().call(self.stores[-1].write, [1, *arguments])
         if not plan.outputs:
             return []
-        # Its updates would be undone, and they take most of the time.
+        # The updates are left out: they would be undone anyway, and they take most of the time.
         return super().call(Plan(plan.feeds, plan.outputs, []), arguments)
 
 

@@ -17,7 +17,7 @@ _seconds: dict[tuple[str, str], float] = defaultdict(float)
 
 
 def title_of(computation: Computation) -> str:
-    """Its kind, and the names of its first results."""
+    """A computation's name in the table: its kind, and the names of its first results."""
     kind = "function" if isinstance(computation, Plan) else "loop or program"
     if isinstance(computation, PlainRun):
         kind = "Session.run"

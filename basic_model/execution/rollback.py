@@ -19,14 +19,14 @@ class Rollback:
 
     @cached_property
     def read(self) -> Plan:
-        """Gives the values of the variables."""
+        """The plan that gives the values of the variables."""
         with self._building():
             reads = [tf.raw_ops.ReadVariableOp(resource=item, dtype=item.op.get_attr("dtype")) for item in self.handles]
         return Plan([], reads, [])
 
     @cached_property
     def store(self) -> Plan:
-        """Takes what `read` gave."""
+        """The plan that sets the variables to the values that `read` gave."""
         specs = self.read.output_specs
         with self._building():
             values = placeholders_for(specs)
@@ -38,7 +38,7 @@ class Rollback:
 
     @cached_property
     def store_if(self) -> Branch:
-        """Takes a condition, and then what `read` gave."""
+        """Like `store`, but with a condition as its first input."""
         return Branch(self.store, Block(self.store.feeds, [], []))
 
     @contextmanager

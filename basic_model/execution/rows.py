@@ -27,7 +27,7 @@ class Rows:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of `source[numbers]`, which is `[updates, batch, ...]`."""
+        """The shape of `source[numbers]`, which is `[updates, batch, ...]`."""
         return (*self.numbers.shape, *self.source.shape[1:])
 
     def __len__(self) -> int:

@@ -29,7 +29,7 @@ class Choice(NamedTuple):
 
     @property
     def slowdown(self) -> DeclinedError | None:
-        """What kept it from being compiled, if it is the worse for that."""
+        """Why no compiler took the computation. None if one did, or if the session is the faster for it anyway."""
         if len(self.declined) < len(COMPILERS):
             return None
         return next((error for error in reversed(self.declined) if not error.is_slower), None)
@@ -62,7 +62,7 @@ class Runner:
         options: tf.RunOptions | None = None,
         metadata: tf.RunMetadata | None = None,
     ) -> list[Value]:
-        """The outputs for these inputs. `latest` then tells who gave them.
+        """The outputs for these inputs. `latest` then tells which back end gave them.
 
         Acting calls this at each step, where a Python call takes as long as two ops. So the usual case is inline.
 
@@ -87,7 +87,7 @@ class Runner:
                 break
             except DeclinedError as error:
                 choice = self._compile(session, shapes, [*choice.declined, copy.copy(error)])
-        # Only now is it known that the fault was the first back end's, and not the caller's.
+        # The later back end has succeeded, so the inputs weren't at fault. Keep it, unless the reason may pass.
         if choice is not first_choice and not any(error.is_passing for error in choice.declined):
             self._choices[shapes] = choice
         self.latest = choice
@@ -101,7 +101,7 @@ class Runner:
         return results
 
     def _as_array(self, value: Any, position: int) -> Any:
-        """A loop's `Rows` stay as they are, as it may take them out of their source one at a time."""
+        """Convert one input. A loop's `Rows` stay as they are, as the loop may copy out one slice at a time."""
         if type(value) is Rows and isinstance(self._computation, Loop):
             return value
         return as_array(value, self._computation.input_specs[position], self._dtypes[position])
@@ -132,7 +132,7 @@ class Runner:
 
 
 def runner_for(computation: Computation, n_stacked: int = 0) -> Runner:
-    """The runner that all who run this computation share, so that its ops are added to the graph once.
+    """The runner that all callers of this computation share, so that its ops are added to the graph once.
 
     With `n_stacked`, it repeats the computation for each slice of that many of its inputs.
     """

@@ -40,7 +40,7 @@ def is_unsaved_random(node: tf.NodeDef) -> bool:
 
 
 def _is_source(op: tf.Operation) -> bool:
-    """Placeholders, variables, tables and queues: a copy would be another thing, not the same one again.
+    """Whether the op is a placeholder, variable, table or queue. Those are shared, and never copied.
 
     Any other op without inputs, such as a `py_func`, has to run again in each step of a loop.
     """
@@ -178,7 +178,7 @@ def _end_of(op: tf.Operation, definition: tf.GraphDef) -> str:
 
 
 def _local(tensor: tf.Tensor) -> tf.Tensor:
-    """`tensor` as the current graph sees it: the body of a cond or loop has to capture it."""
+    """`tensor` as the current graph sees it. The body of a cond or loop has to capture it."""
     return tensor if tensor.graph is tf.get_default_graph() else tf.identity(tensor)
 
 

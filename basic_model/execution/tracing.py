@@ -19,7 +19,7 @@ from basic_model.support.errors import InputError
 
 Carry = TypeVar("Carry")
 ScanBody = Callable[[tf.Tensor, Carry], tuple[Carry, Nest]]
-# Takes the index of the next step, and its carry.
+# Whether a loop goes on, given the index of the next step and its carry.
 GoesOn = Callable[[tf.Tensor, Carry], tf.Tensor]
 
 # The trace of the program whose Python is running.
@@ -27,7 +27,14 @@ ACTIVE: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 
 
 class Traced(NamedTuple):
-    """A program for inputs of given shapes. If it has `faults`, its last output is an unmet one's number, or 0."""
+    """A program, traced for inputs of given shapes.
+
+    Attributes:
+        block: Its computation. If there are `faults`, the last output is the number of an unmet requirement, from 1, or
+            else 0.
+        structure: The structure of its outputs.
+        faults: The message of each `require`.
+    """
 
     block: Block
     structure: Structure
@@ -55,7 +62,7 @@ class Trace:
             ACTIVE.reset(token)
 
     def program(self, build: Callable[[list[tf.Tensor]], Nest], specs: Sequence[tf.TensorSpec]) -> Traced:
-        """What `build` does with inputs of these specs."""
+        """Trace `build` for inputs of these specs."""
         structure = Structure()
 
         def whole(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -112,7 +119,7 @@ class Trace:
         output_structure = Structure()
 
         def loop_carry(index: tf.Tensor, carry: list[tf.Tensor]) -> list[tf.Tensor]:
-            """The caller's carry comes last."""
+            """All that the loop carries: whether to go on, the unmet requirement, and then the caller's carry."""
             if goes_on is None:
                 return [self._unmet, *carry]
             flag = goes_on(index, unflatten(carry_structure, carry)) & tf.equal(self._unmet, 0)

@@ -18,7 +18,10 @@ _REFERENCES = ("VariableV2", "Variable")
 
 
 class Use(NamedTuple):
-    """The identities of the variables that a call uses, and of those that it may change."""
+    """The variables that a call uses, and those that it may change, each by its `identity_of`.
+
+    If it `is_unknown`, the call may use and change any variable.
+    """
 
     used: frozenset[str]
     changed: frozenset[str]
@@ -62,7 +65,7 @@ def kind_of(handle: tf.Tensor) -> Kind:
 
 
 def use_of(subgraph: Subgraph) -> Use:
-    """What running these ops does to variables."""
+    """Which variables these ops use, and which they may change."""
     handles = {tensor.name: tensor for tensor in subgraph.inputs if is_variable_handle(tensor)}
     changed: set[str] = set()
     for op in subgraph.ops:

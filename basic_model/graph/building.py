@@ -11,7 +11,7 @@ _RULES = ("basic_model", "build_rules")
 
 @dataclass
 class BuildRules:
-    """A new agent has the defaults. That of a stored run has the rules that it was trained with.
+    """How strictly a graph is built. A new agent has the defaults, and a stored one those it was trained with.
 
     Attributes:
         shares_variables: Whether the calls of a Network share all variables, and not only those of `tf.get_variable`.

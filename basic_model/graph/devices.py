@@ -36,7 +36,7 @@ def let_gpu_memory_grow() -> None:
 def gpu_in_use(config: Any, devices: Iterable[str] = ("",)) -> str | None:
     """The GPU for ops that ask for these `devices`, in a session with this ConfigProto. None if all are on the CPU.
 
-    One that is visible isn't used if the config's `device_count` has none, or if every op asks for the CPU.
+    A GPU that is visible isn't used if the config's `device_count` has none, or if every op asks for the CPU.
     """
     import tensorflow.compat.v1 as tf
 

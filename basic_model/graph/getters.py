@@ -54,10 +54,10 @@ def weight_norm_getter(
         getter: The getter that it wraps.
         name: The variable's full name.
         shape: Its shape, `[..., units]`, which is that of `kernel_v`. `kernel_g` has shape `[units]`.
-        dtype: That of both variables.
+        dtype: The dtype of both variables.
         initializer: Initialises `kernel_v`. `kernel_g` starts as the norms of its columns.
         regularizer: Applied to `kernel_g` alone, which has the kernel's sum of squares.
-        trainable: Whether both variables are.
+        trainable: Whether both variables are trainable.
         **kwargs: Passed to `getter`.
 
     Returns:
@@ -68,7 +68,7 @@ def weight_norm_getter(
 
 
 def splitting_getter(names: str) -> Getter:
-    """Weight norm for the variables whose last names match `names`."""
+    """A custom getter for the weight norm of the variables whose names, without their scopes, match `names`."""
 
     def get(getter: Getter, name: str, shape: Any = None, dtype: Any = None, **kwargs: Any) -> Any:
         if re.fullmatch(names, name.rpartition("/")[2]):

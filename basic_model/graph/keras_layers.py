@@ -134,7 +134,7 @@ class _InGraph:
 
 
 class _RandomState(_InGraph):
-    """The key and the counter of a random layer. Reading them counts the draw."""
+    """The key and the counter of a random layer. Each read advances the counter."""
 
     _reads = 0
 
@@ -152,7 +152,7 @@ class _RandomState(_InGraph):
         return self._value.handle
 
     def _direct_assign(self, value: tf.Tensor) -> None:
-        """Keras counts a draw like this, which `value` has done."""
+        """Ignore Keras's update of the counter, as `value` has advanced it already."""
 
 
 @functools.cache
@@ -161,14 +161,17 @@ def _mixed(mixin: type, keras_class: type) -> type:
 
 
 def _captured(function: object) -> dict[str, Any]:
-    """What a function of Keras has captured. Keras shows a variable's maker nothing else of the variable."""
+    """The variables in the closure of a function of Keras. That is a creator's only way to the Keras variable."""
     if not inspect.isfunction(function) or not str(function.__module__).startswith("keras."):
         return {}
     return dict(inspect.getclosurevars(function).nonlocals)
 
 
 def _numbering(variable: tf.Variable, of_keras: Any) -> Numbering:
-    """Keras makes up a name from the class's, so that `dense_2` on a `Dense` is taken for one of its own."""
+    """The parts of a variable's name that Keras has made up.
+
+    Keras derives such a name from the class, so `dense_2` on a `Dense` is taken to be made up.
+    """
     scopes = sys.modules[_GLOBAL_STATE].get_global_attribute("name_scope_stack") or []
     numbering = Numbering(variable, [], [])
     for name, named in [*((scope.name, scope.caller) for scope in scopes), (of_keras.name, of_keras)]:

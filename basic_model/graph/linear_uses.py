@@ -12,7 +12,10 @@ _USES = ("basic_model", "linear_uses")
 
 @dataclass(frozen=True, eq=False)
 class LinearUse:
-    """`output` is `inputs()` times the kernel as a matrix, plus the bias. For a convolution those are its patches."""
+    """One use of a layer: `output` is `inputs()` times the kernel as a matrix, plus the bias.
+
+    For a convolution, `inputs()` gives the patches of the images.
+    """
 
     kernel: tf.Variable
     bias: tf.Variable | None

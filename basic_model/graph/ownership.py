@@ -58,7 +58,7 @@ def _ledger() -> _Ledger:
 
 
 def may_be_in_a_session(op: tf.Operation) -> bool:
-    """Whether the building that added this op is over. A session that has run since keeps the op as it was then."""
+    """Whether a session may have this op already, as its building is over. It wouldn't see a change to the op."""
     return op.graph is outer_graph() and number_in_graph(op) <= _ledger().finished_version
 
 
@@ -85,7 +85,7 @@ def _additions() -> Iterator[dict[Hashable, list[Any]]]:
 
 
 class Owner:
-    """Owns what is made while it records. So do the owners that were recording when it was made."""
+    """Owns what is made while it records. The owners that were recording when it was made own all that too."""
 
     def __init__(self) -> None:
         self._items: dict[Hashable, dict[int, Any]] = defaultdict(dict)
@@ -104,7 +104,10 @@ class Owner:
         return items
 
     def pending(self, key: Hashable) -> list[Any]:
-        """What will be owned once the recording ends. Only `tf.get_variable` tells of a variable as it is made."""
+        """What it will own under this key once its open recording ends, and doesn't own yet.
+
+        Only `tf.get_variable` reports a variable at the moment when it is made.
+        """
         if not self._open_recordings:
             return []
         graph, sizes = self._open_recordings[0]

@@ -1,7 +1,7 @@
 """Random draws that are seeded, saved with the run, and the same with and without XLA.
 
-`tf.random.*` is none of these under XLA. Here each draw site keeps its own Philox counter in a variable, and
-everything is derived from Philox's raw bits, which both executors agree on.
+`tf.random.*` is none of these under XLA. Here each random op in the graph, a *draw site*, keeps its own Philox counter
+in a variable. Everything is derived from Philox's raw bits, on which all back ends agree.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ _PHILOX = 1
 # Any constant serves as the key, as the sites differ by their counters.
 _KEY = np.array([0x243F6A8885A308D3], np.uint64)
 _FRACTION_BITS = 23
-# With its number, the name of the op that gives a `KeyedStream`'s bits.
+# The op that gives the bits of a `KeyedStream`'s draw has this name, followed by the draw's number.
 KEYED_DRAW = "keyed_draw_"
 
 
@@ -58,7 +58,7 @@ class RandomStream:
         Args:
             shape: The result's shape: a sequence, a `TensorShape` or an integer tensor.
             minval: The lower bound, which is included. Either bound may be a tensor that broadcasts to `shape`.
-            maxval: The upper bound, which is excluded.
+            maxval: The upper bound. It is excluded, though a float can be rounded up to it.
             dtype: A float or an integer type.
 
         Returns:
@@ -144,7 +144,7 @@ class RandomStream:
         )
 
     def _fractions(self, kind: str, shape: Any) -> tf.Tensor:
-        """Uniform float32 values strictly between 0 and 1. No step rounds, so no executor can differ."""
+        """Uniform float32 values strictly between 0 and 1. No step rounds, so no back end can differ."""
         steps = tf.bitwise.bitwise_and(self._bits(kind, shape, tf.int32), 2**_FRACTION_BITS - 1)
         return (tf.cast(steps, tf.float32) + 0.5) * 2.0**-_FRACTION_BITS
 
@@ -188,13 +188,13 @@ def _split_mix(seed: tf.Tensor, position: Any) -> tf.Tensor:
 
 
 def reseed(session: tf.Session, variables: Sequence[tf.Variable], seed: int) -> None:
-    """Start those of `variables` that are draw sites again, from `seed`."""
+    """Restart the random counters among `variables` from `seed`."""
     counters = first_counters(variables, seed)
     assign_values(session, [(site, counters[site.name]) for site in variables if site.name in counters])
 
 
 def first_counters(variables: Sequence[tf.Variable], seed: int) -> dict[str, np.ndarray]:
-    """The values with which the draw sites among `variables` start from `seed`, by name."""
+    """The values with which the random counters among `variables` start from `seed`, by name."""
     sites = {id(site) for site in variables[0].graph.get_collection(_SITES)} if variables else set()
     return {site.name: _first_counter(seed, site.op.name) for site in variables if id(site) in sites}
 

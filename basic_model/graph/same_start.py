@@ -11,8 +11,8 @@ def start_alike(copies: Sequence[tf.Variable], sources: Sequence[tf.Variable], s
     """Give the `copies` initializers that take the values of the `sources`, whoever runs them, and whenever.
 
     Where both are initialised in one run, they get the sources' initial values. Where the sources have their values
-    already, trained or restored, the copies get those. Sources that `are_newer` may be initialised after their copies,
-    and then take the copies' values in turn.
+    already, trained or restored, the copies get those. With `sources_are_newer`, the sources may be initialised after
+    their copies, and then take the copies' values in turn.
     """
     if not copies:
         return
@@ -31,6 +31,7 @@ def _are_initialized(variables: Sequence[tf.Variable]) -> tf.Tensor:
 
 
 def _read_if(condition: tf.Tensor, variables: Sequence[tf.Variable], otherwise: list[tf.Tensor]) -> list[tf.Tensor]:
+    """The values of `variables` if `condition` is true, and else `otherwise`. They are read only in the first case."""
     # An agent's session takes only functional conds, which the reference variables of TensorFlow 1.x can't enter.
     are_resources = all(variable.op.type == "VarHandleOp" for variable in variables)
     if are_resources:
@@ -41,6 +42,7 @@ def _read_if(condition: tf.Tensor, variables: Sequence[tf.Variable], otherwise: 
 
 
 def _reference_if(condition: tf.Tensor, variable: tf.Variable, otherwise: tf.Tensor) -> tf.Tensor:
+    """`_read_if` for one variable, from the Switch and Merge ops of TensorFlow 1.x."""
     handle = variable.op.outputs[0]
     if handle.dtype == tf.resource:
         gated = tf.raw_ops.Switch(data=handle, pred=condition).output_true

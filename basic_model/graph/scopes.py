@@ -41,7 +41,7 @@ def cached_in_graph(graph: tf.Graph, key: Hashable, build: Callable[[], Result])
 
 
 def name_counter() -> Counter[str]:
-    """A counter for default names, which `default_names_repeated` knows about."""
+    """A new counter for the default names of layers, which `default_names_repeated` rewinds."""
     counter: Counter[str] = Counter()
     if not tf.executing_eagerly():
         outer_graph().add_to_collection(_NAME_COUNTERS, counter)

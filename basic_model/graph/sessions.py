@@ -57,12 +57,12 @@ def agent_session_config(threads: int) -> tf.ConfigProto:
 
 
 def export_session() -> tf.Session:
-    """On the default graph and the CPU. A GPU multiplies in TF32, whose rounding would fail an export's check."""
+    """A session on the default graph and the CPU. A GPU multiplies in TF32, which would fail an export's check."""
     return tf.Session(config=tf.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0}))
 
 
 def small_cpu_session() -> tf.Session:
-    """On a graph of its own. If this is the first thing that TensorFlow runs, later sessions get their own threads."""
+    """A session with one CPU thread, on a new graph. It leaves the threads of later sessions unaffected."""
     config = tf.ConfigProto(intra_op_parallelism_threads=1, device_count={"GPU": 0})
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return open_session(tf.Graph(), config)

@@ -23,21 +23,22 @@ class _Made(NamedTuple):
 
 
 class VariableSharing:
-    """Has the calls of one Network share such variables: in a later call, making the nth gives the first call's nth."""
+    """Shares such variables among the calls of one Network. A later call's nth variable is the first call's nth."""
 
     def __init__(self, name: str, trainable: bool) -> None:
         self._name = name
         self._trainable = trainable
         self._made_within = list(_calling())
-        # The variables of the first call with each set of choices, of the first that is like this one, and of this.
+        # The variables of the first call with each set of numbers and strings among its arguments.
         self._firsts: dict[tuple[int | str, ...], list[_Made]] = {}
+        # The entry of `_firsts` for the current call, and the variables that this call has made so far.
         self._first: list[_Made] | None = None
         self._made: list[_Made] = []
         self._is_getting = False
 
     @contextmanager
     def call(self, arguments: Sequence[object]) -> Iterator[None]:
-        """Wrap one call. A number or a text among its `arguments` may choose other layers, so those must match."""
+        """Wrap one call. Numbers and strings among `arguments` may choose other layers, so only equal ones share."""
         if not current_rules().shares_variables:
             yield
             return
@@ -58,7 +59,7 @@ class VariableSharing:
         self._firsts.setdefault(choices, self._made)
 
     def getter(self, getter: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """A custom getter, which tells that `tf.get_variable` is at work and shares by itself."""
+        """A custom getter that notes when `tf.get_variable` is at work, as that shares its variables by itself."""
         was_getting, self._is_getting = self._is_getting, True
         try:
             return getter(*args, **kwargs)
@@ -86,7 +87,7 @@ class VariableSharing:
         return variable
 
     def _is_anothers(self) -> bool:
-        """Whether a Network from outside is making it, which won't do so again in our next call."""
+        """Whether another Network, built outside this one, is making the variable. It won't in our next call."""
         calling = _calling()
         if self not in calling:
             return False

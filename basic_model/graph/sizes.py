@@ -10,7 +10,7 @@ from basic_model.support.machine import too_large
 
 
 def refuse_oversized(variables: Sequence[tf.Variable], config: tf.ConfigProto) -> None:
-    """Raise InputError if they would be in the computer's own memory, and are larger than that."""
+    """Raise InputError if the variables are on the CPU, and are larger than the computer's memory."""
     if gpu_in_use(config, [variable.device for variable in variables]):
         return
     sizes = [(variable.shape.num_elements() or 0) * variable.dtype.base_dtype.size for variable in variables]

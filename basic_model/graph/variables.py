@@ -1,4 +1,4 @@
-"""Telling variables, and moving values in and out of them without adding ops."""
+"""Recognising variables, and moving values in and out of them without adding ops for each call."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from basic_model.graph.scopes import cached_in_graph
 
 
 def is_variable(value: object) -> bool:
-    """`isinstance(value, tf.compat.v1.Variable)` misses resource variables."""
+    """Whether it is any kind of variable. `isinstance(value, tf.compat.v1.Variable)` misses resource variables."""
     return isinstance(value, tf2.Variable)
 
 

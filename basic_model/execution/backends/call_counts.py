@@ -1,6 +1,6 @@
 """How often a session has had each call, which decides when one is worth compiling.
 
-Compiled code rounds otherwise than TensorFlow's kernels. So checkpoints hold these counts, and a run that is resumed
+Compiled code rounds differently from TensorFlow's kernels. So checkpoints hold these counts, and a run that is resumed
 changes over at the same call as one that was never stopped.
 """
 
@@ -11,9 +11,9 @@ import tensorflow.compat.v1 as tf
 
 # The attribute of a session that has its counts. Each call looks there, so that must be quick.
 COUNTS = "call_counts"
-# It stands in place of the count of a call that has come often enough.
+# The count of a call that has come often enough to be compiled.
 FREQUENT = -1
-# The end of a name whose count isn't of calls, but of the sets of shapes that a call is compiled for.
+# A name with this suffix counts the sets of shapes that a call is compiled for, and not its calls.
 SHAPES = " shapes"
 _MOST_COUNTED = 1024
 
@@ -32,7 +32,7 @@ def name_for(parts: Iterable[object]) -> str:
 
 
 def count_call(session: tf.Session, name: str) -> int:
-    """Counts one more call, and gives the count."""
+    """Count one more call, and return its count. A full table is pruned instead, and the result is then 0."""
     counts = counts_of(session)
     if name not in counts and len(counts) >= _MOST_COUNTED:
         counts = {key: count for key, count in list(counts.items()) if count == FREQUENT or key.endswith(SHAPES)}

@@ -24,19 +24,19 @@ class Endpoints(NamedTuple):
 
 
 class Callables:
-    """The callable for some endpoints, in the latest session that has run them. `session` is the first."""
+    """Runs some endpoints on a direct callable. That is made for `session`, and again if a call brings another."""
 
     def __init__(self, session: tf.Session, endpoints: Endpoints, on_calling_thread: bool) -> None:
         self._endpoints = endpoints
         self._options = tf.RunOptions(inter_op_thread_pool=_CALLING_THREAD if on_calling_thread else _THREAD_POOL)
         self._use = cache(partial(_use_of, endpoints))
-        # One value with its session, for threads' sake.
+        # The session and its callable are one value, so that no thread sees one without the other.
         self._latest = self._make(session)
 
     def run(
         self, session: tf.Session, values: Sequence[Any], options: tf.RunOptions | None, metadata: tf.RunMetadata | None
     ) -> list[Any]:
-        """Each result may be a view of a variable, a constant, an input or another result."""
+        """The values of the fetches. Each may be a view of a variable, a constant, an input or another result."""
         if options is not None or metadata is not None:
             feeds, fetches, targets = self._endpoints
             return session.run([fetches, targets], dict(zip(feeds, values, strict=True)), options, metadata)[0]
@@ -58,6 +58,6 @@ def _use_of(endpoints: Endpoints) -> Use:
 
 @contextmanager
 def adding_ops(session: tf.Session, scope: str) -> Iterator[None]:
-    """For a back end's own ops, whatever contexts the caller is in."""
+    """A context for a back end's own ops, which is free of the caller's name scope and control dependencies."""
     with session.graph.as_default(), tf.control_dependencies(None), tf.name_scope(None), tf.name_scope(scope):
         yield

@@ -1,6 +1,6 @@
 """Variables that a back end keeps outside their session between calls.
 
-Whoever looks next sees the current values. For that, each call that reaches TensorFlow's runtime, by whatever door,
+Whoever looks next sees the current values. For that, each call that reaches TensorFlow's runtime, by any route,
 first gives the session the variables that the call uses, and ends the hold on those that it may change. So values
 move only where two back ends take turns with one variable.
 """
@@ -31,7 +31,12 @@ _ON_CALLING_THREAD = tf.RunOptions(inter_op_thread_pool=-1)
 
 
 class Holder(Protocol):
-    """What holds variables. `variables` has their handles by their identities, and `use` says which it changes."""
+    """Compiled code that keeps variables outside the session.
+
+    Attributes:
+        variables: Their handles, by their identities.
+        use: Which of them it changes.
+    """
 
     variables: dict[str, tf.Tensor]
     use: Use
@@ -45,16 +50,16 @@ class Placed(NamedTuple):
 
 
 class Hold(NamedTuple):
-    """The arrays of a holder's variables, in its order, and whatever it has made of them."""
+    """The arrays of a holder's variables, in its order, and what it has `prepared` from them for its calls."""
 
     arrays: list[Placed]
     prepared: Any
 
 
 class Holds:
-    """Those of one session. It keeps neither the session nor a holder alive.
+    """The variables of one session that holders keep. It keeps neither the session nor a holder alive.
 
-    A holder has `lock` while it runs. Its entry in `current` is dropped once it is out of date.
+    A holder takes `lock` while it runs. Its entry in `current` is dropped once it is out of date.
     """
 
     def __init__(self, graph: tf.Graph) -> None:
@@ -65,18 +70,18 @@ class Holds:
         # The current values. Each is a view of the session's memory, or the one buffer that its variable has here.
         self._arrays: dict[str, Placed] = {}
         self._buffers: dict[str, Placed] = {}
-        # Those that are newer here than in the session.
+        # The variables whose values are newer here than in the session.
         self._changed: set[str] = set()
-        # For each call that is in the runtime now, what tells its use.
+        # For each call that is in the runtime now, a function that gives its `Use`.
         self._running: list[Callable[[], Use]] = []
         self._transfers: dict[Hashable, Any] = {}
         self.use_by_names = lru_cache(4096)(partial(_use_by_names, graph))
 
     def take(self, session: tf.Session, holder: Holder) -> list[Placed]:
-        """The arrays for a holder, which may overwrite those of the variables that it changes.
+        """Give a holder the arrays of its variables. It may overwrite those that its `use` says it changes.
 
         Raises:
-            DeclinedError: They can't be had just now.
+            DeclinedError: Another thread is changing a variable, or one has no value of the expected shape and type.
         """
         if any(use().may_change(holder.use.used) for use in self._running):
             raise DeclinedError("another thread is changing its variables", is_slower=True, is_for_now=True)
@@ -92,12 +97,15 @@ class Holds:
         return [self._arrays[name] for name in holder.variables]
 
     def after_taking(self, session: tf.Session) -> None:
-        """A call in another thread may be waiting, as on a queue, to read what the holder has just changed."""
+        """Give back the variables of calls that other threads are in, as one may be waiting to read them."""
         for use in self._running:
             self._give_back(session, use())
 
     def lend(self, session: tf.Session, use: Callable[[], Use], call: Callable[..., Result], *arguments: Any) -> Result:
-        """Make a call of the runtime. Finding its `use` takes time, so that is asked for only if it matters."""
+        """Make a call of TensorFlow's runtime, after giving the session the variables that the call uses.
+
+        Finding those takes time, so `use` is called only if a variable is held.
+        """
         with self.lock:
             if self._arrays:
                 self._give_back(session, use())
@@ -109,6 +117,7 @@ class Holds:
                 self._running.remove(use)
 
     def _admit(self, holder: Holder) -> None:
+        """Note a new holder's variables, or decline it if one clashes with a known variable."""
         for name, handle in holder.variables.items():
             if kind_of(self._handles.setdefault(name, handle)) != kind_of(handle):
                 raise DeclinedError(f"its variable {handle.op.name!r} shares its name with another kind of variable")
@@ -123,8 +132,9 @@ class Holds:
         self._arrays[name] = self._buffers[name]
 
     def _give_back(self, session: tf.Session, use: Use) -> None:
+        """Write the changed variables that a call uses to the session, and stop holding those that it may change."""
         if written := frozenset(use.used_among(self._changed)):
-            # A holder that changes them has to say so again.
+            # A holder that changes these must `take` them again, which marks them as changed.
             for holder in [holder for holder in self.current if not holder.use.changed.isdisjoint(written)]:
                 del self.current[holder]
             for names, write in self._transfer(("write", written), partial(self._writers, session, written)):
@@ -158,7 +168,10 @@ class Holds:
         return read, list(map(kind_of, handles))
 
     def _writers(self, session: tf.Session, names: Collection[str]) -> list[tuple[list[str], Transfer]]:
-        """They feed the variables' own initializers, so that the graph needn't grow, which a finalized one can't."""
+        """Callables that set these variables, each with the names whose values it takes.
+
+        They feed the variables' own initializers, so that the graph needn't grow, which a finalized one can't.
+        """
         ops: dict[str, Any] = {name: writer_of(self._handles[name]) for name in sorted(names)}
         writers = []
         while ops:
@@ -170,6 +183,7 @@ class Holds:
         return writers
 
     def _transfer(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        """A reader or writer from a small cache, or else what `make` gives."""
         if key not in self._transfers:
             if len(self._transfers) >= _MOST_TRANSFERS:
                 del self._transfers[next(iter(self._transfers))]
@@ -184,17 +198,18 @@ def _placed(array: np.ndarray) -> Placed:
 def holds_of(session: tf.Session) -> Holds:
     holds = session.__dict__.get(HOLDS)
     if holds is None:
-        _watch_every_door()
+        _watch_all_sessions()
         holds = session.__dict__.setdefault(HOLDS, Holds(session.graph))
     return holds
 
 
 @cache
-def _watch_every_door() -> None:
-    watch_sessions(_at_a_door)
+def _watch_all_sessions() -> None:
+    watch_sessions(_lend_for_call)
 
 
-def _at_a_door(session: tf.Session, names: Callable[[], CallNames | None], call: Callable[[], Result]) -> Result:
+def _lend_for_call(session: tf.Session, names: Callable[[], CallNames | None], call: Callable[[], Result]) -> Result:
+    """The watcher of all sessions, which makes each of their calls through `Holds.lend`."""
     holds = session.__dict__.get(HOLDS)
     if holds is None:
         return call()

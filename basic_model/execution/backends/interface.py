@@ -33,6 +33,7 @@ class DeclinedError(Exception):
 
     @property
     def is_passing(self) -> bool:
+        """Whether the reason holds only for this call, so that the back end is asked again next time."""
         return self.is_about_values or self.is_for_now
 
 
@@ -48,7 +49,7 @@ class Executable(Protocol):
     ) -> list[Value]:
         """The outputs, for arrays of the right types and shapes. A loop's stacks may also be `Rows`.
 
-        One that keeps variables outside the session between its calls declares them: see `holds.py`.
+        An executable that keeps variables outside the session between its calls declares them: see `holds.py`.
 
         Raises:
             DeclinedError: It has found only now that it can't give the right result.
@@ -78,7 +79,7 @@ class Backend(ABC):
 
     @abstractmethod
     def compile(self, session: tf.Session, shapes: Sequence[Shape]) -> Executable:
-        """Make it ready for inputs of these shapes. One thread at a time does so, and may add ops to the graph.
+        """Prepare the computation for inputs of these shapes. It may add ops, and is called under `GRAPH_LOCK`.
 
         Raises:
             DeclinedError: It can't, or it would be slower than a later back end.

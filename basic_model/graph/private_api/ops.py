@@ -50,7 +50,7 @@ def op_definition(op_type: str) -> OpDef:
 
 
 def constant_value(tensor: tf.Tensor) -> Any:
-    """Its value if constants and static shapes decide that, and otherwise None. It runs the ops behind it."""
+    """A tensor's value if constants and static shapes decide it, and otherwise None. It runs the ops behind it."""
     return smart_cond.smart_constant_value(tensor)
 
 
@@ -74,7 +74,7 @@ def functional_cond(condition: tf.Tensor, then: Callable[[], Any], otherwise: Ca
 
 
 def loop_gradients(loop: tf.Operation, *gradients: tf.Tensor | None) -> list[tf.Tensor | None]:
-    """Those of a 2.x loop's inputs, from those of its outputs. This gives the loop more outputs."""
+    """The gradients of a 2.x loop's inputs, from those of its outputs. This gives the loop more outputs."""
     return while_v2._WhileGrad(loop, *gradients)
 
 

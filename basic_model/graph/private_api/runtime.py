@@ -33,7 +33,7 @@ def open_session(graph: tf.Graph, config: tf.ConfigProto, kind: type[tf.Session]
 
 @contextmanager
 def own_thread_pool() -> Iterator[None]:
-    """For the devices that are made within it."""
+    """Give the devices that are made within the block a thread pool of their own."""
     with _OPENING_LOCK:
         shares_pool = _shared_pool_flag() or ctypes.c_bool()
         before = shares_pool.value
@@ -70,7 +70,7 @@ def deterministic_ops() -> Iterator[None]:
 
 
 def uses_onednn() -> bool:
-    """TensorFlow turns it on for some processors, or as `TF_ENABLE_ONEDNN_OPTS` says."""
+    """Whether TensorFlow uses oneDNN. It does on some processors, or as `TF_ENABLE_ONEDNN_OPTS` says."""
     return _pywrap_util_port.IsMklEnabled()
 
 

@@ -43,6 +43,7 @@ def direct_callable(
 
 
 def _release(reference: Callable[[], tf.Session | None], handle: int) -> None:
+    """Free a callable, unless its session is closed or gone."""
     if (session := reference()) is not None and not is_closed(session):
         pywrap_tf_session.TF_SessionReleaseCallable(session._session, handle)
 
@@ -54,7 +55,7 @@ def ordinary_callable(session: tf.Session, request: config_pb2.CallableOptions) 
 
 
 def replace_callables(kind: type[tf.Session], make: Callable[[tf.Session, Any], Any]) -> None:
-    """Have sessions of this class call `make` in place of `ordinary_callable`."""
+    """Have sessions of this class make their callables with `make`, in place of `ordinary_callable`."""
     kind._make_callable_from_options = make
 
 
@@ -77,7 +78,7 @@ def raise_as_session_run(session: tf.Session, error: tf.errors.OpError) -> NoRet
 
 
 def config_of(session: tf.Session) -> tf.ConfigProto:
-    """The default one for a wrapper, such as MonitoredSession."""
+    """A session's config. A wrapper, such as MonitoredSession, counts as having the default one."""
     return getattr(session, "_config", None) or tf.ConfigProto()
 
 
@@ -100,7 +101,8 @@ class CallNames(NamedTuple):
 def watch_sessions(watcher: Callable[[tf.Session, Callable[[], CallNames | None], Callable[[], Any]], Any]) -> None:
     """Lead each call into a session's runtime, but a `direct_callable`'s, through `watcher(session, names, call)`.
 
-    There are four such doors. `names` gives None if they aren't known.
+    This wraps the four methods that reach the runtime: those of a run, of a callable, and of a partial run and its
+    setup. `names()` gives None if the names aren't known.
     """
     run = BaseSession._call_tf_sessionrun
     make_callable, run_callable = BaseSession._Callable.__init__, BaseSession._Callable.__call__

@@ -32,7 +32,7 @@ def create_slots(optimizer: tf.train.Optimizer, variables: Sequence[tf.Variable]
 
 
 def set_constraint(variable: tf.Variable, constraint: Callable[[tf.Tensor], tf.Tensor] | None) -> None:
-    """As the argument of its constructor: optimizers apply it after each update."""
+    """Set the function that optimizers apply after each update, as the constructor's `constraint` does."""
     variable._constraint = constraint
 
 
@@ -41,5 +41,6 @@ def mark_trainable(variable: tf.Variable, is_trainable: bool) -> None:
 
 
 def replace_initializer(variable: tf.Variable, assignment: tf.Operation) -> None:
+    """Make `assignment` the variable's initializer, and its second input the initial value."""
     variable._initializer_op = assignment
     variable._initial_value = assignment.inputs[1]

@@ -57,7 +57,7 @@ def unoptimised_hlo(
 
 @cache
 def _own_runtime() -> context.Context:
-    """Starting the process's own eager runtime would claim the memory of its GPUs, and fix its settings."""
+    """An eager runtime for the bridge. Starting the process's own would claim its GPUs and fix its settings."""
     runtime = context.Context(config=tf.ConfigProto(inter_op_parallelism_threads=1, intra_op_parallelism_threads=1))
     runtime.set_visible_devices([], "GPU")
     runtime.set_optimizer_experimental_options({"disable_meta_optimizer": True})

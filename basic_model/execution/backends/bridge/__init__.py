@@ -1,1 +1,1 @@
-"""What the two compilers share: TensorFlow's bridge to XLA, which turns each op into HLO, and making that exact."""
+"""What the two compilers share: TensorFlow's bridge, which turns ops into XLA's HLO, and the checks around it."""

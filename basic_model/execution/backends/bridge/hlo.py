@@ -16,10 +16,10 @@ from basic_model.graph.private_api import HloModule, unoptimised_hlo
 
 
 class Bridged(NamedTuple):
-    """The module takes the inputs, and then the variables of `handles_of`.
+    """A computation as HLO, with the message for each of its requirements.
 
-    It gives the outputs, `Lowering.unmet`, and the value of each variable.
-    The loop of a `repeat` has a further first input, with the number of its slices that count.
+    The module takes the inputs, and then the variables of `handles_of`. It gives the outputs, `Lowering.unmet`, and the
+    value of each variable. The loop of a `repeat` has a further first input, with the number of its slices that count.
     """
 
     module: HloModule
@@ -27,7 +27,7 @@ class Bridged(NamedTuple):
 
 
 def to_hlo(computation: Computation, shapes: Sequence[Shape]) -> Bridged:
-    """It adds nothing to the computation's graph.
+    """Turn a computation into HLO for inputs of these shapes. It adds nothing to the computation's graph.
 
     Raises:
         DeclinedError: The bridge refuses it, or would give something else than TensorFlow's kernels.

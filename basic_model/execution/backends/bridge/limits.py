@@ -75,7 +75,10 @@ def check_ops(subgraph: Subgraph) -> None:
 
 
 def _check_glue(glue: Glue) -> None:
-    """Any arithmetic will do. But XLA drops the effects of ops, and pads a shape that depends on the data."""
+    """Decline glue with an effect, which XLA would drop, or a shape that depends on the data, which XLA would pad.
+
+    Any arithmetic is allowed.
+    """
     for node in glue.subgraph.nodes:
         if node.op in _SHAPED_BY_DATA and not glue.checked_as:
             raise DeclinedError(f"the shape of its {node.op} op {node.name!r} depends on the data")

@@ -1,4 +1,8 @@
-"""Building a computation as ops for the bridge. The rewrites' requirements are checked on the way."""
+"""Building a computation as ops for the bridge, with the checks of its requirements.
+
+A requirement is a condition on the values, without which HLO would give something else than TensorFlow's kernels. A
+call that leaves one unmet is undone, and goes to the session.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -25,6 +29,7 @@ def padded_length(length: int, bytes_a_slice: int) -> int:
 
 
 def bridge_said(error: Exception) -> str:
+    """An error of the bridge, as one line for a `DeclinedError`."""
     message = getattr(error, "message", str(error))
     return f"XLA said: {' '.join(message.split()):.400}"
 
@@ -33,11 +38,11 @@ class Lowering:
     """Builds computations one after another in the current graph, which is that of a function.
 
     Args:
-        rewrites: Those for the plans that users have written.
-        requirements: It adds a message for each kind of value on which HLO would differ from the ordinary kernels.
+        rewrites: The rewrites for each plan that isn't glue.
+        requirements: A list to which it adds the message for each requirement.
 
     Attributes:
-        unmet: The number, from 1, of the first of those that hasn't held, or 0. Each plan waits for this tensor and
+        unmet: The number, from 1, of the first unmet requirement, or 0. Each plan waits for this tensor and
             makes the next, which is what keeps the plans in order.
     """
 
@@ -49,7 +54,10 @@ class Lowering:
     def outputs(
         self, computation: Computation, inputs: Sequence[tf.Tensor], limits: tf.Tensor | None = None
     ) -> Tensors:
-        """`limits` is for a loop over padded stacks: a vector that is empty, or has the number of slices that count."""
+        """Build the computation on these inputs, and return its outputs.
+
+        `limits` is for a loop over padded stacks. It is a vector that is empty, or has the number of slices that count.
+        """
         if isinstance(computation, Loop):
             return self._loop(computation, inputs, limits)
         return self._build(computation, inputs)

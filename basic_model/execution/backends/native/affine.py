@@ -40,7 +40,7 @@ def weighted_sum(parts: Iterable[tuple[Affine, int]], constant: int = 0) -> Affi
         for term, factor in part.terms:
             factors[term] = factors.get(term, 0) + factor * weight
     terms = [(term, factor) for term, factor in factors.items() if factor]
-    # Equal indices must compare equal. Values keep their order, which is the same in each process.
+    # Sorted, so that equal indices compare equal. Terms that aren't axes keep their order, which is repeatable.
     terms.sort(key=lambda pair: pair[0] if isinstance(pair[0], int) else -1)
     return Affine(constant, tuple(terms))
 
@@ -56,7 +56,7 @@ def address(index: Index, strides: Shape) -> Affine:
 
 
 def strides_for(shape: Shape, innermost: int | None = None) -> Shape:
-    """Those of row-major order, but with the axis `innermost` moved last. An axis of size 1 gets 0."""
+    """The strides of row-major order, but with the axis `innermost` moved last. An axis of size 1 gets 0."""
     order = sorted(range(len(shape)), key=lambda axis: axis == innermost)
     strides = [0] * len(shape)
     stride = 1

@@ -20,17 +20,17 @@ from basic_model.execution.plan import Glue, Plan
 from basic_model.execution.subgraph import GRAPH_LOCK
 
 # Compiling takes as long as some thousand calls, so it waits for a sign that they will come. A call must have come
-# this often with the same shapes, and once more for each 10 ops. Each further set of shapes waits as long again.
+# this often with the same shapes, and once more for each 10 ops. The nth set of shapes waits n times as long.
 FIRST_CALLS = 32
 _OPS_FOR_EACH_CALL = 10
-# For one plan, or for the slices of one `repeat`.
+# The most sets of shapes that are compiled for one plan, or for the slices of one `repeat`.
 MOST_SHAPES = 16
 # A function that is known to be frequent is compiled at once, for so many sets of shapes.
 _MOST_SHAPES_AT_ONCE = 4
 
 
 class NativeBackend(Backend):
-    """A program or a `repeat` is compiled when it first comes, and a single call once it has come often."""
+    """Compiles small graphs to machine code: a program or `repeat` at once, a single call once it is frequent."""
 
     name = "native"
 
@@ -43,7 +43,7 @@ class NativeBackend(Backend):
     def compile(self, session: tf.Session, shapes: Sequence[Shape]) -> Executable:
         computation = self.computation
         limits.check_session(session, computation)
-        # From now on, it notes what other threads are running.
+        # From here on, the session's `Holds` note what other threads are running.
         holds_of(session)
         n_threads = limits.threads_of(session)
         if isinstance(computation, Loop) and computation.n_stacked:
@@ -52,7 +52,7 @@ class NativeBackend(Backend):
             limits.check_program(computation)
             return native_call(computation, shapes, n_threads)
 
-        # A batch whose size keeps changing comes here again and again.
+        # Only once, as a batch whose size keeps changing comes here again and again.
         if not self._n_shapes:
             limits.check_call(computation)
         limits.check_inputs(shapes)

@@ -33,7 +33,7 @@ _ERRORS_OF_DAMAGE = zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFErr
 
 
 def cached(computation: Computation, details: object, compile_it: Callable[[], Compiled]) -> Compiled:
-    """What `compile_it` gives or raises. That may depend only on the computation and on `details`."""
+    """What `compile_it` gives or raises, from the disk if possible. Only `computation` and `details` may decide it."""
     digest = hashlib.sha256(_versions() + repr(details).encode())
     for part in _described(computation):
         digest.update(len(part).to_bytes(8) + part)
@@ -61,7 +61,7 @@ def _folder() -> Path:
 
 
 def _read(path: Path) -> Compiled:
-    """A zip file has checksums, so a damaged one raises."""
+    """Load an entry. A zip file has checksums, so a damaged one raises."""
     with zipfile.ZipFile(path) as archive:
         facts, code = json.loads(archive.read("facts.json")), archive.read("code.o")
     with suppress(OSError):
@@ -73,7 +73,7 @@ def _read(path: Path) -> Compiled:
 
 
 def _write(path: Path | None, facts: dict[str, object], code: bytes) -> None:
-    """It also deletes those that have gone unused for longest, down to `MOST_BYTES`."""
+    """Store an entry, and delete the least recently used ones beyond `MOST_BYTES`."""
     if path is None:
         return
     with suppress(OSError):
@@ -89,13 +89,14 @@ def _write(path: Path | None, facts: dict[str, object], code: bytes) -> None:
 
 @cache
 def _versions() -> bytes:
-    """Our own is the text of `execution`, as the install may be an editable one."""
+    """The versions of all that makes the code. Ours is a hash of `execution`, as an install may be editable."""
     sources = sorted(Path(__file__).parents[2].rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     return digest.digest() + f"{tf.__version__} {llvmlite.__version__} {uses_onednn()}".encode()
 
 
 def _described(computation: Computation) -> Iterator[bytes]:
+    """The parts of a computation's key in the cache."""
     for part in computation.walk():
         specs = [(spec.dtype, spec.shape) for spec in [*part.input_specs, *part.output_specs]]
         yield f"{type(part).__name__} {len(part.parts)} {specs}".encode()

@@ -25,13 +25,16 @@ from basic_model.support.arrays import aligned_empty
 
 FAILED = "compiling it failed"
 
-# NumPy's own, as the runner puts slower ones in their place.
+# NumPy's own indexing methods. The runner for old programs replaces them with slower ones.
 _get_items, _set_items = np.ndarray.__getitem__, np.ndarray.__setitem__
 
 
 @contextmanager
 def declining_on_faults() -> Iterator[None]:
-    """A fault of ours, or a system that runs no generated code, must not end a run that another back end can do."""
+    """Turn any error of compiling into a `DeclinedError`.
+
+    Neither a fault of ours nor a system that runs no generated code should end a run that another back end can do.
+    """
     try:
         yield
     except DeclinedError:
@@ -44,13 +47,18 @@ def declining_on_faults() -> Iterator[None]:
 def native_call(
     computation: Computation, shapes: Sequence[Shape], n_threads: int, handles: Sequence[tf.Tensor] | None = None
 ) -> "NativeCall":
-    """Compile it, or take it from the cache. It runs on the variables behind `handles`, by default its own."""
+    """Compile a computation, or take it from the cache. It runs on `handles`, by default its own variables."""
     processor = machine.host()
     compile_it = partial(compile_for, processor, computation, shapes, n_threads)
     if handles is None:
         handles = handles_of(computation)
     compiled = cached(computation, (list(shapes), processor, n_threads), compile_it)
     return NativeCall(compiled, handles, computation.n_stacked if isinstance(computation, Loop) else 0)
+
+
+def declined_for_options() -> DeclinedError:
+    """The error for a call with `options` or `run_metadata`, which only the session can honour."""
+    return DeclinedError("it has options or metadata, which are the session's", is_slower=True, is_for_now=True)
 
 
 class _Arena:
@@ -65,7 +73,7 @@ class _Arena:
         self.getters = [view.copy if view.ndim else partial(_get_items, view, ()) for view in self.outputs]
 
     def cut_to(self, length: int, n_stacked: int) -> tuple[list[np.ndarray], list[Callable[[], Value]]]:
-        """For a `repeat`, whose loop has room for longer stacks: sets its length, and gives its inputs and getters."""
+        """Set the length of a `repeat`, whose loop has room for more. Gives the inputs and getters of that length."""
         limit, *inputs = self.inputs
         limit.fill(length)
         inputs[:n_stacked] = [view[:length] for view in inputs[:n_stacked]]
@@ -98,7 +106,7 @@ class NativeCall:
         metadata: tf.RunMetadata | None = None,
     ) -> list[Value]:
         if options is not None or metadata is not None:
-            raise DeclinedError("it has options or metadata, which are the session's", is_slower=True, is_for_now=True)
+            raise declined_for_options()
         holds = session.__dict__.get(HOLDS) or holds_of(session)
         with holds.lock:
             known = holds.current.get(self)

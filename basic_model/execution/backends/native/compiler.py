@@ -27,7 +27,7 @@ _MOST_ARENA_BYTES = 2**29
 
 @dataclass
 class Slot:
-    """Where an input or an output lies in the arena. All but the shape count bytes."""
+    """Where an input or an output lies in the arena. The strides and the offset count bytes."""
 
     dtype: str
     shape: list[int]
@@ -49,7 +49,11 @@ class Compiled:
 
 
 def compile_for(processor: Processor, computation: Computation, shapes: Sequence[Shape], n_threads: int) -> Compiled:
-    """Raises `DeclinedError` if it can't be done, or another back end would be faster."""
+    """Compile a computation for inputs of these shapes.
+
+    Raises:
+        DeclinedError: It can't be done, or another back end would be faster.
+    """
     module, requirements = to_hlo(computation, shapes)
     graph = lower(module, len(handles_of(computation)), len(computation.output_specs))
     pairs = list(zip(graph.variables, graph.new_values, strict=True))
@@ -74,6 +78,7 @@ def compile_for(processor: Processor, computation: Computation, shapes: Sequence
 
 
 def _check_work(routine: Routine, is_one_call: bool) -> None:
+    """Decline work that TensorFlow's kernels do faster."""
     kernels = list(kernels_in(routine.statements))
     for kernel in kernels:
         # A product's axes are its batch, and then three of which the longest counts as the rows.

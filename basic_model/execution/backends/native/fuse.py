@@ -23,7 +23,7 @@ from basic_model.execution.backends.native.kernels import (
     Totals,
 )
 from basic_model.execution.backends.native.lower.builder import is_plain_view, repeated_scalar, value_of
-from basic_model.execution.backends.native.nodes import Graph, Node, Region, Window
+from basic_model.execution.backends.native.nodes import INT64, Graph, Node, Region, Window
 
 _GIVEN = frozenset(["input", "variable", "table"])
 _ALWAYS_STORED = _GIVEN | {"copy", "flat", "concatenate", "update", "result", "carried"}
@@ -32,8 +32,6 @@ _STATEMENTS = frozenset(["reduce", "loop", "switch", "exit_unless"])
 _NEEDS_BUFFERS = frozenset(["flat", "switch", "exit_unless"])
 # Later steps follow a chain of fused ops by recursion.
 _LONGEST_CHAIN = 60
-
-_INT64 = np.dtype(np.int64)
 
 
 def fuse(graph: Graph) -> Routine:
@@ -71,8 +69,9 @@ def _choose_stored(needed: set[Node], results: Iterable[Node]) -> set[Node]:
     # For each node, the ways in which its elements are asked for. Elementwise ops pass theirs on to their operands.
     readers: dict[Node, set[Hashable]] = defaultdict(set)
     chain: dict[Node, int] = defaultdict(int)
-    # Those of which a kernel takes each element many times, or in another order; and those used in an inner region.
+    # The nodes of which a kernel takes each element many times, or in another order.
     spread: set[Node] = set()
+    # The nodes that an inner region uses.
     remote: set[Node] = set()
     # Read any later, a row would keep its whole array from being updated in place.
     updated = {node.operands[0] for node in needed if node.op == "update"}
@@ -105,11 +104,13 @@ def _choose_stored(needed: set[Node], results: Iterable[Node]) -> set[Node]:
 
 
 def _is_scaling(node: Node) -> bool:
-    """Multiplying an array by a scalar again, as a clipped gradient is, costs less than storing the result."""
+    """Whether a node multiplies an array by a scalar, as clipping does. Redoing that costs less than storing it."""
     return node.op == "multiply" and node.size > 1 and any(map(repeated_scalar, node.operands))
 
 
 class _Fusion:
+    """Turns a graph into the statements of its `routine`."""
+
     def __init__(self, graph: Graph) -> None:
         assigned = [pair for pair in zip(graph.variables, graph.new_values, strict=True) if pair[0] is not pair[1]]
         checks = [] if value_of(graph.unmet) == 0 else [graph.unmet]
@@ -211,7 +212,10 @@ class _Fusion:
         return Kernel(target.shape, [Store(place, self._elements().at(source, index))])
 
     def _assign_at_once(self, pairs: Sequence[tuple[Node, Node]]) -> list[Statement]:
-        """One's target may be another's source, so all go by way of spare buffers. Few of those remain."""
+        """Assign each source to its target, by way of spare buffers, as a target may be another pair's source.
+
+        `lay_out` merges most of those buffers away.
+        """
         spares = [Buffer(target.dtype, target.size) for target, _ in pairs]
         there = [self._assign(*pair, spare) for pair, spare in zip(pairs, spares, strict=True)]
         back = [Copy(self._buffer(target), spare) for (target, _), spare in zip(pairs, spares, strict=True)]
@@ -292,13 +296,13 @@ class _Elements:
         if node.op == "view":
             return self.at(node.operands[0], self.within(node.detail, node.operands, index))
         if node.op == "iota":
-            return self.apply("convert", [Element("position", _INT64, detail=index[node.detail])], node.dtype)
+            return self.apply("convert", [Element("position", INT64, detail=index[node.detail])], node.dtype)
         return Element(node.op, node.dtype, [self.at(operand, index) for operand in node.operands], node.detail)
 
     def within(self, window: Window, operands: Sequence[Node], index: Index) -> Index:
         """Where the element at `index` of a window lies in the larger array."""
         positions: list[Affine] = [position.at(index) for position in window.positions]
         for (axis, most), operand in zip(window.starts, operands[len(operands) - len(window.starts) :], strict=True):
-            start = Element("start", _INT64, [self.at(operand, index)], most)
+            start = Element("start", INT64, [self.at(operand, index)], most)
             positions[axis] = weighted_sum([(positions[axis], 1), (along(start), 1)])
         return tuple(positions)

@@ -11,7 +11,7 @@ from basic_model.support.arrays import aligned_empty
 
 
 def run_with_helpers(run: Callable[..., int], n_threads: int, arena: int, variables: object, _: None) -> int:
-    """Call a library's `run`. While another call has the helpers, it does all the parts itself."""
+    """Call a library's `run` with helper threads. If another call has those, it does all the parts itself."""
     helpers = _helpers()
     if not helpers.lock.acquire(blocking=False):
         unserved = _Mailboxes()
@@ -24,7 +24,7 @@ def run_with_helpers(run: Callable[..., int], n_threads: int, arena: int, variab
 
 
 class _Mailboxes:
-    """One for each thread. The first is the caller's, and goes unused."""
+    """The memory for one mailbox a thread. The first is the caller's, and goes unused."""
 
     def __init__(self) -> None:
         self._memory = aligned_empty(MOST_THREADS * MAILBOX_BYTES)
@@ -33,7 +33,7 @@ class _Mailboxes:
 
 
 class _Helpers:
-    """A caller has `lock` while it uses the mailboxes."""
+    """The helper threads, which start when first needed. A caller takes `lock` while it uses the mailboxes."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()

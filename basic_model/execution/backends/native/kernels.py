@@ -84,7 +84,10 @@ class Totals(NamedTuple):
 
 @dataclass(eq=False)
 class Kernel:
-    """Makes its stores for each position within `sizes`. Unless it `is_partial`, nothing is left of what was there."""
+    """A nest of loops that makes its stores for each position within `sizes`.
+
+    It overwrites its buffers entirely, unless it `is_partial`.
+    """
 
     sizes: Shape
     stores: Sequence[Store]
@@ -121,7 +124,7 @@ class Kernel:
 
 
 class Copy(NamedTuple):
-    """It costs nothing if `lay_out` can merge the two."""
+    """Copies one buffer to another. It costs nothing if `lay_out` can merge the two."""
 
     target: Buffer
     source: Buffer

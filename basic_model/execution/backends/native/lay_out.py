@@ -59,6 +59,7 @@ def _check_bounds(kernel: Kernel, place: Place) -> None:
 
 
 def _first_gap(buffer: Buffer, others: Buffers) -> int:
+    """The lowest offset in the arena at which `buffer` overlaps none of `others`."""
     # A small one is aligned only to its own size, so that scalars share a cache line.
     alignment = min(ALIGNMENT, 1 << max(buffer.n_bytes - 1, 0).bit_length())
     offset = 0
@@ -97,7 +98,7 @@ class _Liveness:
         self.copies = [copy for _, copy in sorted(self._copies, key=lambda item: -item[0])]
 
     def merge(self, one: Buffer, other: Buffer) -> None:
-        """Make them one buffer, if that changes no result."""
+        """Make two buffers one, if that changes no result."""
         one, other = one.home, other.home
         if one.kind == "scratch":
             one, other = other, one

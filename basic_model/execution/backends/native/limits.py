@@ -19,7 +19,7 @@ from basic_model.graph.devices import gpu_in_use
 from basic_model.graph.private_api import config_of, is_local_session
 from basic_model.support.switches import NO_NATIVE
 
-# All its variables together, with an optimizer's. Beyond that the work is in the products, and not in the calls.
+# For all variables together, an optimizer's too. Beyond that the time goes into the products, and not the calls.
 _MOST_WEIGHTS = 2**22
 # For a single call, which copies its inputs, and takes about a millisecond an op to compile.
 _MOST_FED = 2**20
@@ -29,6 +29,7 @@ _MOST_GRAPH_BYTES = 2**24
 
 
 def check_session(session: tf.Session, computation: Computation) -> None:
+    """Decline if the process, the session or the device rules native code out."""
     if os.environ.get(NO_NATIVE):
         raise DeclinedError(f"{NO_NATIVE} is set", is_slower=True)
     if not machine.host().is_supported:
@@ -43,14 +44,14 @@ def check_session(session: tf.Session, computation: Computation) -> None:
 
 
 def threads_of(session: tf.Session) -> int:
-    """As many as its ops may use, but no more than there are cores for. No result depends on it."""
+    """The number of threads for native code: the session's, within the cores and `MOST_THREADS`."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     wanted = config_of(session).intra_op_parallelism_threads
     return min(wanted if wanted > 0 else cores, cores, MOST_THREADS)
 
 
 def check_program(computation: Computation) -> None:
-    """For a computation that is compiled as it stands."""
+    """Decline a loop or a program that is too large, or that has ops or variables which can't be compiled."""
     if isinstance(computation, Plan) and not is_whole_program(computation):
         raise DeclinedError("these few ops gain too little to pay for compiling", is_slower=True)
     _check_size(computation)
@@ -59,7 +60,7 @@ def check_program(computation: Computation) -> None:
 
 
 def check_call(plan: Plan) -> None:
-    """The quick checks, for a plan that may never come often enough to be compiled."""
+    """Decline a single call that is too large. It is quick, as the call may never come often enough to compile."""
     if len(plan.subgraph.ops) > MOST_OPS:
         raise DeclinedError(f"it has over {MOST_OPS} ops, which would take long to compile", is_slower=True)
     _check_size(plan)
@@ -83,7 +84,7 @@ def _check_size(computation: Computation) -> None:
 
 
 def _is_cast_to_half(node: tf.NodeDef) -> bool:
-    """Lowering would find that too, but only after the bridge has taken its seconds."""
+    """Whether the node makes half precision. Lowering would find that too, but only after the bridge's seconds."""
     return node.op == "Cast" and tf.as_dtype(node.attr["DstT"].type) in (tf.float16, tf.bfloat16)
 
 

@@ -14,7 +14,7 @@ _library_numbers = itertools.count()
 
 
 class Processor(NamedTuple):
-    """In LLVM's terms, such as `x86_64-unknown-linux-gnu`, `haswell` and `+avx2,+fma`."""
+    """A processor in LLVM's terms, such as `x86_64-unknown-linux-gnu`, `haswell` and `+avx2,+fma`."""
 
     triple: str
     name: str
@@ -49,7 +49,7 @@ def host() -> Processor:
 
 
 def machine_code(text: str, processor: Processor) -> bytes:
-    """An object file. None of LLVM's optimisers runs but those of code generation, which keeps compiling short."""
+    """An object file for LLVM's text. Only the optimisers of code generation run, which keeps compiling short."""
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = processor.triple
         module.verify()

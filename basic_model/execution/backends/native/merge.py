@@ -63,7 +63,7 @@ def _partner(before: Sequence[Statement], kernel: Kernel) -> int | None:
 
 
 def _fit_together(first: Kernel, second: Kernel) -> bool:
-    """Whether the second takes what the first makes, and each element only at the place where it is made."""
+    """Whether the second kernel reads results of the first, each only at the place where it is written."""
     address = first.stores[0].place.address
     if not first.is_elementwise or (first.sizes, address) != (second.sizes, second.stores[0].place.address):
         return False

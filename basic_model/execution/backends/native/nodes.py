@@ -23,6 +23,7 @@ from basic_model.execution.backends.native.affine import Index, Shape
 
 BOOL = np.dtype(bool)
 INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
 
 Item = TypeVar("Item")
 
@@ -70,7 +71,10 @@ ScalarFunction = Callable[[Maker[Any], Sequence[Any]], list[Any]]
 class Window(NamedTuple):
     """Where each element of one array lies in a larger one.
 
-    That is `positions`, moved by the node's last operands. `starts` has the axis and the largest value of each.
+    Attributes:
+        positions: The element's index in the larger array, before any start is added.
+        starts: The node's last operands are offsets, which are known only at run time. This has the axis that each one
+            moves, and its largest value.
     """
 
     positions: Index
@@ -78,14 +82,19 @@ class Window(NamedTuple):
 
 
 class Update(NamedTuple):
-    """The operands are the array, the inputs, and the starts. `combine(old, *inputs)` gives a new element."""
+    """The `detail` of an `update` node, whose operands are the array, the inputs and the starts.
+
+    `combine(old, *inputs)` gives a new element. Without it, the first input does.
+    """
 
     window: Window
     combine: ScalarFunction | None = None
 
 
 class Reduction(NamedTuple):
-    """The operands are the inputs, and then each result's first value. `combine(*results, *inputs)` is one step.
+    """The `detail` of a `reduce` node, whose operands are the inputs and then each result's first value.
+
+    `combine(*results, *inputs)` is one step.
 
     Attributes:
         vector_axis: The axis of the inputs whose elements are taken several at a time.
@@ -100,7 +109,7 @@ class Reduction(NamedTuple):
 
 
 class Repetition(NamedTuple):
-    """A loop. Its operands are the first values of `carried`, and the results of `body` are the next."""
+    """The `detail` of a `loop` node. Its operands are the first values of `carried`, and `body` gives the next."""
 
     carried: Sequence[Node]
     body: Region

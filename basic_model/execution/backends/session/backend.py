@@ -20,7 +20,7 @@ Run = Callable[[Computation, list[Any]], list[Any]]
 
 
 class SessionBackend(Backend):
-    """It never declines, and one executable serves all shapes."""
+    """Runs any computation. It never declines, and one executable serves all shapes."""
 
     name = "session"
     _executable: Executable | None = None
@@ -108,7 +108,7 @@ def _smallest_shape(spec: tf.TensorSpec) -> tuple[int, ...]:
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:
-    """One copy here spares one in each step, where the array may be a whole rollout of frames."""
+    """A large array in aligned memory. One copy here spares one at each step, and it may be a whole rollout."""
     if array.nbytes < _FEWEST_ALIGNED_BYTES or array.dtype == object:
         return array
     if array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == 0:

@@ -25,7 +25,7 @@ _MOST_FED_ON_CALLING_THREAD = 20_000
 
 
 class DirectCall:
-    """One call of the session's callable. `shapes` are those of the first inputs."""
+    """Runs a plan as one call of a session's callable. `shapes` are those of the first call's inputs."""
 
     def __init__(self, plan: Plan, session: tf.Session, shapes: Sequence[Shape]) -> None:
         self._callables = Callables(session, _endpoints(plan, session), _suits_calling_thread(plan, shapes))
@@ -68,7 +68,7 @@ def _endpoints(plan: Plan, session: tf.Session) -> Endpoints:
             feeds = placeholders_for(plan.input_specs)
             outputs, updates, _ = plan.build(feeds)
         elif (changes := _changes(plan.subgraph, config_of(session))) or plan.edges:
-            # They go into a copy, so that the user's own ops behave as before.
+            # The changes and the edges go into a copy, so that the user's own ops stay as they are.
             outputs, updates, _ = plan.build(feeds, partial(_apply, changes))
         # A callable can't fetch what it feeds, and needs something to run.
         fed = {tensor.name for tensor in feeds}

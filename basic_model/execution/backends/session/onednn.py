@@ -15,7 +15,7 @@ from basic_model.graph.private_api import ONEDNN_LABEL, onednn_kernel, uses_oned
 
 _DECLINED = ("basic_model", "onednn_declined")
 _FUSED = "FusedConv2D"
-# Their places among an op's float inputs and its output.
+# The positions of the image and the kernel among an op's float inputs and its output.
 _IMAGE_AND_KERNEL = {"Conv2D": (0, 1), "Conv2DBackpropInput": (2, 0), "Conv2DBackpropFilter": (0, 2)}
 
 
@@ -25,7 +25,7 @@ def decline(graph: tf.Graph) -> None:
 
 
 def convolutions_to_move(subgraph: Subgraph) -> Layers:
-    """Each with the bias and the ReLU that it can take over, and then their gradients."""
+    """The convolutions for oneDNN, each with the bias and the ReLU that it can fuse; and then their gradients."""
     ops = [op for op in subgraph.ops if op.type in _IMAGE_AND_KERNEL and _is_plain(op)]
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
     if not ops or not is_x86 or not onednn_kernel(_FUSED) or ops[0].graph.get_collection(_DECLINED):
@@ -35,7 +35,7 @@ def convolutions_to_move(subgraph: Subgraph) -> Layers:
 
 
 def move(layers: Layers, definition: tf.GraphDef) -> None:
-    """Each layer's last node takes its value from one of oneDNN's kernels."""
+    """Rewrite each layer so that its last node takes its value from one of oneDNN's kernels."""
     nodes = {node.name: node for node in definition.node}
     for layer in layers:
         first, last = nodes[layer[0].name], nodes[layer[-1].name]
@@ -53,7 +53,7 @@ def move(layers: Layers, definition: tf.GraphDef) -> None:
 
 
 def convolutions_left(subgraph: Subgraph, moved: Layers) -> list[tf.Operation]:
-    """The others, if TensorFlow itself will run them on oneDNN, as it does on some processors."""
+    """The convolutions that aren't `moved`, if TensorFlow itself runs them on oneDNN, as on some processors."""
     if not uses_onednn():
         return []
     taken = {layer[0] for layer in moved}
@@ -62,7 +62,7 @@ def convolutions_left(subgraph: Subgraph, moved: Layers) -> list[tf.Operation]:
 
 
 def keep_shapes(ops: list[tf.Operation], definition: tf.GraphDef) -> None:
-    """Give each one's result the shape that the graph declares."""
+    """Reshape the result of each of these convolutions to the shape that the graph declares."""
     nodes = {node.name: node for node in definition.node}
     for op in ops:
         convolution = definition.node.add()
@@ -82,11 +82,11 @@ def _make_reshape(node: tf.NodeDef, source: tf.NodeDef, shape: tf.TensorShape, d
 
 
 def _is_plain(op: tf.Operation) -> bool:
-    """Whether oneDNN can take it: it has no groups, and known sizes, as an empty image would end the process."""
+    """Whether oneDNN can take the op. It must have no groups, and known sizes: an empty image ends the process."""
     tensors = [tensor for tensor in (*op.inputs, *op.outputs) if tensor.dtype == tf.float32]
     if len(tensors) != 3 or op.get_attr("data_format") != b"NHWC":
         return False
-    # oneDNN fails on some of these.
+    # oneDNN fails on some explicit paddings and dilations.
     if op.get_attr("padding") == b"EXPLICIT" or max(op.get_attr("dilations")) > 1:
         return False
     image, kernel = (tensors[index].shape for index in _IMAGE_AND_KERNEL[op.type])

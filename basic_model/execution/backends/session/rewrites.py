@@ -1,4 +1,4 @@
-"""Changes that make a plan faster on the ordinary kernels, for sessions in which Grappler doesn't see to that."""
+"""Rewrites that make a plan faster on the ordinary kernels, for sessions that have Grappler turned off."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ import tensorflow.compat.v1 as tf
 from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.private_api import XLA_COMPILE_ATTRIBUTE
 
-# Each a product, its bias, and perhaps an activation.
+# A layer is a product, and then perhaps its bias and its activation.
 Layers = list[list[tf.Operation]]
 Pairs = list[tuple[tf.Operation, tf.Operation]]
 
@@ -40,7 +40,7 @@ def unused_products(subgraph: Subgraph) -> list[tf.Operation]:
 
 
 def skip_products(ops: list[tf.Operation], definition: tf.GraphDef) -> None:
-    """Each stays as an identity of its inputs, so that the order of the rest holds."""
+    """Turn each of these products into an identity of its inputs, which keeps the order of the other ops."""
     nodes = {node.name: node for node in definition.node}
     for op in ops:
         node = nodes[op.name]
@@ -64,7 +64,7 @@ def casts_of_transposed_bytes(subgraph: Subgraph, config: tf.ConfigProto) -> Pai
 
 
 def cluster(pairs: Pairs, definition: tf.GraphDef) -> None:
-    """TensorFlow then compiles each pair for the batch sizes that recur. Neither op rounds, so no bit depends on it."""
+    """Mark each pair for XLA, which compiles it for the batch sizes that recur. Neither op rounds."""
     names = {op.name for pair in pairs for op in pair}
     for node in definition.node:
         if node.name in names:

@@ -27,28 +27,29 @@ from basic_model.graph.private_api import config_of
 
 # XLA keeps each program that it has compiled until the session closes. These bound their number for a `repeat`.
 MOST_SLICE_SHAPES = 8
-# For each shape of slice, besides the length 1. Stacks of other lengths are padded to a power of two.
+# For each shape of slice, so many lengths besides 1 get a program of their own. Others are padded to a power of two.
 MOST_OWN_LENGTHS = 3
 
 _REWRITES = [*REWRITES, rewrites.extremes, rewrites.logarithms, rewrites.masks]
 _NO_LIMIT = np.zeros(0, np.int32)
 
-# Those of the inputs, without the length of a stack.
+# The shapes of the inputs, with None for the length of a stack.
 _Shapes = tuple[tuple[int | None, ...], ...]
 
 
 class XlaBackend(Backend):
-    """One set of ops serves all shapes. XLA compiles them for each when it first meets it.
+    """Compiles loops and programs with XLA.
 
-    Only a computation that `needs_static_shapes` has a set of ops for each.
+    One op of the graph serves all shapes, and XLA compiles it for each when it first meets them. Only a computation
+    that `needs_static_shapes` has an op for each set of shapes.
     """
 
     name = "xla"
 
     def __init__(self, computation: Computation, usage: Usage) -> None:
         super().__init__(computation, usage)
-        # Once it has been tried: its ops, or why there are none. The key is None if they are for any shapes.
-        self._wholes: dict[_Shapes | None, _Whole | DeclinedError] = {}
+        # The op for each set of shapes that has been tried, or why there is none. The key None stands for any shapes.
+        self._ops: dict[_Shapes | None, _XlaOp | DeclinedError] = {}
         # For a `repeat`: the lengths that have a program of their own, by the shapes of one slice.
         self._own_lengths: dict[tuple[Shape, ...], set[int]] = {}
 
@@ -61,34 +62,33 @@ class XlaBackend(Backend):
             raise DeclinedError("its stacks are empty", is_slower=True)
         slices = slice_shapes(loop, shapes)
         # Shapes that XLA has refused use up no place.
-        wholes = [whole for whole in self._wholes.values() if isinstance(whole, _Whole)]
-        compiled = {slice_shapes(loop, fed[1:]) for whole in wholes for fed in list(whole.compiled)}
+        ops = [op for op in self._ops.values() if isinstance(op, _XlaOp)]
+        compiled = {slice_shapes(loop, fed[1:]) for op in ops for fed in list(op.compiled)}
         if slices not in compiled and len(compiled) >= MOST_SLICE_SHAPES:
             raise DeclinedError(
                 f"its slices have had over {MOST_SLICE_SHAPES} shapes, and XLA would keep a program for each"
             )
-        whole = self._built(
-            session, (*((None, *shape) for shape in slices[: loop.n_stacked]), *slices[loop.n_stacked :])
-        )
+        stacks = [(None, *shape) for shape in slices[: loop.n_stacked]]
+        op = self._built(session, (*stacks, *slices[loop.n_stacked :]))
         own_lengths = self._own_lengths.setdefault(slices, {1})
         if len(own_lengths) <= MOST_OWN_LENGTHS:
             own_lengths.add(length)
-        return _Repetition(whole, loop, is_padded=length not in own_lengths)
+        return _Repetition(op, loop, is_padded=length not in own_lengths)
 
-    def _built(self, session: tf.Session, shapes: _Shapes) -> "_Whole":
+    def _built(self, session: tf.Session, shapes: _Shapes) -> "_XlaOp":
         key = shapes if self._needs_static_shapes else None
-        if key not in self._wholes:
+        if key not in self._ops:
             try:
                 _check(self.computation, config_of(session))
-                self._wholes[key] = _Whole(self.computation, session, key)
+                self._ops[key] = _XlaOp(self.computation, session, key)
             except DeclinedError as error:
-                self._wholes[key] = copy.copy(error)
+                self._ops[key] = copy.copy(error)
             except (ValueError, TypeError, tf.errors.OpError) as error:
-                self._wholes[key] = DeclinedError(bridge_said(error))
-        whole = self._wholes[key]
-        if isinstance(whole, DeclinedError):
-            raise copy.copy(whole)
-        return whole
+                self._ops[key] = DeclinedError(bridge_said(error))
+        op = self._ops[key]
+        if isinstance(op, DeclinedError):
+            raise copy.copy(op)
+        return op
 
     @cached_property
     def _needs_static_shapes(self) -> bool:
@@ -108,8 +108,8 @@ def _check(computation: Computation, config: tf.ConfigProto) -> None:
     check_plans(computation)
 
 
-class _Whole:
-    """A computation as one op of the graph. The loop of a `repeat` takes `limits` before its other inputs."""
+class _XlaOp:
+    """A computation as one compiled op of the graph. The loop of a `repeat` takes `limits` before its inputs."""
 
     def __init__(self, computation: Computation, session: tf.Session, shapes: _Shapes | None) -> None:
         # The shapes of the inputs for which it has been compiled.
@@ -130,7 +130,7 @@ class _Whole:
             def lower() -> list[tf.Tensor]:
                 lowering = Lowering(_REWRITES, self._requirements)
                 rollback = Rollback(plans_of(computation))
-                # Without requirements these go unused, and cost nothing.
+                # Without requirements, these old values go unused and cost nothing.
                 before = lowering.outputs(rollback.read, []) if rollback.handles else []
                 outputs = lowering.outputs(computation, inputs, limits)
                 if self._requirements and rollback.handles:
@@ -171,10 +171,10 @@ class _Whole:
 
 
 class _Repetition:
-    """Runs the loop of a `repeat` on stacks of one shape. A padded loop makes the same steps as another."""
+    """Runs the loop of a `repeat` on stacks of one shape. With padding it still makes only the real steps."""
 
-    def __init__(self, whole: _Whole, loop: Loop, is_padded: bool) -> None:
-        self._whole = whole
+    def __init__(self, op: _XlaOp, loop: Loop, is_padded: bool) -> None:
+        self._op = op
         self._n_stacked = loop.n_stacked
         self._dtypes = dtypes_of(loop)
         self._is_padded = is_padded
@@ -189,17 +189,17 @@ class _Repetition:
         # This takes `Rows` out of their source.
         arrays = list(map(np.asarray, values, self._dtypes))
         if not self._is_padded:
-            return self._whole.run(session, [_NO_LIMIT, *arrays], options, metadata)
+            return self._op.run(session, [_NO_LIMIT, *arrays], options, metadata)
         stacks, constants = arrays[: self._n_stacked], arrays[self._n_stacked :]
         length = len(stacks[0])
         positions = range(padded_length(length, sum(stack[:1].nbytes for stack in stacks)))
         padded = [stack.take(positions, 0, mode="clip") for stack in stacks]
-        results = self._whole.run(session, [np.array([length], np.int32), *padded, *constants], options, metadata)
+        results = self._op.run(session, [np.array([length], np.int32), *padded, *constants], options, metadata)
         return [result[:length].copy() for result in results]
 
 
 def _in_new_thread(call: Callable[[], list[Any]]) -> list[Any]:
-    """A ThreadPoolExecutor would refuse a worker thread that outlives the program's main one."""
+    """Make a call in a thread of its own. A ThreadPoolExecutor would refuse once the main thread has ended."""
     outcome: Future[list[Any]] = Future()
 
     def run() -> None:

@@ -9,7 +9,7 @@ from basic_model.graph.private_api import xla_barrier
 
 
 def extremes(node: Node) -> None:
-    """XLA's maximum and minimum drop NaN. Its switch for that would change all of the process's XLA code."""
+    """Keep NaN in maxima and minima, which XLA drops. Its own switch for that would affect the whole process."""
     if node.type not in ("Maximum", "Minimum", "Relu", "Relu6", "Max", "Min") or not node.dtype.is_floating:
         return
     match node.type:
@@ -36,12 +36,12 @@ def _reduced(node: Node, x: tf.Tensor, axes: tf.Tensor) -> tf.Tensor:
 
 
 def logarithms(node: Node) -> None:
-    """XLA simplifies `log(a ** b)` and `log(exp(a))`, which loses the NaN of a negative base, and an overflow."""
+    """Keep XLA from simplifying `log(a ** b)` and `log(exp(a))`, which would lose a NaN or an overflow."""
     if node.type == "Log" and not node.is_fixed[0]:
         node.replace(lambda x: tf.log(xla_barrier(x)))
 
 
 def masks(node: Node) -> None:
-    """XLA turns `cast(mask) * x` into a choice between `x` and 0, which loses the NaN of 0 × NaN or infinity."""
+    """Keep the NaN of 0 × NaN or infinity, which XLA loses by turning `cast(mask) * x` into a choice."""
     if node.type == "Cast" and node.dtype == tf.bool and (dtype := output_types(node.definition)[0]).is_floating:
         node.replace(lambda mask: tf.where_v2(mask, tf.constant(1, dtype), tf.constant(0, dtype)))

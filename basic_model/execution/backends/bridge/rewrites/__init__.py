@@ -42,7 +42,7 @@ ERROR_CHECKS: Rewrites = [
 
 
 def editor_for(plan: Plan, rewrites: Rewrites, requirements: list[str]) -> Editor:
-    """What makes the rewrites in a plan, or only some checks if it is glue. They add to `requirements`."""
+    """The editor that rewrites a plan, or adds only some checks if it is glue. It appends to `requirements`."""
     if isinstance(plan, Glue):
         checks = ERROR_CHECKS if plan.checked_as else [errors.assertions]
         return Editor(checks, plan.subgraph, requirements, owner=plan.checked_as or "")

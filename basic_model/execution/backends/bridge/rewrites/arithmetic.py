@@ -7,7 +7,7 @@ from basic_model.execution.node_defs import output_types
 from basic_model.graph.private_api import uses_onednn
 
 _PHILOX = 1
-# XLA looks at six bits.
+# XLA looks at only six bits of an integer exponent.
 _INTEGER_EXPONENTS = 64
 
 
@@ -51,7 +51,7 @@ def _fits(x: tf.Tensor, target: tf.DType) -> tf.Tensor:
 
 
 def _has_finite_mean_square(*inputs: tf.Tensor) -> tf.Tensor | None:
-    """XLA's formula for it keeps an infinity, of which the kernel's makes NaN."""
+    """Whether RMSProp's mean square stays finite. XLA keeps an infinity there, where the kernel makes NaN."""
     mean_square, gradient = inputs[-7], inputs[-1]
     return _are_finite(tf.raw_ops.ReadVariableOp(resource=mean_square, dtype=gradient.dtype), tf.square(gradient))
 

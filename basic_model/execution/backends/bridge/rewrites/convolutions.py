@@ -19,7 +19,14 @@ _MOST_KERNEL_POSITIONS = 25
 
 @dataclass
 class _Convolution:
-    """The shapes of one image and of the kernel. The others have a value for the rows, and one for the columns."""
+    """A small convolution and its gradients, as matrix products.
+
+    Attributes:
+        image: The height, width and channels of one image.
+        kernel: The shape of the kernel.
+        strides: The strides along the height and the width.
+        output: The height and width of one output.
+    """
 
     image: list[int]
     kernel: list[int]
@@ -71,13 +78,13 @@ def rewrite(node: Node) -> None:
 
 
 def has_large_convolution(subgraph: Subgraph) -> bool:
-    """Whether it has one that `rewrite` leaves as it is. That includes any within a loop or a cond."""
+    """Whether there is a convolution that `rewrite` leaves as it is, such as any within a loop or a cond."""
     count = sum(bool(CONVOLUTION.match(node.op)) for node in subgraph.nodes)
     return count > sum(bool(_as_small(op)) for op in subgraph.ops)
 
 
 def _as_small(op: tf.Operation) -> _Convolution | None:
-    """The convolution that this op or gradient is of, if it is plain and small, and its shapes are known."""
+    """The convolution of this op or gradient op, if it is plain and small, and its shapes are known."""
     match op.type:
         case "Conv2D":
             images, kernel, outputs = op.inputs[0], op.inputs[1], op.outputs[0]

@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.backends.bridge.rewrites.node import Node
 from basic_model.execution.backends.interface import DeclinedError
-from basic_model.execution.node_defs import data_inputs, input_names
+from basic_model.execution.node_defs import data_inputs, input_names, node_name
 
 # The arguments that XLA must know while compiling, by the names that TensorFlow's ops give them.
 _SHAPING = """
@@ -19,13 +19,14 @@ _SHAPING = """
 """
 _SHAPING_ARGUMENTS = frozenset(_SHAPING.split())
 _CONDS = ("If", "StatelessIf", "Case", "StatelessCase")
+# The ops whose shaping arguments aren't those above.
 _EXCEPTIONS: dict[str, set[str]] = {
     "DynamicStitch": {"indices"},
     "InvertPermutation": {"x"},
     "ListDiff": {"x", "y"},
     # Its `delta` is the gradient.
     "ResourceApplyGradientDescent": set(),
-    # `subscripts` sees to the others.
+    # `subscripts.py` deals with the other arguments of these two.
     "StridedSlice": {"strides"},
     "StridedSliceGrad": {"shape", "strides"},
 }
@@ -47,7 +48,10 @@ def rewrite(node: Node) -> None:
 
 
 def _have_fixed_shapes(cond: Node, *tensors: tf.Tensor) -> tf.Tensor | None:
-    """XLA pads the smaller branch to the larger, and takes the padded shape where it needs a constant one."""
+    """Whether each output of a cond has one shape in all branches. None if the graph already says so.
+
+    XLA pads the smaller branch to the larger, and takes the padded shape where it needs a constant one.
+    """
     declared = dict(enumerate(cond.attribute("output_shapes").list.shape))
     shapes = [
         tf.shape(output)
@@ -59,13 +63,13 @@ def _have_fixed_shapes(cond: Node, *tensors: tf.Tensor) -> tf.Tensor | None:
 
 
 def _only_merges_gradients(unique: Node) -> bool:
-    """Whether all that comes of it ends in a scatter, by way of a few ops that are known to be right."""
+    """Whether all results of a `Unique` op end in a scatter, by way of a few ops that are known to be right."""
     reached, unused = {unique.definition.name}, {unique.definition.name}
     for node in unique.body.nodes:
-        sources = {name.partition(":")[0] for name in data_inputs(node)}
+        sources = set(map(node_name, data_inputs(node)))
         if sources & reached:
             if node.op not in _AFTER_UNIQUE:
                 return False
             reached.add(node.name)
             unused = (unused - sources) | ({node.name} if node.op != "ResourceScatterAdd" else set())
-    return not unused and not any(name.partition(":")[0] in reached for name in unique.body.results)
+    return not unused and not any(node_name(name) in reached for name in unique.body.results)

@@ -1,4 +1,4 @@
-"""Takes the rewrites to every node of a graph, and carries their requirements out of its conds, loops and calls."""
+"""Applies the rewrites to every node of a graph, and passes unmet requirements out of its conds, loops and calls."""
 
 import copy
 import hashlib
@@ -21,7 +21,10 @@ _INT32 = tf.int32.as_datatype_enum
 
 
 class Editor:
-    """A rewrite for `Subgraph.copy`. If it adds to `requirements`, it names a tensor: an unmet one's number, or 0."""
+    """A rewrite for `Subgraph.copy`, which applies `rewrites` to each node.
+
+    If they add to `requirements`, it names one more tensor. That holds the number of an unmet requirement, or 0.
+    """
 
     def __init__(
         self,
@@ -39,7 +42,7 @@ class Editor:
         self._edited: dict[str, FunctionDef] = {}
 
     def __call__(self, definition: tf.GraphDef, ops: Sequence[tf.Operation] | None = None) -> list[str]:
-        """`ops` are those from which the nodes come, if they aren't the subgraph's."""
+        """Edit `definition` in place. `ops` are the originals of its nodes, if those aren't the subgraph's ops."""
         self._library = {item.signature.name: item for item in definition.library.function}
         self._edited = {}
         body = Body(definition.node, self._results, set(), self._requirements, self._owner)
@@ -183,7 +186,10 @@ def _passed_through(body: FunctionDef) -> list[bool]:
 
 
 def with_graph_names(original: FunctionDef) -> FunctionDef:
-    """A function names a tensor after its op's signature, which a rewrite may change. A graph only numbers it."""
+    """A copy of a function that names its tensors as a graph does: `relu:0` for `relu:activations:0`.
+
+    A function's own names follow the signature of each op, which a rewrite may change.
+    """
     function = FunctionDef()
     function.CopyFrom(original)
     _rename(function, {own: in_graph for in_graph, own in _function_names(function).items()})

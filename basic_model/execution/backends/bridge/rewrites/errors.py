@@ -8,10 +8,10 @@ from basic_model.execution.backends.bridge.rewrites.node import Node, shape_of
 
 
 def assertions(node: Node) -> None:
-    """XLA ignores `tf.Assert` and `tf.check_numerics`."""
+    """Make a requirement of each `tf.Assert` and `tf.check_numerics`, which XLA ignores."""
     if node.type == "Assert":
         node.require(lambda condition, *_: condition, "a false condition")
-        # The bridge logs that it ignores the op. But a test that is made while compiling hangs on it.
+        # Otherwise the bridge logs that it ignores the op. A test that is made while compiling needs the op, though.
         if not node.is_fixed[0]:
             node.remove()
     elif node.type == "CheckNumerics":
@@ -21,7 +21,7 @@ def assertions(node: Node) -> None:
 
 
 def indices(node: Node) -> None:
-    """The ordinary kernels raise for an index out of range. XLA takes the nearest one, or skips it."""
+    """Require indices to be in range. The ordinary kernels raise otherwise, while XLA clamps or skips the index."""
     if condition := _index_condition(node):
         node.require(condition, "an index out of range")
 
@@ -40,7 +40,7 @@ def _index_condition(node: Node) -> Callable[..., tf.Tensor] | None:
             return _are_positions
         case "ScatterNd":
             return lambda ids, _, shape: _within(ids, shape[: tf.shape(ids)[-1]])
-        # Both drop a negative id.
+        # The kernel and XLA both drop a negative id.
         case "UnsortedSegmentSum":
             return lambda _, ids, count: tf.cast(ids, tf.int64) < tf.cast(count, tf.int64)
         case "SparseSoftmaxCrossEntropyWithLogits":
@@ -60,7 +60,7 @@ def _are_positions(values: tf.Tensor, ids: tf.Tensor, *_: tf.Tensor) -> tf.Tenso
 
 
 def mismatched_shapes(node: Node) -> None:
-    """Shapes that the ordinary kernels refuse, and that XLA would tile, cut or let pass."""
+    """Require shapes to fit. The ordinary kernels raise otherwise, while XLA tiles, cuts or lets them pass."""
     if condition := _shape_condition(node):
         node.require(condition, "shapes that don't fit")
 
@@ -90,7 +90,7 @@ def _broadcasts_to(shape: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
 
 
 def _can_broadcast(shape: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
-    """XLA checks this op, so it is true or doesn't compile."""
+    """A condition that is true if the shapes broadcast, and that XLA refuses to compile if they don't."""
     return tf.reduce_all(tf.broadcast_dynamic_shape(shape, other) >= 0)
 
 
@@ -105,7 +105,7 @@ def _share_batch(values: tf.Tensor, ids: tf.Tensor, count: int) -> tf.Tensor:
 
 
 def _fit_equation(equation: str, operands: tuple[tf.Tensor, ...]) -> tf.Tensor:
-    """A label has one size wherever it is, and what the dots stand for broadcasts."""
+    """Whether operands fit an einsum: each label has one size, and the axes that the dots stand for broadcast."""
     sizes: dict[str, tf.Tensor] = {}
     fits, dotted = [], []
     for labels, operand in zip(equation.partition("->")[0].split(","), operands, strict=True):

@@ -1,4 +1,4 @@
-"""Ops whose HLO treats NaN or an infinity otherwise than their kernels do."""
+"""Ops whose HLO treats NaN or an infinity differently from their kernels."""
 
 import tensorflow.compat.v1 as tf
 
@@ -10,7 +10,7 @@ _SELU_SCALE_ALPHA = 1.7580993408473768
 
 
 def gradients(node: Node) -> None:
-    """Gradient kernels whose special cases XLA's versions lack."""
+    """Give gradient ops the special cases that their kernels have, and XLA's versions lack."""
     match node.type:
         # A gradient of 0 stays so where the slope is infinite.
         case "SqrtGrad" | "RsqrtGrad" | "ReciprocalGrad":
@@ -29,7 +29,7 @@ def gradients(node: Node) -> None:
 
 
 def orders(node: Node) -> None:
-    """Ops that rank values."""
+    """Have the ops that rank values, such as `top_k` and `argmax`, rank them as their kernels do."""
     if node.type == "TopKV2" and not node.attribute("sorted").b:
         raise DeclinedError(f"its {node} isn't sorted, and XLA would give another order")
     if node.type == "TopKV2" and node.dtype.is_floating:
@@ -39,12 +39,18 @@ def orders(node: Node) -> None:
 
 
 def _masked(gradient: tf.Tensor, passes: tf.Tensor) -> tf.Tensor:
-    """The kernels multiply by 0, which gives NaN for an infinity. Both optimizers would simplify such a product."""
+    """The gradient where it `passes`, and elsewhere 0 times the gradient, which is NaN for an infinity.
+
+    The kernels multiply by 0. Grappler and XLA would both simplify such a product, so this subtracts.
+    """
     return tf.where_v2(passes, gradient, gradient - gradient)
 
 
 def _position(node: Node, x: tf.Tensor, axis: tf.Tensor) -> tf.Tensor:
-    """The kernels start at entry 0 with the worst finite value, and move on only to a better one, so never to NaN."""
+    """`argmax` or `argmin`, with NaN treated as the kernels treat it.
+
+    They start at entry 0 with the worst finite value, and move on only to a better one, so never to NaN.
+    """
     output_type = tf.as_dtype(node.attribute("output_type").type)
     if node.type == "ArgMax":
         return tf.argmax(tf.where_v2(x > x.dtype.min, x, x.dtype.min), axis, output_type=output_type)
@@ -52,7 +58,7 @@ def _position(node: Node, x: tf.Tensor, axis: tf.Tensor) -> tf.Tensor:
 
 
 def _has_one_order(x: tf.Tensor) -> tf.Tensor:
-    """XLA sorts by the bits, so -0 comes before 0."""
+    """Whether each row has neither NaN nor zeros of both signs. XLA sorts by the bits, so -0 comes before 0."""
     is_zero = tf.equal(x, 0)
     has_sign = tf.bitcast(x, tf.as_dtype(f"int{8 * x.dtype.size}")) < 0
     has_both = tf.reduce_any(is_zero & has_sign, -1) & tf.reduce_any(is_zero & ~has_sign, -1)

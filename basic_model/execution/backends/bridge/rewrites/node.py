@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import tensorflow.compat.v1 as tf
 
-from basic_model.execution.node_defs import attribute, data_inputs, input_types, output_types
+from basic_model.execution.node_defs import attribute, data_inputs, input_types, node_name, output_types
 from basic_model.execution.subgraph import ancestors
 
 # Takes a tensor for each of a node's inputs.
@@ -64,7 +64,7 @@ class Node:
 
     @property
     def dtype(self) -> tf.DType:
-        """That of its first input."""
+        """The type of its first input."""
         return input_types(self.definition)[0]
 
     def __str__(self) -> str:
@@ -80,8 +80,8 @@ class Node:
             _make_identity(self.definition, [result.name, *waits], result.dtype)
 
     def remove(self) -> None:
-        """For a node without outputs. What waits for it still waits for its inputs."""
-        sources = {name.lstrip("^").partition(":")[0] for name in self.definition.input}
+        """Turn a node without outputs into a NoOp. Whatever waits for it still waits for its inputs."""
+        sources = set(map(node_name, self.definition.input))
         self.definition.op = "NoOp"
         self.definition.input[:] = [f"^{node.name}" for node in self.body.nodes if node.name in sources]
         self.definition.ClearField("attr")
@@ -127,12 +127,12 @@ class Node:
 
 
 def shape_of(tensor: tf.Tensor) -> tf.Tensor:
-    """Of a tensor, or of the variable behind a handle."""
+    """The shape of a tensor, or of the variable behind a handle."""
     return tf.raw_ops.VariableShape(input=tensor) if tensor.dtype == tf.resource else tf.shape(tensor)
 
 
 def _compiling_only_if(holds: tf.Tensor, tensor: tf.Tensor) -> tf.Tensor:
-    """`tensor`, by way of a shape that is invalid unless `holds`."""
+    """`tensor`, passed through a reshape that fails to compile unless `holds` is true."""
     shape = tf.concat([[tf.where_v2(holds, 1, -2)], tf.shape(tensor)], 0)
     return tf.squeeze(tf.reshape(tensor, shape, name="unmet_requirement"), [0])
 

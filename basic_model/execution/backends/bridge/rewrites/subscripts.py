@@ -13,7 +13,7 @@ _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_ax
 
 
 def check_range(node: Node) -> None:
-    """Only the check of `rewrite`, for a graph whose slices are left to XLA."""
+    """Require the index of `x[i]` to be in range, as `rewrite` does, but leave the slice itself to XLA."""
     if node.type != "StridedSlice" or all(node.is_fixed[1:]):
         return
     masks = {name: node.attribute(name).i for name in _MASKS}
@@ -37,6 +37,7 @@ def rewrite(node: Node) -> None:
 
 
 def _has_only_indices(masks: dict[str, int]) -> bool:
+    """Whether the subscripts have an index, and none up to the last index has a size that depends on its value."""
     return 0 < masks["shrink_axis_mask"] < 2 ** _count_plain(masks)
 
 

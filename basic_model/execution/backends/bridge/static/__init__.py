@@ -28,7 +28,7 @@ class Static(NamedTuple):
 
 
 def needs_static_shapes(plan: Plan) -> bool:
-    """Glue is traced with static shapes in the first place."""
+    """Whether the plan has TensorArrays or stacks. Glue doesn't count, as it is traced with static shapes."""
     return not isinstance(plan, Glue) and any(map(is_list_op, plan.subgraph.nodes))
 
 

@@ -13,11 +13,13 @@ from basic_model.graph.private_api import is_stateful
 
 
 class Assembly:
-    """`inputs` has the definition's names for the draft's placeholders and variables.
+    """Turns a draft into the nodes and functions of a definition.
+
+    `inputs` maps the name of each of the draft's placeholders and variables to its name in the definition.
 
     Attributes:
-        nodes: Those outside all loops and conds.
-        functions: Those that the loops and conds run.
+        nodes: The nodes outside all loops and conds.
+        functions: The functions that the loops and conds run.
         waits: The control inputs for a node that comes after all effects.
     """
 
@@ -36,7 +38,7 @@ class Assembly:
         return self._names.get(tensor.name, tensor.name)
 
     def _nodes(self, region: Region) -> tuple[list[tf.NodeDef], list[tf.Tensor], list[str]]:
-        """Its nodes, the tensors that they take, and the control input from its last stateful node."""
+        """A region's nodes, the tensors that they take, and the control input from its last stateful node."""
         nodes, used = [], []
         waits: list[str] = []
         for op in self._ops[region]:
@@ -113,7 +115,7 @@ class Assembly:
 
 
 def _needed(draft: Draft, results: Sequence[tf.Tensor]) -> set[tf.Operation]:
-    """It follows each output of a loop or cond by itself, so unused stacks and gradients go."""
+    """The ops that results and effects need. Each output of a loop or cond counts by itself, so unused stacks go."""
     sources: dict[tf.Operation, list[tf.Operation]] = {}
     for marker, control in draft.controls.items():
         decider = control.carried[0] if control.selector is None else control.selector

@@ -16,7 +16,12 @@ _MOST_ATTEMPTS = 6
 
 
 class Loop(NamedTuple):
-    """`steps` has, by position, what each turn adds to a counter. The values at `unchanged` are only passed on."""
+    """A loop to be built.
+
+    Attributes:
+        steps: For the position of each counter, what a turn adds to it.
+        unchanged: The positions of the values that the body only passes on.
+    """
 
     name: str
     condition: Callable[[Values], tf.Tensor]
@@ -26,7 +31,11 @@ class Loop(NamedTuple):
 
 
 def cond(draft: Draft, name: str, selector: tf.Tensor, branches: Sequence[Callable[[], Values]]) -> Values:
-    """A boolean takes the first branch if it is true. An integer is a branch's number, or else takes the last."""
+    """Build a cond, and give its results.
+
+    A boolean `selector` takes the first branch if it is true. An integer is a branch's number, and one that is out of
+    range takes the last branch.
+    """
     if (known := draft.known(selector)) is not None:
         number = int(not known) if selector.dtype == tf.bool else int(known)
         return branches[number if 0 <= number < len(branches) else -1]()
@@ -57,7 +66,10 @@ def cond(draft: Draft, name: str, selector: tf.Tensor, branches: Sequence[Callab
 
 
 def loop(draft: Draft, definition: Loop, firsts: Values) -> Values:
-    """The condition is asked before the loop and at the end of each turn, where its ops can be checked."""
+    """Build a loop that starts from `firsts`, and give its last values.
+
+    The condition is computed before the loop and at the end of each turn, where its ops can be checked.
+    """
     starts = definition.condition(firsts)
     if (known := draft.known(starts)) is not None and not known:
         return firsts
@@ -110,7 +122,10 @@ def _carried(draft: Draft, definition: Loop, firsts: Values, shares_lengths: boo
 def _finished(
     draft: Draft, region: Region, starts: tf.Tensor, goes_on: tf.Tensor, triples: Sequence[tuple[tf.Tensor, ...]]
 ) -> list[tf.Tensor]:
-    """Adds the loop. For each leaf it takes the first value and those before and after a turn, and gives the last."""
+    """Add the loop to the draft, and give each leaf's last value.
+
+    `triples` has each leaf's first value, its value before a turn, and its value after one.
+    """
     with draft.inside(region):
         flag = _like(draft, starts)
     control = Control([region], [], [])
@@ -129,7 +144,7 @@ def _finished(
 
 
 def _most_turns(draft: Draft, definition: Loop, firsts: Values) -> int | None:
-    """The least of the bounds that the condition puts on counters."""
+    """The most turns that the loop can make, by the bounds that its condition puts on counters. None if unknown."""
     with draft.inside(Region(draft.region, is_loop=True)):
         carried = _carried(draft, definition, firsts)
         waiting = [definition.condition(carried)]
@@ -150,7 +165,7 @@ def _most_turns(draft: Draft, definition: Loop, firsts: Values) -> int | None:
 
 
 def _note_ceilings(draft: Draft, definition: Loop, firsts: Values, later: Values, turns: int | None) -> None:
-    """For the counters, after at most so many turns."""
+    """Record the greatest value that each counter in `later` can have, after at most so many turns."""
     for position, step in definition.steps.items():
         first = draft.ceiling(firsts[position])
         if first is not None and (step <= 0 or turns is not None):

@@ -46,7 +46,7 @@ class Region:
 
 @dataclass
 class Control:
-    """A loop or a cond. Each of its `outputs` has, for each of the `regions`, the tensor that this gives.
+    """A loop or a cond. `outputs[i][j]` is the tensor that region j gives for result i.
 
     A loop goes on while the first of what it has `carried` is true. A cond has a `selector` instead.
     """
@@ -65,7 +65,7 @@ class Draft:
     def __init__(self) -> None:
         self.root = self.region = Region()
         self.regions: dict[tf.Operation, Region] = {}
-        # Each by a NoOp that marks its place.
+        # The loops and conds, each under the NoOp that marks its place.
         self.controls: dict[tf.Operation, Control] = {}
         # The greatest values of some integers that vary, such as counters, by name.
         self.ceilings: dict[str, int] = {}
@@ -106,13 +106,13 @@ class Draft:
             return self.build(tf.broadcast_to, self.build(tf.zeros, (), dtype), tuple(shape))
 
     def build(self, make: Callable[..., Any], *arguments: Hashable) -> Any:
-        """`make(*arguments)`, which has no effects, and gives a tensor or a list of them."""
+        """`make(*arguments)`, built only once. It must have no effects, and give a tensor or a list of them."""
         # Nothing moves out of a branch, which may be there to spare the work.
         floor = next(region for region in self.region.lineage() if not region.is_loop)
         return self.build_in(floor, make, *arguments)
 
     def build_in(self, floor: Region, make: Callable[..., Any], *arguments: Hashable) -> Any:
-        """Likewise, but no further out than `floor`."""
+        """Like `build`, but the ops move no further out than the region `floor`."""
         key = floor, make, *(item.ref() if isinstance(item, tf.Tensor) else item for item in arguments)
         if key not in self._built:
             made = make(*arguments)
@@ -132,14 +132,14 @@ class Draft:
             self.region.effects.append(marker)
 
     def require(self, condition: tf.Tensor, name: str) -> None:
-        """Leave the call to the session unless this holds."""
+        """Leave the call to the session unless `condition` holds."""
         key = self.region, condition.name
         if not self.known(condition) and key not in self._built:
             self._built[key] = tf.raw_ops.Assert(condition=condition, data=[condition], name=name)
             self.add_effect(self._built[key])
 
     def is_visible(self, tensor: tf.Tensor) -> bool:
-        """Whether the current region can use it."""
+        """Whether the current region can use this tensor."""
         return self.regions[tensor.op] in self.region.lineage()
 
     def ceiling(self, tensor: tf.Tensor) -> int | None:

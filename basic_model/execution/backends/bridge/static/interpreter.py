@@ -15,7 +15,7 @@ from basic_model.execution.backends.bridge.static.lists import ListOp
 from basic_model.execution.backends.bridge.static.routines import Routine
 from basic_model.execution.backends.bridge.static.values import Value
 from basic_model.execution.backends.interface import DeclinedError
-from basic_model.execution.node_defs import data_inputs, output_types
+from basic_model.execution.node_defs import data_inputs, declared_attributes, output_types
 from basic_model.execution.subgraph import function_references
 from basic_model.execution.variables import spec_of
 from basic_model.graph.private_api import op_definition
@@ -26,7 +26,7 @@ _INDEXING = ("GatherV2", "GatherNd", "StridedSlice", "SparseSoftmaxCrossEntropyW
 
 
 class Interpreter:
-    """It drops control edges: the ops with effects keep the order in which they come here."""
+    """Builds the nodes of routines in a draft. It drops control edges, and keeps ops with effects in order."""
 
     def __init__(self, draft: Draft, functions: Iterable[FunctionDef]) -> None:
         self._draft = draft
@@ -66,11 +66,11 @@ class Interpreter:
         if node.op in _INDEXING and any(draft.known(item) is None for item in inputs[1:]):
             return self._effect(node, inputs)
         # Nodes that differ only by name share a maker, by which the draft knows them for equal.
-        key = tf.NodeDef(op=node.op, attr=_attributes(node)).SerializeToString(deterministic=True)
+        key = tf.NodeDef(op=node.op, attr=declared_attributes(node)).SerializeToString(deterministic=True)
         return draft.build(self._makers.setdefault(key, partial(_copied_outputs, node)), *inputs)
 
     def _read(self, handle: tf.Tensor) -> tf.Tensor:
-        """A loop that doesn't change a variable reads it once, and its gradient keeps no copy for each turn."""
+        """Read a variable, outside each loop that doesn't change it. The gradient then keeps no copy for each turn."""
         lineage = self._draft.region.lineage()
         floor = next(region for region in lineage if not region.is_loop or handle.name in region.written)
         return self._draft.build_in(floor, _value_of, handle, self._versions[handle.name])
@@ -138,12 +138,8 @@ def _sizes(node: tf.NodeDef, inputs: Sequence[tf.Tensor]) -> list[Any] | None:
     return [shape.as_list() for shape in shapes]
 
 
-def _attributes(node: tf.NodeDef) -> dict[str, tf.AttrValue]:
-    return {name: value for name, value in node.attr.items() if not name.startswith("_")}
-
-
 def _copied(node: tf.NodeDef, inputs: Sequence[tf.Tensor]) -> tf.Operation:
-    return tf.get_default_graph().create_op(node.op, list(inputs), name=node.name, attrs=_attributes(node))
+    return tf.get_default_graph().create_op(node.op, list(inputs), name=node.name, attrs=declared_attributes(node))
 
 
 def _copied_outputs(node: tf.NodeDef, *inputs: tf.Tensor) -> list[tf.Tensor]:

@@ -30,7 +30,7 @@ from basic_model.graph.private_api import xla_overwrite, xla_row
 
 
 class ListOp:
-    """Does the work of one node."""
+    """Builds the work of one node on TensorArrays, stacks or Optionals, from plain tensors."""
 
     def __init__(self, draft: Draft, node: tf.NodeDef) -> None:
         self._draft = draft
@@ -102,14 +102,17 @@ class ListOp:
     def empty(self, shape: tf.TensorShape) -> Items:
         return replace(self.reserved(self._draft.constant(0), shape), length=self._draft.constant(0))
 
-    def readable(self, items: Items, shape: tf.TensorShape, dtype: str = "element_dtype") -> Items:
-        """An item that was never written is zeros, if its shape is declared or another item has one."""
+    def readable(self, items: Items, shape: tf.TensorShape) -> Items:
+        """`items`, ready to be read. An item that was never written is zeros, if its shape is known.
+
+        The shape is known if it was declared, or if another item has been written.
+        """
         shape = items.shape.merge_with(shape)
         if not shape.is_fully_defined():
             self._draft.require(items.is_written, self._node.name)
         if items.example is None:
             self._check(shape.is_fully_defined())
-            rows = self._draft.zeros(self._dtype(dtype), [items.room, *shape.as_list()])
+            rows = self._draft.zeros(self._dtype("element_dtype"), [items.room, *shape.as_list()])
             return replace(self._holding(items, rows), is_written=items.is_written)
         self._check(isinstance(items.example, tf.Tensor) and shape.is_compatible_with(items.example.shape))
         return items
@@ -163,7 +166,7 @@ class ListOp:
         return replace(items, length=index, only=None), self.read(items, index)
 
     def stacked(self, items: Items) -> tf.Tensor:
-        """One that grows is taken to have filled its room, as the result needs a static shape."""
+        """All items as one tensor. An array that grows is required to be full, as the result needs a static shape."""
         self._check(items.is_shared == (False,))
         if items.length is not None:
             is_full = self._draft.build(tf.equal, items.length, items.room)
@@ -176,7 +179,7 @@ class ListOp:
         return self._draft.build(tf.gather, items.columns[0], indices)
 
     def scattered(self, items: Items, indices: tf.Tensor, rows: tf.Tensor) -> Items:
-        """The indices must differ, as XLA writes equal ones in any order."""
+        """`items` with `rows` written at `indices`. Those must differ, as XLA writes equal ones in any order."""
         self._require_within(items, indices)
         self._draft.require(self._draft.build(_are_distinct, indices, items.room), self._node.name)
         column = items.columns[0] if items.columns else empty_column(self._draft, rows, items.room, 1)
@@ -192,7 +195,7 @@ class ListOp:
         return replace(zeros, is_written=value.is_written)
 
     def added(self, one: Items, other: Items) -> Items:
-        """The gradient of a read has one item, and adding all of it would take time for the whole length."""
+        """The sum of two arrays. If one has a single item, as the gradient of a read does, only that is added."""
         draft = self._draft
         if one.example is None or (one.only and other.example is not None):
             one, other = other, one

@@ -8,13 +8,13 @@ import tensorflow.compat.v1 as tf
 from tensorflow.core.framework.function_pb2 import FunctionDef
 
 from basic_model.execution.backends.bridge.rewrites.editor import with_graph_names
-from basic_model.execution.node_defs import data_inputs
+from basic_model.execution.node_defs import data_inputs, node_name
 from basic_model.graph.private_api import op_definition
 
 
 @dataclass
 class Routine:
-    """Its tensors are named as in a graph."""
+    """A graph or a function, whose nodes can run in their order here. Its tensors are named as in a graph."""
 
     arguments: list[str]
     nodes: list[tf.NodeDef]
@@ -22,7 +22,7 @@ class Routine:
 
     @classmethod
     def of_function(cls, original: FunctionDef) -> "Routine":
-        """Like the session, it leaves out the stateless nodes that no result needs."""
+        """The routine for a function. Like the session, it leaves out the stateless nodes that no result needs."""
         function = with_graph_names(original)
         results = [function.ret[item.name] for item in function.signature.output_arg]
         stateful = [node.name for node in function.node_def if op_definition(node.op).is_stateful]
@@ -59,12 +59,8 @@ class Routine:
         return name
 
 
-def node_name(source: str) -> str:
-    return source.lstrip("^").partition(":")[0]
-
-
 def in_order(nodes: Iterable[tf.NodeDef], wanted: Sequence[str]) -> list[tf.NodeDef]:
-    """Those that are wanted, in that order, each after those that it waits for."""
+    """The nodes that `wanted` names, in that order, each preceded by the nodes that it waits for."""
     unseen = {node.name: node for node in nodes}
     ordered = []
     waiting: list[str | tf.NodeDef] = list(reversed(wanted))

@@ -23,13 +23,13 @@ class Items:
     Attributes:
         room: The most items that it can hold.
         shape: What was declared of an item's shape.
-        depth: That of the region in which it was made.
+        depth: The depth of the region in which it was made.
         is_written: Whether it has any item. If not, a read needs a declared shape.
         length: The number of items, unless that is always `room`.
         example: A value with the structure of an item, once one has been written.
         columns: For each tensor of an item, those of all items along a first axis. Missing ones are zeros.
         is_shared: For each column, whether it is just one tensor that all items have, such as a shape or a kernel.
-        only: The index and the item, if all others are zeros.
+        only: The index and the value of its one item that isn't zeros, if it has just one.
     """
 
     room: int
@@ -69,7 +69,7 @@ def rebuilt(value: Value, tensors: Iterator[tf.Tensor]) -> Any:
 
 
 def layout(value: Value) -> object:
-    """Two values with equal ones have leaves that correspond."""
+    """The structure, types and shapes of a value. Values with equal layouts have leaves that correspond."""
     match value:
         case None:
             return None
@@ -81,7 +81,7 @@ def layout(value: Value) -> object:
 
 
 def widened(draft: Draft, value: Value, other: Value) -> Any:
-    """The same value, with room for what `other` has. Those that meet after a cond or a turn need one layout."""
+    """`value`, with room for what `other` has. Values that meet after a cond or a turn need one layout."""
     if value is None:
         return rebuilt(other, (_stand_in(draft, leaf) for leaf in leaves(other)))
     if isinstance(value, tuple) and isinstance(other, tuple):
@@ -105,7 +105,7 @@ def widened(draft: Draft, value: Value, other: Value) -> Any:
 
 
 def sharing_only(draft: Draft, items: Items, may_share: Sequence[bool]) -> Items:
-    """Each other column gets a row for each item."""
+    """`items`, with a row for each item in every column that may no longer be shared."""
     columns = tuple(
         draft.build(tf.broadcast_to, column, (items.room, *static_shape(column))) if shares and not may else column
         for column, shares, may in zip(items.columns, items.is_shared, may_share, strict=True)
@@ -141,5 +141,5 @@ def _joined(column: tf.Tensor, more: tf.Tensor) -> tf.Tensor:
 
 
 def _stand_in(draft: Draft, tensor: tf.Tensor) -> tf.Tensor:
-    """For a value that is never read. A shape has to stay the constant that it is."""
+    """A replacement for a tensor that is never read. One that is visible stays, as a shape must stay a constant."""
     return tensor if draft.is_visible(tensor) else draft.zeros(tensor.dtype, static_shape(tensor))

@@ -8,9 +8,9 @@ import numpy as np
 
 from basic_model.execution.backends.native.affine import Affine
 from basic_model.execution.backends.native.emit.arithmetic import compute
-from basic_model.execution.backends.native.emit.code import INT64, POINTER, Code, Value, constant, type_name
+from basic_model.execution.backends.native.emit.code import POINTER, Code, Value, constant, type_name
 from basic_model.execution.backends.native.kernels import Buffer, Element, Place, Store
-from basic_model.execution.backends.native.nodes import BOOL
+from basic_model.execution.backends.native.nodes import BOOL, INT64
 
 _BYTE = np.dtype(np.uint8)
 
@@ -34,7 +34,7 @@ class Setting(NamedTuple):
 
 
 class Point:
-    """Stands at `positions`, and takes in `lanes` elements from there along `axis`."""
+    """A place in a kernel's loops. It is at `positions`, and covers `lanes` elements from there along `axis`."""
 
     def __init__(self, setting: Setting, positions: Positions, axis: int | None = None, lanes: int = 1) -> None:
         self.positions = positions
@@ -51,13 +51,13 @@ class Point:
         return Point(self._setting, {**self.positions, **positions}, axis, lanes)
 
     def make(self, stores: Sequence[Store]) -> None:
-        """All is loaded before anything is stored, as a target may be in the place of a source."""
+        """Make these stores. All is loaded before anything is stored, as a target may overlap a source."""
         values = [self.value(store.value) for store in stores]
         for store, value in zip(stores, values, strict=True):
             self.store(store.place, value)
 
     def value(self, element: Element) -> Value:
-        """A scalar if it is the same in all lanes."""
+        """The value of an element at this point. It is a scalar if it is the same in all lanes."""
         if element not in self.known:
             self.known[element] = self._computed(element)
         return self.known[element]
@@ -113,7 +113,10 @@ class Point:
             code.write(f"store {part}, {pointer}, align {dtype.itemsize}")
 
     def _pointers(self, place: Place) -> tuple[list[Value], int]:
-        """One pointer to all the lanes or to a scalar, or else one for each lane; and the elements behind each."""
+        """The pointers for an access, and the number of elements behind each.
+
+        There is one pointer if the lanes are adjacent or all the same, and otherwise one for each lane.
+        """
         terms, offset = self._terms(place.address)
         step = place.address.factor(self._axis) if self.lanes > 1 else 0
         dtype = _stored_type(place.buffer)
@@ -137,7 +140,7 @@ class Point:
         return pointer
 
     def _terms(self, affine: Affine) -> tuple[list[tuple[Value, int]], int]:
-        """Its values with their factors, those of the outer loops first, and its constant part."""
+        """An index's values with their factors, those of the outer loops first, and its constant part."""
         terms = []
         offset = affine.constant
         for term, factor in affine.terms:

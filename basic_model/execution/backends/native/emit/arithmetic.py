@@ -132,12 +132,10 @@ def _on_integers(code: Code, op: str, x: Value, *others: Value) -> Value:
             return code.binary("sub", 0, x)
         case "abs":
             return code.intrinsic("smax", x, code.binary("sub", 0, x)) if x.dtype.kind == "i" else x
+        case "sign" if x.dtype.kind == "u":
+            return code.intrinsic("umin", x, 1)
         case "sign":
-            return (
-                code.intrinsic("umin", x, 1)
-                if x.dtype.kind == "u"
-                else code.intrinsic("smax", code.intrinsic("smin", x, 1), -1)
-            )
+            return code.intrinsic("smax", code.intrinsic("smin", x, 1), -1)
         case "shift-right-arithmetic":
             return code.binary("ashr", x, code.intrinsic("umin", others[0], bits - 1))
         case "shift-left" | "shift-right-logical":
@@ -151,7 +149,7 @@ def _on_integers(code: Code, op: str, x: Value, *others: Value) -> Value:
 
 
 def _divide(code: Code, op: str, x: Value, divisor: Value) -> Value:
-    """The processor would trap on a divisor of 0, and on the lowest number divided by -1."""
+    """An integer quotient or remainder that never traps: not for 0, nor for the lowest number divided by -1."""
     is_zero = would_trap = code.binary("icmp eq", divisor, 0)
     if x.dtype.kind == "i":
         is_lowest = code.binary("icmp eq", x, np.iinfo(x.dtype).min)
@@ -162,7 +160,7 @@ def _divide(code: Code, op: str, x: Value, divisor: Value) -> Value:
 
 
 def _power(code: Code, base: Value, exponent: Value) -> Value:
-    """By squaring. A requirement has seen to it that the exponent is small, and not negative."""
+    """An integer power, by squaring. A requirement has checked that the exponent is small, and not negative."""
     result = constant(1, base.dtype)
     for bit in range(_EXPONENT_BITS):
         is_set = code.binary("icmp ne", code.binary("and", exponent, 1 << bit), 0)
@@ -188,7 +186,7 @@ def across_lanes(code: Code, op: str, vector: Value) -> Value:
 
 
 def neutral(op: str, dtype: np.dtype) -> Value:
-    """The value that a commutative op leaves any other unchanged with."""
+    """The identity element of a commutative op, such as 0 for `add`."""
     if dtype.kind == "f":
         lowest, highest = -math.inf, math.inf
     else:

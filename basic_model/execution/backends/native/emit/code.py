@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from basic_model.execution.backends.native.nodes import BOOL
+from basic_model.execution.backends.native.nodes import BOOL, INT64
 
-INT64 = np.dtype(np.int64)
 POINTER = np.dtype(object)
 
 
@@ -68,7 +67,7 @@ class Counter:
 
 
 class Code:
-    """The text of one function after another. `declarations` has what they call."""
+    """Collects the text of one function after another. `declarations` has the functions that they call."""
 
     def __init__(self) -> None:
         self.declarations: dict[str, None] = {}
@@ -82,7 +81,7 @@ class Code:
         self._levels[-1].lines += lines
 
     def take_lines(self) -> list[str]:
-        """All that has been written. No value of it is used again, as memory may have changed by then."""
+        """Take out all that has been written. None of its values is reused, as memory may change meanwhile."""
         [level] = self._levels
         self._levels = [_Level()]
         return level.lines
@@ -98,7 +97,7 @@ class Code:
 
     @contextmanager
     def loop(self, end: int, step: int = 1, firsts: Sequence[Value] = ()) -> Iterator[Counter]:
-        """From 0 to `end`, which is a positive multiple of `step`."""
+        """Write a loop from 0 to `end`, which is a positive multiple of `step`. It carries values from `firsts` on."""
         if end == step:
             once = Counter(constant(0, INT64), list(firsts), [])
             yield once
@@ -157,10 +156,10 @@ class Code:
             return value._replace(dtype=dtype)
         return self.value(f"{instruction} {value} to {target}", dtype, value.lanes, [value])
 
-    def call(self, function: str, operands: Sequence[Value], dtype: np.dtype, lanes: int, flags: str = "") -> Value:
+    def call(self, function: str, operands: Sequence[Value], dtype: np.dtype, lanes: int) -> Value:
         result = type_name(dtype, lanes)
         self.declarations[f"declare {result} @{function}({', '.join(item.type for item in operands)})"] = None
-        return self.value(f"call {flags} {result} @{function}({', '.join(map(str, operands))})", dtype, lanes, operands)
+        return self.value(f"call {result} @{function}({', '.join(map(str, operands))})", dtype, lanes, operands)
 
     def intrinsic(self, name: str, *operands: Value | float) -> Value:
         """One of LLVM's own functions, whose operands and result have one type."""
@@ -182,7 +181,7 @@ class Code:
         return result
 
     def shuffle(self, one: Value, other: Value, lanes: Sequence[int]) -> Value:
-        """Lanes of the two, numbered through."""
+        """A vector of these lanes of the two. The lanes of `other` are numbered after those of `one`."""
         mask = ", ".join(f"i32 {lane}" for lane in lanes)
         return self.value(
             f"shufflevector {one}, {other}, <{len(lanes)} x i32> <{mask}>", one.dtype, len(lanes), [one, other]
@@ -190,6 +189,6 @@ class Code:
 
 
 def suffix(value: Value) -> str:
-    """How the name of an intrinsic tells a type."""
+    """The suffix for a value's type in the name of an intrinsic, such as `v8f32`."""
     scalar = f"f{8 * value.dtype.itemsize}" if value.dtype.kind == "f" else type_name(value.dtype)
     return scalar if value.lanes == 1 else f"v{value.lanes}{scalar}"

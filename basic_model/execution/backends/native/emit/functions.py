@@ -31,7 +31,7 @@ _PHILOX_KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 
 
 def exponential(code: Code, x: Value) -> Value:
-    """2ⁿ × exp(r), where r is small. Beyond the limits it overflows, or is flushed to 0."""
+    """exp(x), as 2ⁿ × exp(r) with a small r. Beyond the limits it overflows, or is flushed to 0."""
     x = _clamped(code, x, -104, 89)
     shifted = code.intrinsic("fmuladd", x, 1 / math.log(2), _ROUNDER)
     whole = code.binary("fsub", shifted, _ROUNDER)
@@ -54,7 +54,7 @@ def exponential_minus_one(code: Code, x: Value) -> Value:
 
 
 def log(code: Code, x: Value) -> Value:
-    """n log 2 + log m, where m is between √½ and √2, and log m is 2 atanh((m - 1) / (m + 1))."""
+    """log(x), as n log 2 + log m. There m is between √½ and √2, and log m is 2 atanh((m - 1) / (m + 1))."""
     lowest = _bits(math.sqrt(0.5))
     bits = code.binary("sub", code.cast("bitcast", x, INT32), lowest)
     power = code.cast("sitofp", code.binary("ashr", bits, _FRACTION_BITS), x.dtype)
@@ -70,7 +70,7 @@ def log(code: Code, x: Value) -> Value:
 
 
 def log_plus_one(code: Code, x: Value) -> Value:
-    """The quotient makes up for what adding 1 has rounded away."""
+    """log(1 + x), times a quotient that makes up for what adding 1 has rounded away."""
     total = code.binary("fadd", x, 1)
     result = code.binary("fmul", log(code, total), code.binary("fdiv", x, code.binary("fsub", total, 1)))
     is_itself = code.binary("or", code.binary("fcmp oeq", total, 1), code.binary("fcmp oeq", x, math.inf))
@@ -109,7 +109,7 @@ def _halves(code: Code, value: Value) -> list[Value]:
 
 
 def _clamped(code: Code, x: Value, low: float, high: float) -> Value:
-    """NaN stays."""
+    """`x` within these bounds. NaN stays NaN."""
     x = code.select(code.binary("fcmp ogt", low, x), low, x)
     return code.select(code.binary("fcmp olt", high, x), high, x)
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from basic_model.execution.backends.native.emit.access import Point, Positions, Setting
 from basic_model.execution.backends.native.emit.arithmetic import across_lanes, compute, neutral
-from basic_model.execution.backends.native.emit.code import INT64, Value, constant
+from basic_model.execution.backends.native.emit.code import Value, constant
 from basic_model.execution.backends.native.kernels import Kernel, Totals, starts_in
 from basic_model.execution.backends.native.machine import Processor
+from basic_model.execution.backends.native.nodes import INT64
 
 _ZERO = constant(0, INT64)
 _MOST_TILE_ROWS = 8
@@ -47,7 +48,7 @@ class Loops:
             self._tiled([axis for axis in axes if axis != totals.vector_axis], totals)
 
     def _merged(self, axes: list[int]) -> list[int]:
-        """Where one axis goes on just where the next ends, in all that is read and written, they make one loop."""
+        """These axes, with two merged into one loop wherever they are contiguous in all that is read and written."""
         affines = [place.address for place in [*self._kernel.loads, self._target]]
         affines += [element.detail for element in self._kernel.elements if element.op == "position"]
         merged = axes[:1]
@@ -73,7 +74,7 @@ class Loops:
                 self._origin.along(axis, lanes, {**positions, **_at(axis, counter, past)}).make(stores)
 
     def _transposed(self, axes: list[int], axis: int) -> bool:
-        """Writes a copy that swaps two axes by square blocks, if it is one and they fit."""
+        """Write a copy that swaps two axes by square blocks. Returns False if it is no such copy, or none fits."""
         [(place, element)] = self._kernel.stores
         source = element.detail
         across = next((other for other in axes if source.address.factor(other) == 1), None)
@@ -102,7 +103,7 @@ class Loops:
         return True
 
     def _tiled(self, axes: list[int], totals: Totals) -> None:
-        """Each lane has a total of its own. The rows and the vectors of a tile share their loads, as in a product."""
+        """Write a reduction in which each lane has its own total. A tile's rows and vectors share their loads."""
         axis = totals.vector_axis
         # Unless some load is the same for all rows, there is nothing to share.
         shared = [row for row in axes[-1:] if any(not place.address.factor(row) for place in self._kernel.loads)]
@@ -121,7 +122,7 @@ class Loops:
                     self._tile(points, totals)
 
     def _tile_shape(self, row_axis: int | None, axis: int | None, n_totals: int) -> tuple[int, int]:
-        """As many totals as leave registers for the operands, and rows that leave no odd ones if that costs little."""
+        """The rows and vectors of a tile. It leaves registers for the operands, and prefers rows that divide evenly."""
         rows, columns = (1 if item is None else self._sizes[item] for item in (row_axis, axis))
         room = self._registers * 3 // 4 // n_totals
         widest = self._registers // 8 if rows > 2 else room // 3
@@ -149,7 +150,7 @@ class Loops:
             point.make(self._kernel.stores)
 
     def _across_vectors(self, axes: list[int], totals: Totals) -> None:
-        """The lanes share one total, so they are combined at the end."""
+        """Write a reduction along the vector axis. The lanes share one total, so they are combined at the end."""
         [total], [first] = totals.totals, totals.firsts
         op = str(totals.commutative)
         reduced = sorted(totals.axes, key=lambda axis: axis == totals.vector_axis)
@@ -171,7 +172,7 @@ class Loops:
             point.make(self._kernel.stores)
 
     def _partial_total(self, point: Point, totals: Totals, axes: Sequence[int], starts: range) -> Value:
-        """That of the vectors at `starts` along the last of these axes, over all of the others."""
+        """The total of the vectors at `starts` along the last of these axes, over all of the others."""
         code = self._code
         op = str(totals.commutative)
         *others, axis = axes

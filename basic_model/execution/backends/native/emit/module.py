@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from basic_model.execution.backends.native.affine import Affine
 from basic_model.execution.backends.native.emit.access import Point, Setting
-from basic_model.execution.backends.native.emit.code import INT64, POINTER, Code, Value
+from basic_model.execution.backends.native.emit.code import POINTER, Code, Value
 from basic_model.execution.backends.native.emit.loops import Loops
 from basic_model.execution.backends.native.emit.threads import sharing, split_of
 from basic_model.execution.backends.native.kernels import (
@@ -22,12 +22,13 @@ from basic_model.execution.backends.native.kernels import (
     Switch,
 )
 from basic_model.execution.backends.native.machine import ENTRY, Processor
+from basic_model.execution.backends.native.nodes import INT64
 
 _PARAMETERS = "ptr %arena, ptr %variables, ptr %mailboxes"
 # LLVM's time for a function grows faster than its length, and has a fixed part too.
 _LINES_IN_A_FUNCTION = 300
 
-# TensorFlow's kernels take numbers below the normal range for 0, as those are many times slower. So does this.
+# Like TensorFlow's kernels, the entry flushes subnormal numbers to 0, as those are many times slower.
 _FLUSHING_ON_X86 = """
     %place = alloca i32
     call void @llvm.x86.sse.stmxcsr(ptr %place)
@@ -83,7 +84,7 @@ class _Module:
         return parts
 
     def _statements(self, statements: Sequence[Statement]) -> list[str]:
-        """Loops and branches stay in the one function that calls all others. Those have the kernels."""
+        """The lines of `main` for these statements. It keeps loops and branches, and calls functions for kernels."""
         lines: list[str] = []
         pending: list[str] = []
         for statement in statements:
@@ -153,7 +154,7 @@ class _Module:
         return [*lines, f"{end}:"]
 
     def _scalar(self, buffer: Buffer, lines: list[str]) -> Value:
-        """Adds a load of it to `lines`."""
+        """The value of a scalar buffer, whose load is added to `lines`."""
         value = Point(Setting(self._code, self._start_of), {}).load(Place(buffer, Affine()))
         lines += self._code.take_lines()
         return value

@@ -15,10 +15,10 @@ MOST_THREADS = 4
 MAILBOX_BYTES = 128
 
 _IDLE, _POSTED, _RUNNING = range(3)
-# Smaller ones take less time than moving their operands to another core.
+# Smaller kernels take less time than moving their operands to another core.
 _FEWEST_MULTIPLICATIONS = 2**20
 _FEWEST_ELEMENTS = 2**14
-# About a millisecond, which spans a step of the environments between two updates.
+# A helper waits for about a millisecond, which spans a step of the environments between two updates.
 _IDLE_TURNS = 2000
 
 

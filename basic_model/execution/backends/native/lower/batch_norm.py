@@ -8,7 +8,7 @@ from basic_model.execution.backends.native.nodes import Node
 
 
 class BatchNorm:
-    """That of `x`, which has its features along `axis`. The other arguments have a value for each feature."""
+    """The batch norm of `x`, whose features lie along `axis`. Scales, offsets and moments have one value for each."""
 
     def __init__(self, build: Builder, x: Node, axis: int, epsilon: float) -> None:
         self._build = build
@@ -29,7 +29,7 @@ class BatchNorm:
         return [self.inference(scale, offset, mean, variance), mean, variance]
 
     def gradients(self, scale: Node, mean: Node, variance: Node, gradient: Node) -> Sequence[Node]:
-        """Those of `x`, the scale and the offset."""
+        """The gradients of `x`, the scale and the offset."""
         apply = self._apply
         normalised = self._normalised(mean, variance)
         for_offset = self._sum(gradient)

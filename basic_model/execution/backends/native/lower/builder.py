@@ -47,7 +47,7 @@ class Builder:
         strides: Shape | None = None,
         region: Region | None = None,
     ) -> Node:
-        """A node of its own, by default in the innermost region."""
+        """A new node, which is never shared. By default it lies in the innermost region."""
         region = region or self.regions[-1]
         strides = strides or strides_for(shape, vector_axis(shape))
         node = Node(op, dtype, shape, tuple(operands), detail, strides, region, next(self._numbers))
@@ -63,10 +63,10 @@ class Builder:
         detail: Any = None,
         strides: Shape | None = None,
     ) -> Node:
-        """A node that depends on nothing but these arguments."""
+        """A node that depends on nothing but these arguments. An equal one is reused, and it is moved out of loops."""
         if 0 in shape:
             op, operands, detail = "table", (), b""
-        # Out of a branch nothing is moved, as it may never be needed.
+        # Nothing is moved out of a branch, as the branch may never be taken.
         branch = next(region for region in reversed(self.regions) if not region.is_loop)
         region = max([branch, *(operand.region for operand in operands)], key=lambda region: region.depth)
         key = op, dtype, shape, detail, strides, region, *operands
@@ -75,7 +75,7 @@ class Builder:
         return self._known[key]
 
     def constant(self, value: Any, dtype: np.dtype) -> Node:
-        """It keeps its bytes, since NaN doesn't equal itself and -0 equals 0."""
+        """A constant array. Its node keeps the bytes, since NaN doesn't equal itself and -0 equals 0."""
         array = np.asarray(value, dtype)
         data = array.tobytes()
         if not array.size or data != data[: dtype.itemsize] * array.size:
@@ -120,7 +120,7 @@ class Builder:
         return self.node("view", source.dtype, shape, [source, *offsets], window)
 
     def broadcast(self, source: Node, shape: Shape, axes: Sequence[int] | None = None) -> Node:
-        """`axes` says which axis of the result each one of `source` becomes. By default, the last ones."""
+        """`source`, spread over `shape`. `axes` says which axis each of its own becomes; by default, the last ones."""
         if axes is None:
             if source.shape == shape:
                 return source
@@ -140,13 +140,13 @@ class Builder:
         return self.view(source, shape, tuple(index))
 
     def reshape(self, source: Node, shape: Shape) -> Node:
-        """Splitting axes is a view. To merge them, the array has to be in a buffer, in row-major order."""
+        """`source` in another shape. Splitting axes is a view, while merging them needs a row-major buffer."""
         if not source.size or repeated_scalar(source):
             return self.view(source, shape, (Affine(),) * len(source.shape))
         index = _split_index(source.shape, shape)
         if index is not None:
             return self.view(source, shape, index)
-        place = address(whole_index(shape), strides_for(shape))
+        place = _row_major(shape)
         if is_plain_view(source) and source.size == source.operands[0].size:
             inner = source.operands[0]
             is_reshape = address(source.detail.positions, strides_for(inner.shape)) == _row_major(source.shape)
@@ -184,7 +184,7 @@ class Builder:
         return self.node("update", array.dtype, array.shape, [array, *inputs, *offsets], Update(window, combine))
 
     def _window(self, shape: Shape, index: Index, starts: Starts) -> tuple[Window, list[Node]]:
-        """A start that is known now goes into the index."""
+        """The window, and the nodes of its starts. A start that is known while compiling goes into the index."""
         whole = whole_index(shape)
         positions = [position.at(whole) for position in index]
         limits, offsets = [], []
@@ -199,7 +199,7 @@ class Builder:
 
 
 def value_of(node: Node) -> float | None:
-    """The one value of all its elements, if that is known while compiling."""
+    """The one value of all of a node's elements, if that is known while compiling."""
     scalar = repeated_scalar(node)
     if scalar is None or scalar.op != "constant":
         return None

@@ -8,10 +8,8 @@ import numpy as np
 from basic_model.execution.backends.native.affine import Affine, Shape, along, whole_index
 from basic_model.execution.backends.native.lower.builder import Builder
 from basic_model.execution.backends.native.lower.hlo import lacking
-from basic_model.execution.backends.native.nodes import BOOL, Maker, Node, ScalarFunction
+from basic_model.execution.backends.native.nodes import BOOL, INT64, Maker, Node, ScalarFunction
 from basic_model.graph.private_api import HloInstruction
-
-_INT64 = np.dtype(np.int64)
 
 
 def sliced(build: Builder, source: Node, shape: Shape, instruction: HloInstruction) -> Node:
@@ -27,7 +25,10 @@ def reverse(build: Builder, source: Node, axes: Sequence[int]) -> Node:
 
 
 def padded(build: Builder, source: Node, filler: Node, padding: Sequence[tuple[int, int, int]]) -> Node:
-    """`padding` has, for each axis, how much goes before, after and between the elements. A negative amount cuts."""
+    """`source`, padded with `filler`.
+
+    `padding` has, for each axis, how much goes before, after and between the elements. A negative amount cuts.
+    """
     if not any(map(any, padding)):
         return source
     whole_shape, shape, placing, cutting = [], [], [], []
@@ -61,7 +62,7 @@ def gather(build: Builder, source: Node, indices: Node, shape: Shape, instructio
 
 
 def scatter(build: Builder, operands: Sequence[Node], instruction: HloInstruction, combine: ScalarFunction) -> Node:
-    """A window that doesn't lie wholly within the array is left out."""
+    """`operands[0]` with the updates combined into it. A window that doesn't lie wholly within it is left out."""
     if len(operands) != 3:
         raise lacking("scatter into several arrays")
     array, indices, values = operands
@@ -74,9 +75,9 @@ def scatter(build: Builder, operands: Sequence[Node], instruction: HloInstructio
         old, new, *flat = arguments
         is_inside = maker.constant(True, BOOL)
         for start, (_, _, most) in zip(flat, starts, strict=True):
-            start = maker.apply("convert", [start], _INT64)
+            start = maker.apply("convert", [start], INT64)
             for direction, bound in ("GE", 0), ("LE", most):
-                fits = maker.apply("compare", [start, maker.constant(bound, _INT64)], BOOL, direction)
+                fits = maker.apply("compare", [start, maker.constant(bound, INT64)], BOOL, direction)
                 is_inside = maker.apply("and", [is_inside, fits])
         return [maker.apply("select", [is_inside, *combine(maker, [old, new]), old])]
 
@@ -123,7 +124,7 @@ class Windows:
 
 
 def bitcast(build: Builder, source: Node, dtype: np.dtype, shape: Shape) -> Node:
-    """Between types of different sizes. The narrower one's array has a last axis for the parts, lowest first."""
+    """A bitcast between types of different sizes. The narrower array has a last axis for the parts, lowest first."""
     old, new = (np.dtype(f"u{item.itemsize}") for item in (source.dtype, dtype))
     bits = build.apply("bitcast-convert", [source], old)
     if new.itemsize < old.itemsize:

@@ -55,7 +55,10 @@ class _Walker:
         self.build = Builder()
 
     def call(self, number: int, arguments: Sequence[Tree], only_follows: bool = False) -> Tree:
-        """With `only_follows` it makes no node, and gives None for all but the arguments that it passes on."""
+        """Lower a computation of HLO on these arguments, and give its result.
+
+        With `only_follows` it makes no node, and gives None for all but the arguments that it passes on.
+        """
         computation = self.computations[number]
         values: dict[int, Tree] = {}
         for instruction in computation.instructions:
@@ -173,7 +176,7 @@ class _Walker:
         return [build.broadcast(result, shape) for result in function(build, operands)]
 
     def _loop(self, start: Tree, body: int, condition: int) -> Tree:
-        """HLO passes all that a loop uses through it. Here it carries only what changes."""
+        """Lower a loop. HLO passes all that a loop uses through it, but the node carries only what changes."""
         build = self.build
         firsts = _flatten(start)
         # Two of the first values may be one node, so these stand for them.
@@ -199,7 +202,7 @@ class _Walker:
         return _like(start, values)
 
     def _switch(self, choice: Node, branches: Sequence[int], arguments: Sequence[Tree]) -> Tree:
-        """A number that is out of range chooses the last branch."""
+        """Lower a conditional. A number that is out of range chooses the last branch."""
         build = self.build
         if choice.dtype == BOOL:
             choice = build.apply("select", [choice, build.constant(0, INT32), build.constant(1, INT32)])

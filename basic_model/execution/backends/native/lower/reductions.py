@@ -43,7 +43,10 @@ def reduce(
     commutative: str | None = None,
     along_axis: int | None = None,
 ) -> list[Node]:
-    """`along_axis` is for inputs that are better read along another axis than their shape suggests."""
+    """Reduce `inputs` over `axes`, from the values `firsts`, with `combine` as the step.
+
+    `along_axis` is for inputs that are better read along another axis than their shape suggests.
+    """
     whole = inputs[0].shape
     kept = [axis for axis in range(len(whole)) if axis not in axes]
     shape = tuple(whole[axis] for axis in kept)
@@ -72,6 +75,7 @@ def total(build: Builder, terms: Node, axes: Sequence[int], along_axis: int | No
 def _written_out(
     build: Builder, inputs: Sequence[Node], firsts: Sequence[Node], axes: Sequence[int], combine: ScalarFunction
 ) -> list[Node]:
+    """A short reduction, as one elementwise op for each term."""
     whole = inputs[0].shape
     axes = sorted(axes)
     shape = tuple(size for axis, size in enumerate(whole) if axis not in axes)
@@ -110,7 +114,7 @@ def dot(build: Builder, left: Node, right: Node, shape: Shape, instruction: HloI
 
 
 def _as_matrices(build: Builder, source: Node, batch: Sequence[int], summed: Sequence[int]) -> Node:
-    """It gets the shape `[batch, rows, depth]`."""
+    """An operand of a product, in the shape `[batch, rows, depth]`."""
     free = [axis for axis in range(len(source.shape)) if axis not in batch and axis not in summed]
     shape = tuple(product_of(source.shape, axes) for axes in (batch, free, summed))
     return build.reshape(build.transpose(source, [*batch, *free, *summed]), shape)
@@ -156,7 +160,7 @@ def reduce_window(
 
 
 def sort(build: Builder, operands: Sequence[Node], axis: int, is_before: ScalarFunction) -> list[Node]:
-    """Each element goes to the place that is the number of those before it. That is stable, and suits short arrays."""
+    """A stable sort for short arrays. An element's new place is the number of elements that precede it."""
     shape = operands[0].shape
     if shape[axis] > _MOST_PAIRED:
         raise DeclinedError("it sorts a long array", is_slower=True)

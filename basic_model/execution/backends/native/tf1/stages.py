@@ -17,7 +17,12 @@ from basic_model.execution.backends.bridge.limits import check_ops
 from basic_model.execution.backends.callables import Callables, Endpoints
 from basic_model.execution.backends.interface import DeclinedError, Executable, Value
 from basic_model.execution.backends.native import limits
-from basic_model.execution.backends.native.call import NativeCall, declining_on_faults, native_call
+from basic_model.execution.backends.native.call import (
+    NativeCall,
+    declined_for_options,
+    declining_on_faults,
+    native_call,
+)
 from basic_model.execution.backends.native.tf1.path import Path, has_old_ops, is_in_order, is_old_style
 from basic_model.execution.backends.native.tf1.summaries import SummarisedCall, fetches_summaries
 from basic_model.execution.backends.native.tf1.unroll import unrolled
@@ -28,12 +33,13 @@ from basic_model.execution.plan import Plan, handles_of
 from basic_model.execution.subgraph import GRAPH_LOCK
 from basic_model.graph.private_api import constant_value
 
-# For one plan and one set of shapes, over all its stages and branches.
+# The most pieces of machine code for one plan and one set of shapes, over all its stages and branches.
 _MOST_PIECES = 24
 
 
 @declining_on_faults()
 def staged_call(plan: Plan, shapes: Sequence[Shape], n_threads: int) -> Executable:
+    """Compile a single call. One without 1.x conds or `tf.random` ops needs only one stage."""
     if fetches_summaries(plan):
         return SummarisedCall(plan, partial(staged_call, shapes=shapes, n_threads=n_threads))
     limits.check_variables(plan.variables)
@@ -41,7 +47,7 @@ def staged_call(plan: Plan, shapes: Sequence[Shape], n_threads: int) -> Executab
         check_ops(plan.subgraph)
         return native_call(plan, shapes, n_threads)
     path = Path(unrolled(plan, shapes) if has_old_ops(plan) or not is_in_order(plan) else plan)
-    first = _Stage(path, _Whole(plan, n_threads))
+    first = _Stage(path, _PieceCompiler(plan, n_threads))
     return first.piece(shapes) if path.is_complete else _StagedCall(first)
 
 
@@ -57,11 +63,11 @@ def unrolled_repeat(plan: Plan, n_stacked: int, shapes: Sequence[Shape], n_threa
     path = Path(unrolled(plan, slice_shapes(Loop(plan, n_stacked), shapes)))
     if not path.is_complete:
         raise DeclinedError("it has a 1.x cond or a tf.random op")
-    return _Whole(plan, n_threads).compile(path.plan(), shapes, n_stacked)
+    return _PieceCompiler(plan, n_threads).compile(path.plan(), shapes, n_stacked)
 
 
-class _Whole:
-    """What the stages of a call share. `plan` is the original, in the session's graph."""
+class _PieceCompiler:
+    """Compiles the pieces of code for a call's stages. `plan` is the original, in the session's graph."""
 
     def __init__(self, plan: Plan, n_threads: int) -> None:
         self.plan = plan
@@ -85,15 +91,15 @@ class _Whole:
 class _Stage:
     """A plan as far as some conditions and draws are known."""
 
-    def __init__(self, path: Path, whole: _Whole) -> None:
+    def __init__(self, path: Path, compiler: _PieceCompiler) -> None:
         self.path = path
-        self._whole = whole
+        self._compiler = compiler
         self._pieces: dict[tuple[Shape, ...], NativeCall] = {}
         self._following: dict[tuple[bool, ...], _Stage] = {}
         self._draw: Callables | None = None
 
         # The session draws with the original ops, whose kernels have the state.
-        draws = list(map(whole.original, path.draws))
+        draws = list(map(compiler.original, path.draws))
         fed_to_draws = {tensor.name: tensor for op in draws for tensor in op.inputs}
         copies = {
             tensor.name: copy
@@ -120,18 +126,18 @@ class _Stage:
         if key not in self._pieces:
             with GRAPH_LOCK, declining_on_faults():
                 plan = self.path.plan() if self.path.is_complete else self.path.plan_for(self._computed)
-                self._pieces[key] = self._whole.compile(plan, shapes)
+                self._pieces[key] = self._compiler.compile(plan, shapes)
         return self._pieces[key]
 
     def advance(self, session: tf.Session, values: list[Any]) -> "_Stage":
-        """Gives the next stage, and adds the draws to `values`."""
+        """Run this stage, add its draws to `values`, and return the next stage."""
         known = values + self._constants
         if self._computed:
             known += self.piece([value.shape for value in values]).run(session, values)
         outcomes = tuple([_outcome(known[position]) for position in self._condition_positions])
         if outcomes not in self._following:
             with GRAPH_LOCK, declining_on_faults():
-                self._following[outcomes] = _Stage(self.path.after(outcomes), self._whole)
+                self._following[outcomes] = _Stage(self.path.after(outcomes), self._compiler)
 
         if self.path.draws:
             if self._draw is None:
@@ -141,8 +147,8 @@ class _Stage:
 
     def original_with_draws(self) -> Plan:
         """The plan in the session's graph, with the draws so far as further inputs."""
-        plan = self._whole.plan
-        drawn = [self._whole.original(op).outputs[0] for op in self.path.drawn]
+        plan = self._compiler.plan
+        drawn = [self._compiler.original(op).outputs[0] for op in self.path.drawn]
         return type(plan)([*plan.feeds, *drawn], plan.outputs, plan.updates)
 
 
@@ -153,6 +159,8 @@ def _outcome(condition: Any) -> bool:
 
 
 class _StagedCall:
+    """Runs a call stage by stage, starting from `first`."""
+
     def __init__(self, first: _Stage) -> None:
         self._first = first
         self._declined: str | None = None
@@ -168,7 +176,7 @@ class _StagedCall:
         if self._declined:
             raise DeclinedError(self._declined)
         if options is not None or metadata is not None:
-            raise DeclinedError("it has options or metadata, which are the session's", is_slower=True, is_for_now=True)
+            raise declined_for_options()
         stage, known = self._first, list(values)
         try:
             while not stage.path.is_complete:
@@ -182,7 +190,7 @@ class _StagedCall:
         return self._finish_in_session(session, stage, known)
 
     def _finish_in_session(self, session: tf.Session, stage: _Stage, known: list[Any]) -> list[Value]:
-        """Starting again would draw again, and put the stream ahead of TensorFlow's."""
+        """Finish the call in the session, on the draws so far. Starting over would skip numbers of the stream."""
         if stage not in self._in_session:
             with GRAPH_LOCK:
                 self._in_session[stage] = DirectCall(stage.original_with_draws(), session, [])

@@ -15,7 +15,10 @@ _SUMMARIES = ("ScalarSummary", "HistogramSummary", "ImageSummary", "MergeSummary
 
 
 def fetches_summaries(plan: Plan) -> bool:
-    """A `function` doesn't count: if one of its summaries fails, its updates must not have run."""
+    """Whether this is a `Session.run` whose summaries can be made afterwards.
+
+    A `function` doesn't count: if one of its summaries fails, its updates must not have run.
+    """
     if not isinstance(plan, PlainRun):
         return False
     ops = _ops_on_strings(plan)
@@ -29,7 +32,10 @@ def _ops_on_strings(plan: Plan) -> set[tf.Operation]:
 
 
 class SummarisedCall:
-    """`compile_numbers` gets the plan that has the summaries' inputs in their place."""
+    """Runs compiled code for the numbers, and then the session for the summaries.
+
+    `compile_numbers` gets a plan that fetches the summaries' inputs in their place.
+    """
 
     def __init__(self, plan: Plan, compile_numbers: Callable[[Plan], Executable]) -> None:
         ops = sorted(_ops_on_strings(plan), key=lambda op: op.name)

@@ -18,7 +18,7 @@ def is_array_op(op: tf.Operation) -> bool:
 
 
 def known(tensor: tf.Tensor, op: tf.Operation) -> np.ndarray:
-    """The value of an input of `op`."""
+    """The value of an input of `op`, which must follow from constants and shapes."""
     value = constant_value(tensor)
     if value is None:
         raise DeclinedError(f"the course of its 1.x loop depends on the data, at {op.name!r}")
@@ -83,7 +83,7 @@ class _Array:
         self.items[index] = value
 
     def gradient(self, source: bytes) -> "_Gradient":
-        """Each call of `tf.gradients` is a source of its own."""
+        """The array's gradient for a `source`. Each call of `tf.gradients` is a source of its own."""
         return self._gradients.setdefault(source, _Gradient(self))
 
     def _require(self, holds: bool) -> None:
@@ -92,7 +92,7 @@ class _Array:
 
 
 class _Gradient:
-    """That of an array. It starts as zeros, and adds up what is written."""
+    """The gradient of an array. It starts as zeros, and adds up what is written."""
 
     def __init__(self, array: _Array) -> None:
         self.size = array.size

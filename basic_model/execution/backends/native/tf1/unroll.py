@@ -16,6 +16,7 @@ from basic_model.execution.backends.interface import DeclinedError
 from basic_model.execution.backends.native.limits import MOST_OPS
 from basic_model.execution.backends.native.tf1 import tensor_arrays
 from basic_model.execution.feeds import Shape
+from basic_model.execution.node_defs import declared_attributes
 from basic_model.execution.plan import Plan
 from basic_model.execution.subgraph import Edges, Subgraph, ancestors
 from basic_model.graph.private_api import constant_value, is_stateful, takes_reference
@@ -31,14 +32,18 @@ Loop = tuple[tf.Operation, ...]
 
 
 def unrolled(plan: Plan, shapes: Sequence[Shape]) -> Plan:
-    """Raises `DeclinedError` for a loop that has effects, or whose steps don't follow from the shapes."""
+    """A copy of `plan` for inputs of these shapes, without loops.
+
+    Raises:
+        DeclinedError: A loop has effects, or its steps don't follow from the shapes.
+    """
     subgraph = plan.subgraph
     library = subgraph.definition()
     del library.node[:]
     try:
         with tf.Graph().as_default():
             tf.import_graph_def(library, name="")
-            copy = _Copy(plan.feeds, shapes)
+            copy = _UnrolledCopy(plan.feeds, shapes)
             for op in dict.fromkeys(handle.op for handle in plan.variables):
                 copy.add(op)
             for part in _parts_in_order(subgraph):
@@ -76,7 +81,7 @@ def _parts_in_order(subgraph: Subgraph) -> Iterator[tf.Operation | Loop]:
 
 
 def _loops(earlier: Edges) -> list[Loop]:
-    """An op is in the loop, or frame, of any op that it waits for, unless that is an exit."""
+    """The ops of each loop. An op is in the loop of any op that it waits for, unless that is an exit."""
     frames: dict[tf.Operation, bytes] = {}
     members = defaultdict(list)
     for op in TopologicalSorter(earlier).static_order():
@@ -100,7 +105,7 @@ def _check_in_loop(op: tf.Operation) -> None:
         raise DeclinedError(f"native code has no {op.type} op inside a 1.x loop, as at {op.name!r}")
 
 
-class _Copy:
+class _UnrolledCopy:
     """Builds ops again in the default graph."""
 
     def __init__(self, feeds: Sequence[tf.Tensor], shapes: Sequence[Shape]) -> None:
@@ -114,7 +119,7 @@ class _Copy:
         self._ops: dict[tf.Operation, tf.Operation] = {}
 
     def add(self, op: tf.Operation) -> None:
-        """For an op outside the loops, or an entry."""
+        """Copy an op that lies outside the loops, or that is the entry of one."""
         waits = [self._ops[other] for other in op.control_inputs if other in self._ops]
         if op.type in _ENTRIES:
             self._give(op, self._inputs(op), waits)
@@ -175,7 +180,7 @@ class _Copy:
         return bool(tensor_arrays.known(self._value(condition.outputs[0]), condition))
 
     def _step(self, ops: Iterable[tf.Operation]) -> None:
-        """No op in a loop has an effect, so the control edges in there can go."""
+        """Copy ops of a loop for one step. None of them has an effect, so their control edges are dropped."""
         for op in ops:
             inputs = self._inputs(op)
             if op.type in ("Switch", "LoopCond", "NextIteration", "Identity"):
@@ -186,7 +191,7 @@ class _Copy:
                 self._build(op, op.type)
 
     def _carry(self, merges: Sequence[tf.Operation], position: int) -> None:
-        """A merge's first input is the loop's initial value, and its second that of the step before."""
+        """Give each merge its input at `position`: 0 for the initial value, and 1 for that of the step before."""
         values = [self._value(merge.inputs[position]) for merge in merges]
         for merge, value in zip(merges, values, strict=True):
             # Otherwise each step would work out a counter from its start.
@@ -197,13 +202,12 @@ class _Copy:
         inputs = self._inputs(op)
         if not all(isinstance(item, tf.Tensor) for item in inputs):
             raise DeclinedError(f"its {op.type} op {op.name!r} takes a TensorArray")
-        attributes = {key: value for key, value in op.node_def.attr.items() if not key.startswith("_")}
-        copy = self._graph.create_op(op.type, inputs, name=name, attrs=attributes)
+        copy = self._graph.create_op(op.type, inputs, name=name, attrs=declared_attributes(op.node_def))
         self._note(op, copy.outputs)
         return copy
 
     def _give(self, op: tf.Operation, outputs: Sequence[Any], waits: Sequence[tf.Operation]) -> None:
-        """For an op that has no copy, and at most one output that is a tensor."""
+        """Set the outputs of an op that has no copy. At most one of them may be a tensor."""
         with tf.control_dependencies(waits):
             outputs = [tf.identity(item, f"{op.name}/") if isinstance(item, tf.Tensor) else item for item in outputs]
             tensors = [item for item in outputs if isinstance(item, tf.Tensor)]

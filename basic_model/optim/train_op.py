@@ -15,6 +15,7 @@ from basic_model.support.errors import InputError
 from basic_model.support.text import str2bool
 
 _THEIR_NAMES = {"beta1": "adam_beta1", "beta2": "adam_beta2", "epsilon": "adam_epsilon", "clip_norm": "clip_gradients"}
+_MEANING_OF_NONE = {"optimizer": "adam", "lr_decay": "constant"}
 
 
 def get_train_op(loss: tf.Tensor, hparams: Any, name: str = "train") -> tuple[tf.Operation, tf.train.Saver | None]:
@@ -154,11 +155,14 @@ def _get(hparams: Any, name: str) -> Any:
 
 
 def _settings(hparams: Any, **fixed: str) -> OptimizerSettings:
+    """The settings that `hparams` stands for. Those in `fixed` replace its own."""
     found = {name: _get(hparams, _THEIR_NAMES.get(name, name)) for name in setting_names(OptimizerSettings)} | fixed
     found = {name: value for name, value in found.items() if value is not None}
     for name in "optimizer", "lr_decay":
         choice = str(found.pop(name, "")).lower()
-        if choice not in ("", "none", "constant"):
+        if choice == "none":
+            choice = _MEANING_OF_NONE[name]
+        if choice:
             found[name] = choice
     # In these programs 0 means no clipping, and so does leaving it out.
     found["clip_norm"] = found.get("clip_norm") or None

@@ -1,7 +1,7 @@
 """`Optimizer`: the pipeline as an object that is called on a loss."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -70,8 +70,10 @@ class Optimizer:
         devices: Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
-        for key in {"precision", "weight_norm"} & settings.keys():
-            raise InputError(f"{key} changes how layers are built, so it goes in the module's args, not to Optimizer.")
+        if misplaced := sorted({"precision", "weight_norm"} & settings.keys()):
+            raise InputError(
+                f"{misplaced[0]} changes how layers are built, so it goes in the module's args, not to Optimizer."
+            )
         given = {"epsilon": eps, "clip_norm": clip or None, "wd": wd, "optimizer": opt, "wd_pattern": wd_pattern}
         if not tf.is_tensor(lr):
             given["learning_rate"] = lr
@@ -97,7 +99,7 @@ class Optimizer:
             loss: A scalar tensor; or a function from a share of `batch` to its mean loss, which is built once for
                 each of `devices`, on the same variables.
             *rest: `modules`, or `batch` and `modules`, by position.
-            modules: What to train: a Module, a variable, or a nest of them.
+            modules: What to train: a Module, a Network, a variable, or a nest of them.
             batch: For a function, a nest of tensors of shape `[batch, ...]`, which are split along that axis.
                 Scalars go whole to each device.
 
@@ -120,7 +122,7 @@ class Optimizer:
         with _building_beside(parts[0]):
             if callable(loss):
                 loss = replicated_loss(loss, batch, self._devices or replicas.local_devices())
-            # Only now, as a function may have just built the modules' layers.
+            # The variables are listed afterwards, as the loss function may have built the modules' layers.
             variables = [variable for part in parts for variable in _variables_of(part)]
             owner = Owner()
             with owner.recording(), tf.variable_scope(f"{self.name}_optimizer", use_resource=True):
@@ -144,10 +146,13 @@ class Optimizer:
 
 
 def _building_beside(part: Any) -> AbstractContextManager[None]:
-    """Build in the graph of this module or variable. A module of ours then owns the optimizer's state."""
+    """Build in the graph of what is trained. A module of ours then owns the optimizer's state."""
     if isinstance(part, LayerBase):
         return building_in(part)
-    return part.graph.as_default()
+    if hasattr(part, "graph"):
+        return part.graph.as_default()
+    # A Network, for one, builds in whichever graph is current.
+    return nullcontext()
 
 
 def _variables_of(part: Any) -> list[tf.Variable]:

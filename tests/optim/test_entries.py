@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, optim
 from basic_model.optim import Optimizer, replicas
+from basic_model.rl import Network
 from tests.helpers.models import X, assert_same, folders, model_of, module_of, names, values
 from tests.helpers.outputs import saved_variables
 from utility import tf_utils
@@ -109,6 +110,22 @@ def test_get_train_op(normalize, step, tmp_path):
     tags = {value.tag: value.simple_value for value in tf.Summary.FromString(summary).value}
     assert tags == pytest.approx({"learning_rate": 1, "finite_grad_ratio": 1, "global_norm/gradient_norm": 0.5})
     np.testing.assert_allclose(saved_variables(tmp_path)["w"], np.divide(step, 2), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("lr_decay", "rate"), [("constant", 1), ("None", 1), ("exponential", 0.25), (None, 0.25)])
+def test_hparams_that_ask_for_no_decay_get_none_whatever_their_decay_rate(lr_decay, rate):
+    hparams = {"lr_decay": lr_decay, "decay_rate": 0.5, "decay_steps": 10}
+    assert optim.get_learning_rate_decay_fn(hparams)(1.0, 25) == rate
+
+
+def test_an_optimizer_trains_a_network():
+    def build(model):
+        network = Network("network", lambda x: x * tf.get_variable("w", initializer=3.0))
+        loss = network(2.0)
+        model.train = model.function([], loss, [Optimizer("main", 0.5, opt="sgd")(loss, network)[0]])
+
+    with model_of(build) as model:
+        assert [model.train(), model.train()] == [6, 4]
 
 
 def test_the_functions_of_hparams():

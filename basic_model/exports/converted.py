@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from basic_model.exports import draws, litert, onnx
+from basic_model.exports.float_types import in_float32
 from basic_model.exports.graph import Arrays, ExportedGraph
-from basic_model.exports.splicing import bodies_of, nodes_of
 from basic_model.support.errors import InputError
 from basic_model.support.extras import import_extra
 from basic_model.support.files import replacing
@@ -18,11 +18,11 @@ from basic_model.support.files import replacing
 # Each of these modules has NAME, RUNTIME, EXTRA, `convert` and `load`.
 _FORMATS = {".onnx": onnx, ".tflite": litert}
 
-# Rounding may tip a near tie between two choices.
+# How many rows of the check may differ, as rounding may tip a near tie between two choices.
 _MOST_UNEQUAL_ROWS = 1
 # Among fewer rows, none may differ.
 _FEWEST_ROWS = 16
-# As a share of an output's largest value.
+# How far floats may differ, as a share of an output's largest value.
 _TOLERANCE = 2e-3
 # The number of calls within which random draws must show.
 _REPEATS = 32
@@ -34,7 +34,8 @@ def write(graph: ExportedGraph, path: Path) -> None:
     target = _FORMATS[path.suffix.lower()]
     import_extra(target.RUNTIME, target.EXTRA)
     trained = graph.frozen()
-    frozen = _without_bfloat16(trained)
+    # Neither runtime multiplies in bfloat16.
+    frozen = in_float32(trained, tf.bfloat16)
     expected = graph.run(graph.examples)
     varies = _varies(graph.run, graph.examples, _REPEATS)
     is_random = varies or _depends_on_draws(graph, frozen)
@@ -47,7 +48,8 @@ def write(graph: ExportedGraph, path: Path) -> None:
         expected = graph.run_frozen(held)
     model, outputs = _converted(target, graph, held)
     for unequal in _unequal_rows(outputs, expected):
-        if unequal.sum() > (_MOST_UNEQUAL_ROWS if unequal.size >= _FEWEST_ROWS else 0):
+        allowed = _MOST_UNEQUAL_ROWS if unequal.size >= _FEWEST_ROWS else 0
+        if unequal.sum() > allowed:
             rows = "observations" if graph.has_batches else "rows"
             raise InputError(
                 f"In {target.NAME} the {graph.subject} acts differently on {unequal.sum()} of {unequal.size} {rows}, "
@@ -63,21 +65,6 @@ def write(graph: ExportedGraph, path: Path) -> None:
         )
     with replacing(path) as draft:
         draft.write_bytes(model)
-
-
-def _without_bfloat16(definition: tf.GraphDef) -> tf.GraphDef:
-    """A copy that computes in float32 where mixed precision has bfloat16, which neither runtime multiplies."""
-    narrow, wide = tf.bfloat16.as_datatype_enum, tf.float32.as_datatype_enum
-    copy = tf.GraphDef()
-    copy.CopyFrom(definition)
-    for body in bodies_of(copy):
-        for node in nodes_of(body):
-            for attribute in node.attr.values():
-                if attribute.type == narrow:
-                    attribute.type = wide
-                elif attribute.tensor.dtype == narrow:
-                    attribute.tensor.CopyFrom(tf.make_tensor_proto(np.float32(tf.make_ndarray(attribute.tensor))))
-    return copy
 
 
 def _converted(target: ModuleType, graph: ExportedGraph, frozen: tf.GraphDef) -> tuple[bytes, Arrays]:
@@ -104,17 +91,18 @@ def _depends_on_draws(graph: ExportedGraph, frozen: tf.GraphDef) -> bool:
     """Whether extreme draws change the outputs. Those of dropout or of a noisy layer don't, for greedy actions."""
     if not draws.draws_in(frozen):
         return False
-    # A categorical draw changes only if its classes get unlike numbers.
+    # A categorical draw changes only if its classes get different numbers.
     extremes = itertools.product((1e-6, 1 - 1e-6), repeat=2)
     first, *others = (graph.run_frozen(draws.held_at(frozen, *quantiles)) for quantiles in extremes)
     return any(_differ(other, first) for other in others)
 
 
 def _refuse_other_draws(target: ModuleType, graph: ExportedGraph, held: tf.GraphDef) -> None:
-    for node in draws.draws_in(held):
+    """Refuse a graph that still draws random numbers once the draws of all known kinds are held fixed."""
+    if remaining := draws.draws_in(held):
         raise InputError(
-            f"This {graph.subject} makes random draws of a kind that {target.NAME} can't get, at {node.name}. Only "
-            f"uniform, normal and categorical draws are converted. {_ADVICE}"
+            f"This {graph.subject} makes random draws of a kind that {target.NAME} can't get, at {remaining[0].name}. "
+            f"Only uniform, normal and categorical draws are converted. {_ADVICE}"
         )
 
 

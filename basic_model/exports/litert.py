@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow import lite
 
 from basic_model.exports import saved_model
+from basic_model.exports.float_types import in_float32
 from basic_model.exports.graph import Arrays, ExportedGraph
 from basic_model.graph.private_api import eager_mode
 from basic_model.graph.sessions import export_session
@@ -19,14 +20,14 @@ NAME = "LiteRT"
 RUNTIME = "ai_edge_litert"
 EXTRA = "litert"
 
-_DOUBLE = tf.float64.as_datatype_enum
 _FLOAT = tf.float32.as_datatype_enum
 _BOOL = tf.bool.as_datatype_enum
 
 
 def convert(graph: ExportedGraph, frozen: tf.GraphDef) -> bytes:
-    """The content of a file for a frozen definition of `graph`. A SavedModel on the way names its inputs."""
-    definition = _without_split_flags(_in_float32(frozen))
+    """The content of a file for a frozen definition of `graph`. It is made from a SavedModel, to keep the names."""
+    # LiteRT has no arithmetic in float64, which the normaliser and the scaling of actions use.
+    definition = _without_split_flags(in_float32(frozen, tf.float64))
     with tempfile.TemporaryDirectory() as scratch:
         with tf.Graph().as_default() as imported, export_session() as session:
             tf.import_graph_def(definition, name="")
@@ -52,20 +53,8 @@ def load(model: bytes) -> Callable[[Arrays], Arrays]:
     return run
 
 
-def _in_float32(definition: tf.GraphDef) -> tf.GraphDef:
-    """LiteRT has no arithmetic in float64, which the normaliser and the scaling of actions use."""
-    for node in definition.node:
-        for attribute in node.attr.values():
-            if attribute.HasField("type") and attribute.type == _DOUBLE:
-                attribute.type = _FLOAT
-            elif attribute.HasField("tensor") and attribute.tensor.dtype == _DOUBLE:
-                values = np.clip(tf.make_ndarray(attribute.tensor), tf.float32.min, tf.float32.max)
-                attribute.tensor.CopyFrom(tf.make_tensor_proto(values.astype(np.float32)))
-    return definition
-
-
 def _without_split_flags(definition: tf.GraphDef) -> tf.GraphDef:
-    """LiteRT can't split bools, as an action mask is split by choice. So they are split as floats."""
+    """Split bools as floats, since LiteRT can't split them. The mask of several choices is split in that way."""
 
     def cast(name: str, source: str, types: tuple[int, int]) -> str:
         attributes = {key: tf.AttrValue(type=dtype) for key, dtype in zip(("SrcT", "DstT"), types, strict=True)}

@@ -234,3 +234,15 @@ def test_layers_in_bfloat16_are_exported_in_float32(suffix, tmp_path):
         run = loaded(model.export(tmp_path / f"model{suffix}", model.predict))
         kernel = model.sess.run(model.trainable_variables[0])
     np.testing.assert_allclose(run(x=x)["output"], x @ kernel, atol=1e-5)
+
+
+@pytest.mark.long
+def test_float64_inside_a_loop_is_exported_to_litert_in_float32(tmp_path):
+    def build(model):
+        x = tf.placeholder(tf.float64, [None, 3], "x")
+        _, y = tf.while_loop(lambda n, _: n < 3, lambda n, y: (n + 1, 0.5 * y + 1), (0, x))
+        model.predict = model.function([x], y)
+
+    with model_of(build) as model:
+        run = loaded(model.export(tmp_path / "model.tflite", model.predict))
+    np.testing.assert_allclose(run(x=X)["output"], X / 8 + 1.75, atol=1e-5)

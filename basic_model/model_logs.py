@@ -14,7 +14,8 @@ import tensorflow.compat.v1 as tf
 from basic_model.configuration.yaml_writer import plain_data, save_args
 from basic_model.graph.ownership import SUMMARIES
 from basic_model.layers.base import derived
-from basic_model.module import OF_READINGS, Module
+from basic_model.module import Module
+from basic_model.optim.pipeline import READING_SUMMARIES
 from basic_model.storage import pictures, summaries, worker_stats
 from basic_model.storage.log_rewinder import LogRewinder
 from basic_model.storage.logger import Logger
@@ -278,7 +279,7 @@ class ModelLogs(Module):
 
     def _own_summaries(self) -> list[tf.Tensor]:
         """The graph's summaries, less those that repeat a run's columns."""
-        repeated = {summary.name for summary in self._ownership.owned(OF_READINGS)}
+        repeated = {summary.name for summary in self._ownership.owned(READING_SUMMARIES)}
         return [summary for summary in self._ownership.owned(SUMMARIES) if summary.name not in repeated]
 
     def __open_writer(self) -> None:

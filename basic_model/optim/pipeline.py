@@ -19,8 +19,10 @@ from basic_model.support.errors import InputError
 
 # The key under which a Module owns its `SkipCounters`.
 SKIP_COUNTERS = ("basic_model", "skip_counters")
-# The key of what a run logs of an optimizer: triples of its name, a label, and a value that needs no input.
+# The key of the values that a run logs of the optimizers. Each is `(optimizer's name, label, value)`.
 READINGS = ("basic_model", "readings")
+# The key of the summaries of those values. A run leaves them out, as it logs the values itself.
+READING_SUMMARIES = ("basic_model", "summaries_of_readings")
 
 
 def make_optimizer(settings: OptimizerSettings, rate: Any) -> tf.train.Optimizer:

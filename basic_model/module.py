@@ -26,7 +26,7 @@ from basic_model.support.stateful import unsaved
 __all__ = ["Module"]
 
 
-@unsaved("_Module__*", "_Layer__*", "_ownership", "args")
+@unsaved("_Module__*", "_LayerBase__*", "_ownership", "args")
 class Module(ModuleOptimizers):
     """A part of a graph that has its own variable scope, and owns the variables made there.
 

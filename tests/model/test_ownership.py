@@ -3,7 +3,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 import tf_keras
 
-from basic_model import Layer, Model
+from basic_model import Layer, Model, Stateful
 from tests.helpers.models import X, assert_same, folders, model_of, module_of, names, regression, values
 from utility import tf_utils
 
@@ -126,6 +126,19 @@ def test_a_subclass_may_use_our_public_names_for_its_own_attributes(tmp_path):
         model.save()
         assert model.restore()
         assert (model.random, model.function, model.close, model.get) == (1, 2, 3, 4)
+
+
+def test_a_restore_leaves_the_default_names_of_later_layers_alone(tmp_path):
+    class Growing(Model, Stateful):
+        def _build_graph(self):
+            pass
+
+    with Growing("model", folders(tmp_path), verbose=False) as model:
+        assert model.get_name(None, "sndense") == "sndense_0"
+        model.save()
+    with Growing("model", folders(tmp_path), verbose=False) as model:
+        model.restore()
+        assert model.get_name(None, "sndense") == "sndense_0"
 
 
 class Mixed(Model):

@@ -62,7 +62,7 @@ class Model(ModelLogs):
             newest checkpoints stay, by default 3).
         sess_config: The session's options. By default, soft placement and GPU memory that grows as needed.
         save: True for a model that trains, whose `restore` may find nothing on its first start. False for one that
-            must never write a checkpoint. Either way but False, `save` writes to `model_root_dir/model_name`.
+            must never write a checkpoint. By default it can save, and `restore` must find a checkpoint.
         log: Turn on the table `log.txt`. Like the other logs, it goes to `log_root_dir/model_name`.
         log_tensorboard: Open `writer`, and merge the model's summaries into `graph_summary`.
         log_params: Add histograms of the weights and gradients to those summaries.
@@ -104,6 +104,7 @@ class Model(ModelLogs):
     model_file: Any = None
     saver: Any = None
 
+    # An agent sets this. Its functions then warn of random ops whose state no checkpoint holds.
     _must_resume_exactly = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -139,7 +140,7 @@ class Model(ModelLogs):
         self.__variables_in_saver: int | None = None
         self.__folders = ModelFolders(name, self.__settings.keep)
 
-        # What is in here must not refer to the Model, so that a dropped one is cleaned up too.
+        # These callbacks must not refer to the Model, so that one that is dropped without `close` is cleaned up too.
         self.__resources = ExitStack()
         self.__resources.callback(self.__folders.release)
         weakref.finalize(self, self.__resources.close)
@@ -154,7 +155,7 @@ class Model(ModelLogs):
                     self.graph_summary = self._setup_tensorboard_summary()
                 if log_stats and args.get("env_stats") is not None:
                     self.stats = self._setup_stats_logs(args["env_stats"])
-            # The variables of that block are ours only once it has ended.
+            # The Saver comes after that block, whose variables the model owns only once it has ended.
             if save:
                 self.__current_saver()
             refuse_oversized(self._ownership.owned(VARIABLES), config_of(self.__session))
@@ -233,8 +234,8 @@ class Model(ModelLogs):
     def save(self, print_terminal_info: bool = True, score: float | None = None) -> str | None:
         """Write a checkpoint atomically: the variables, the random streams and any `Stateful` fields.
 
-        Of this model's line of training, the `keep` newest checkpoints stay, and the one with the highest score. That
-        line is what it has saved, and what led up to the checkpoint that it restored. Others are never removed.
+        It goes to `model_root_dir/model_name`. The `keep` newest checkpoints stay, and the one with the highest score.
+        Only this model's own are ever removed: those that it has saved, and those that led up to the one it restored.
 
         Args:
             print_terminal_info: Whether to print where it went.
@@ -281,7 +282,7 @@ class Model(ModelLogs):
         """Load the newest intact checkpoint, warning of any newer one that is damaged.
 
         If the model then goes on training from a checkpoint of its own, its next write to `log.txt` or TensorBoard
-        first takes back what they got after that checkpoint. Those rows are kept in `log.txt.undone`.
+        first removes what was logged after that checkpoint. The removed rows are kept in `log.txt.undone`.
 
         Args:
             model_file: One checkpoint, which is then the only one tried; or a folder, or a prefix such as `ckpt`.
@@ -311,7 +312,7 @@ class Model(ModelLogs):
         contents = self._checkpoint_contents()
         snapshot = read_checkpoint(find, path, best, contents)
         self._load_snapshot(snapshot, contents, partial)
-        self.__note_for_logs(snapshot)
+        self.__plan_log_rewind(snapshot)
         pwc(f"Restored {self.model_name} from {snapshot.prefix}", "magenta")
         return True
 
@@ -344,7 +345,7 @@ class Model(ModelLogs):
             ...     print(model.export("line", model.predict))
             line
         """
-        # TensorFlow's converters take long to import.
+        # Imported here, as TensorFlow's converters take long to load.
         from basic_model.exports.function import export
 
         return export(self.__session, path, function, examples or {})
@@ -362,7 +363,7 @@ class Model(ModelLogs):
 
     def __exit__(self, *_: object) -> None:
         try:
-            # We call the class's, as an old subclass may use the attribute for data.
+            # `close` is looked up on the class, as an old subclass may use that attribute for data.
             if callable(type(self).close):
                 type(self).close(self)
         finally:
@@ -425,20 +426,24 @@ class Model(ModelLogs):
         return list(self.__functions)
 
     def _checkpoint_contents(self) -> Contents:
+        """What a checkpoint of this model holds, for both saving and restoring."""
         workers = self.stats if isinstance(self.stats, list) else []
         counters = [worker["counter"] for worker in workers if isinstance(worker, dict) and "counter" in worker]
-        averages = [average for item in self._ownership.owned(AVERAGES) for _, average in item.pairs]
+        optional = [*counters, *self.__average_variables()]
         saver = self.__current_saver()
         objects: dict[str, Stateful] = {"model": self} if isinstance(self, Stateful) else {}
-        framework, optional = self._ownership.owned(STATE), [*counters, *averages]
+        framework = self._ownership.owned(STATE)
         unnamed = {item.variable.op.name: item for item in self._ownership.owned(UNNAMED)}
         return Contents(self.__session, saver, framework, optional, objects, self.__lineage, unnamed)
 
     def _load_snapshot(self, snapshot: Snapshot, contents: Contents, partial: bool = False) -> None:
         contents.load(snapshot, partial)
 
-    def __note_for_logs(self, snapshot: Snapshot) -> None:
-        """A model that is built to train goes on from its newest checkpoint. Any other must show that it trains."""
+    def __plan_log_rewind(self, snapshot: Snapshot) -> None:
+        """Have the logs go back to a restored checkpoint once the model trains on from it.
+
+        With `save=True`, restoring its own newest checkpoint is sign enough. Otherwise the weights must change first.
+        """
         if not self._has_logs_to_rewind():
             return
         own = [item.prefix.resolve() for item in series_of(user_path(self.model_file))] if self.model_file else []
@@ -447,8 +452,11 @@ class Model(ModelLogs):
         if self.__saves and own[:1] == [restored]:
             self._restore_logs(record, lambda: True)
             return
-        averages = [average for item in self._ownership.owned(AVERAGES) for _, average in item.pairs]
-        self._restore_logs(record, has_trained_since(self.__session, self.trainable_variables, averages))
+        has_trained = has_trained_since(self.__session, self.trainable_variables, self.__average_variables())
+        self._restore_logs(record, has_trained)
+
+    def __average_variables(self) -> list[tf.Variable]:
+        return [average for item in self._ownership.owned(AVERAGES) for _, average in item.pairs]
 
     def __current_saver(self) -> tf.train.Saver:
         """`saver`, made again if variables were added since it was made."""

@@ -82,9 +82,9 @@ def read_checkpoint(find: Finder, path: Path, best: bool, contents: Contents) ->
 def has_trained_since(
     session: tf.Session, weights: Sequence[tf.Variable], averages: Sequence[tf.Variable]
 ) -> Callable[[], bool]:
-    """A function that tells whether the weights have changed from now on, other than to their averages.
+    """Make a function that tells whether the weights have changed since this call.
 
-    It keeps nothing of the model alive.
+    Swapping them for their moving averages doesn't count. The function keeps nothing of the model alive.
     """
     known = _digests(session, [*weights, *averages])
     session_reference = weakref.ref(session)
@@ -105,7 +105,7 @@ def _digests(session: tf.Session, variables: Sequence[tf.Variable]) -> set[bytes
 
 
 def accept_bare_prefix(saver: tf.train.Saver) -> None:
-    """Let `saver.restore` take `model_file`, which lacks the number that its checkpoints have, for the newest."""
+    """Let `saver.restore` take a prefix without a number, such as `model_file`, and load its newest checkpoint."""
     restore = saver.restore
 
     def restore_newest(sess: tf.Session, save_path: str) -> None:

@@ -244,12 +244,12 @@ class ModelLogs(Module):
             self.__open_writer()
 
     def _follow_checkpoints(self, log_dir: Path) -> None:
-        """Have the open logs go back with the model when it is restored. A run sees to its own."""
+        """Have the open logs rewound when the model is restored. A run doesn't call this, as it rewinds them itself."""
         table = getattr(self.logger, "path", log_dir.absolute() / "log.txt")
         self.__rewinder = LogRewinder(log_dir.absolute(), table)
         self.__resources.callback(self.__rewinder.release)
         _call_first(self.__rewinder.before_writing, self.logger, "dump_tabular")
-        self.__show_writer()
+        self.__rewind_with_writer()
 
     def _has_logs_to_rewind(self) -> bool:
         return self.__rewinder is not None
@@ -261,7 +261,7 @@ class ModelLogs(Module):
         return {"position": self.__rewinder.position(), "stats": self.__n_recorded, "pictures": dict(self.__n_pictures)}
 
     def _restore_logs(self, record: Mapping[str, Any] | None, is_training: Callable[[], bool]) -> None:
-        """Go back to what `_logs_record` gave, at the first write for which `is_training`."""
+        """Go back to what `_logs_record` gave. The files are rewound at the first write at which `is_training()`."""
         if record is not None:
             self.__n_recorded = record["stats"]
             self.__n_pictures = Counter(record["pictures"])
@@ -269,12 +269,12 @@ class ModelLogs(Module):
             self.__rewinder.restored(record and record["position"], is_training)
 
     def _follow_run(self, step: Callable[[], int], shown: Collection[tuple[str, int]]) -> None:
-        """Log pictures at a run's `step`. `shown` has the tags and steps that its events keep from before a resume."""
+        """Log pictures at a run's `step`, but for the tags and steps in `shown`, which it logged before a resume."""
         self.__run_step = step
         self.__shown = shown
 
     def _own_step(self) -> int | None:
-        """The step of a model that counts its steps. Such a one is also built without logs, and then logs nothing."""
+        """The default step of pictures, if the model counts steps as an agent does. Without logs it then skips them."""
         return None
 
     def _own_summaries(self) -> list[tf.Tensor]:
@@ -287,9 +287,9 @@ class ModelLogs(Module):
             self.writer = self._setup_writer(str(self.__log_dir))
         if hasattr(self.writer, "close"):
             self.__resources.callback(self.writer.close)
-        self.__show_writer()
+        self.__rewind_with_writer()
 
-    def __show_writer(self) -> None:
+    def __rewind_with_writer(self) -> None:
         if self.__rewinder is not None and isinstance(self.writer, tf.summary.FileWriter):
             self.__rewinder.writer = self.writer
             _call_first(self.__rewinder.before_writing, self.writer, "add_summary")
@@ -306,7 +306,9 @@ class ModelLogs(Module):
                 self.__open_writer()
             self.__n_pictures[name] += 1
             if step is None:
-                step = self.__n_pictures[name] if own_step is None else own_step
+                step = own_step
+            if step is None:
+                step = self.__n_pictures[name]
             if (printable(name), step) not in self.__shown:
                 self.writer.add_summary(summary, step)
                 # Pictures are rare, and someone is waiting to see them.
@@ -319,7 +321,10 @@ class ModelLogs(Module):
 
 
 def _call_first(first: Callable[[], None], target: object, method: str) -> None:
-    """Programs also write through `logger` and `writer` themselves, and a subclass may make its own."""
+    """Have `first` called before each call of a method of `target`.
+
+    The object itself is patched, as programs write through `logger` and `writer` directly, and may make their own.
+    """
     write = getattr(target, method, None)
     if write is None:
         return

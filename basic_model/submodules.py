@@ -12,6 +12,8 @@ from basic_model.support.errors import InputError
 
 
 class Submodules:
+    """Builds each part once, and refuses a later request for it that has other arguments."""
+
     def __init__(self) -> None:
         self._built: dict[str, tuple[Any, Any]] = {}
 
@@ -41,6 +43,7 @@ def _construct(name: str, ctor: Callable[..., Any], args: tuple[Any, ...], kwarg
 
 
 def _is_same(one: Any, other: Any) -> bool:
+    """Whether two arguments would build the same part."""
     if one is other or tf.is_tensor(one) or tf.is_tensor(other):
         return one is other
     if isinstance(one, dict) and isinstance(other, dict):

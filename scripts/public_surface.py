@@ -74,7 +74,7 @@ def function_of(value: Any) -> Callable[..., Any] | None:
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """Those that a user gives."""
+    """The parameters that a user gives."""
     receiver = ("self", "cls") if "." in function.__qualname__ else ()
     parameters = inspect.signature(function).parameters.values()
     return [item for item in parameters if item.name not in receiver and not item.name.startswith("_")]
@@ -85,7 +85,7 @@ def is_ours(value: Any) -> bool:
 
 
 def _members(cls: type, listed: list[type]) -> Iterator[str]:
-    """Those that it doesn't have from another listed class."""
+    """The public members of a class, but for those that it inherits from another listed class."""
     elsewhere = {base for other in listed if other is not cls and other in cls.__mro__ for base in other.__mro__}
     for base in cls.__mro__:
         if base not in elsewhere and is_ours(base):

@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.exports.splicing import Body, bodies_of, find, nodes_of, splice, with_op_replaced
 
-# Gives float32 numbers from 0 to 1 for a shape, or makes others of such.
+# Gives uniform float32 numbers from 0 to 1 for a shape, or turns such numbers into draws of another distribution.
 Fractions = Callable[[tf.Tensor], tf.Tensor]
 
 _PHILOX_BITS = "StatelessRandomUniformFullIntV2"
@@ -44,7 +44,7 @@ def drawn_by_the_runtime(definition: tf.GraphDef) -> tf.GraphDef:
 
     def fractions(shape: tf.Tensor) -> tf.Tensor:
         # With a seed, a runtime would give the same numbers at each start. The clipping also keeps ONNX's converter
-        # from folding a scale into the draw, which it does rightly only for scalars.
+        # from folding a scale into the draw, which it gets right only for scalars.
         return _inside(tf.raw_ops.RandomUniform(shape=shape, dtype=tf.float32))
 
     return _with_fractions(definition, fractions)
@@ -78,7 +78,10 @@ def _with_fractions(definition: tf.GraphDef, fractions: Fractions) -> tf.GraphDe
 
 
 def _replace_bits(body: Body, bits: tf.NodeDef, fractions: Fractions) -> None:
-    """A `RandomStream` takes Philox bits modulo a range, or under a mask. The same share of that takes their place."""
+    """Replace the Philox bits of a `RandomStream`.
+
+    It takes them modulo a limit, or under a mask. Each such result becomes a uniform whole number of the same range.
+    """
     shape, dtype = (bits.input[0], _type(bits, "Tshape")), _type(bits, "dtype")
     users = [node for node in nodes_of(body) if node.input and node.input[0].split(":")[0] == bits.name]
     for node in users:
@@ -86,12 +89,12 @@ def _replace_bits(body: Body, bits: tf.NodeDef, fractions: Fractions) -> None:
             splice(body, node, [shape, (node.input[1], dtype)], partial(_below, fractions))
         elif node.op == "BitwiseAnd":
             splice(body, node, [shape, (node.input[1], dtype)], lambda size, mask: _below(fractions, size, mask + 1))
-    # A permutation only sorts them.
+    # A permutation uses the bits themselves, but only to sort them.
     splice(body, bits, [shape], lambda size: _below(fractions, size, tf.constant(2**23, dtype)))
 
 
 def _type(node: tf.NodeDef, attribute: str) -> tf.DType:
-    """A definition leaves out an attribute that has its default."""
+    """The type in one of a node's attributes. A definition leaves out an attribute that has its default."""
     if attribute in node.attr:
         return tf.as_dtype(node.attr[attribute].type)
     return {"Tshape": tf.int32, "dtype": tf.float32, "output_dtype": tf.int64}[attribute]
@@ -123,7 +126,7 @@ def _normal(fractions: tf.Tensor, central_mass: float = 1.0) -> tf.Tensor:
 
 
 def _inside(fractions: tf.Tensor) -> tf.Tensor:
-    """A runtime may draw exactly 0 or 1, for which these transforms are infinite."""
+    """Keep fractions away from 0 and 1, which a runtime may draw, and where the transforms here are infinite."""
     return tf.clip_by_value(fractions, 2.0**-24, 1 - 2.0**-24)
 
 

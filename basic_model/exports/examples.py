@@ -10,13 +10,14 @@ from basic_model.exports.graph import Arrays, ExportedGraph
 from basic_model.storage.checkpoint_folder import last_cause
 from basic_model.support.errors import InputError
 
-# All unknown sizes get the same, as nothing tells which must agree. A graph may also cut its rows into sequences.
+# The sizes that are tried in turn. All unknown axes get the same one, as nothing tells which of them must agree.
+# A graph that cuts its rows into sequences takes only multiples of their length, and 120 has many divisors.
 _SIZES = (32, 120, 1)
 _LARGEST_EXAMPLE = 2**24
 
 
 def find_examples(graph: ExportedGraph, given: Mapping[str, Any]) -> Arrays:
-    """A value for each input, which the graph takes. Where it can, it finds some for which the outputs are finite."""
+    """Find a value for each input that the graph accepts, if possible so that its outputs are finite."""
     own = {name: np.asarray(value, graph.inputs[name].dtype.as_numpy_dtype) for name, value in given.items()}
     missing = {name: tensor for name, tensor in graph.inputs.items() if name not in own}
     sizes = [*_unknown_sizes(graph, own), *_SIZES]
@@ -44,7 +45,7 @@ def find_examples(graph: ExportedGraph, given: Mapping[str, Any]) -> Arrays:
 
 
 def _unknown_sizes(graph: ExportedGraph, given: Arrays) -> list[int]:
-    """The sizes that the given examples have where their inputs have none."""
+    """The sizes that the given examples have on the axes whose sizes their inputs leave unknown."""
     pairs = [zip(graph.inputs[name].shape, value.shape, strict=False) for name, value in given.items()]
     return list(dict.fromkeys(size for axes in pairs for known, size in axes if known is None))
 

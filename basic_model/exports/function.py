@@ -38,7 +38,7 @@ def export(session: tf.Session, out: StrPath, function: Function, examples: Mapp
         raise InputError(f"The export has no input {unknown[0]!r} for that example. {suggest(unknown[0], inputs)}")
     constants = {tensor: value for tensor, value in definition.givens.items() if not _is_among(tensor, inputs)}
     plan = Plan([*inputs.values(), *constants], list(outputs.values()), updates)
-    _refuse_what_stays_behind(plan)
+    _refuse_unexportable(plan)
     defaults = {name: definition.givens[tensor] for name, tensor in inputs.items() if tensor in definition.givens}
     examples = {**defaults, **examples}
 
@@ -59,7 +59,7 @@ def export(session: tf.Session, out: StrPath, function: Function, examples: Mapp
         variables.load(own_session)
         if is_converted(path):
             graph.examples.update(find_examples(graph, examples))
-            # Those calls may have changed some.
+            # Trying the examples may have changed some variables.
             variables.load(own_session)
         writing.write(graph, path)
     return path
@@ -102,7 +102,7 @@ def _leaves(nest: Any, keys: tuple[object, ...] = ()) -> Iterator[tuple[tuple[ob
 
 
 def _named_inputs(definition: Definition, results: Sequence[tf.Tensor | tf.Operation]) -> Tensors:
-    """By their names less the scopes, unless two would then be alike."""
+    """The function's inputs, by their names without the scopes. Those that would share a name keep their scopes."""
     tensors = [item for item in definition.inputs if isinstance(item, tf.Tensor)]
     if len(tensors) < len(definition.inputs):
         # An object with `make_feed_dict` stands for the other placeholders that are needed.
@@ -136,7 +136,7 @@ def _shape_of(name: str, tensor: tf.Tensor, examples: Mapping[str, Any], path: P
 
 
 def _refuse_lasting_updates(definition: Definition, outputs: Sequence[tf.Tensor]) -> None:
-    """Updates can be left out only if no later output would show them."""
+    """Refuse updates that would change later outputs, as a converted file leaves all updates out."""
     fed = [*(item for item in definition.inputs if isinstance(item, tf.Tensor)), *definition.givens]
     of_outputs = use_of(Subgraph(outputs, fed))
     changed = use_of(Subgraph(definition.updates, fed)).changed - of_outputs.changed
@@ -147,7 +147,7 @@ def _refuse_lasting_updates(definition: Definition, outputs: Sequence[tf.Tensor]
         )
 
 
-def _refuse_what_stays_behind(plan: Plan) -> None:
+def _refuse_unexportable(plan: Plan) -> None:
     for node in plan.subgraph.nodes:
         if "PyFunc" in node.op:
             raise InputError(

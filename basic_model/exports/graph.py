@@ -13,7 +13,7 @@ from basic_model.exports.loops import drop_unread_stacks
 from basic_model.exports.splicing import bodies_of, nodes_of
 from basic_model.graph.sessions import export_session
 
-# Both by their names in the export.
+# Inputs or outputs, by their names in the export.
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, tf.Tensor]
 
@@ -39,10 +39,10 @@ class ExportedGraph:
         drop_unread_stacks(definition)
         for body in bodies_of(definition):
             for node in nodes_of(body):
-                # Spectral normalisation, for one, refines a variable in each call.
+                # A constant can't be assigned to. Spectral normalisation, for one, refines a variable in each call.
                 if re.fullmatch(r"Assign\w*VariableOp", node.op):
                     node.CopyFrom(tf.NodeDef(name=node.name, op="NoOp"))
-                # One that is no input, such as an LSTM's first state, always has its default.
+                # A placeholder that is no input, such as an LSTM's first state, always has its default.
                 elif node.op == "PlaceholderWithDefault" and node.name not in self._ends:
                     types = {"T": node.attr["dtype"]}
                     node.CopyFrom(tf.NodeDef(name=node.name, op="Identity", input=node.input, attr=types))
@@ -79,7 +79,7 @@ def free_name(wanted: str, taken: Container[str]) -> str:
 
 
 def op_name(name: str) -> str:
-    """The op of an input or an output. LiteRT names its tensors so, in ASCII and with no underscore at the start."""
+    """The name for the op of an input or an output, and so for LiteRT's tensor: ASCII, with no underscore first."""
     return re.sub(r"^(?=_)|[^A-Za-z0-9_]", "x", name)
 
 

@@ -10,7 +10,10 @@ _INT32 = tf.int32.as_datatype_enum
 
 
 def drop_unread_stacks(definition: tf.GraphDef) -> None:
-    """Each such stack becomes an integer that the loop only passes on, so that the other results keep their numbers."""
+    """Remove the stacks that loops fill for a gradient which the export doesn't compute.
+
+    Each becomes an integer that the loop only passes on, so that the loop's other results keep their positions.
+    """
     functions = {function.signature.name: function for function in definition.library.function}
     used = {name if ":" in name else f"{name}:0" for node in definition.node for name in node.input}
     loops = [node for node in definition.node if node.op in ("While", "StatelessWhile")]

@@ -27,15 +27,15 @@ def convert(graph: ExportedGraph, frozen: tf.GraphDef) -> bytes:
     for name, tensor in graph.inputs.items():
         others = [*names.values(), *(graph.inputs.keys() - {name})]
         names[tensor.name] = free_name(name, others)
-    # GELU uses it, and ONNX has only the error function itself.
+    # GELU uses the complementary error function, which ONNX lacks.
     frozen = with_op_replaced(frozen, "Erfc", lambda x: 1 - tf.math.erf(x))
     # The converter would merge draws that are alike in all else.
     for number, (_, node) in enumerate(find(frozen, "RandomUniform")):
         node.attr["seed2"].i = number + 1
-    # It would turn a loop into the ops of 1.x, among which it doesn't know a TensorArray.
+    # The converter would turn a loop into the control flow of 1.x, in which it can't convert a TensorArray.
     for _, node in find(frozen, "While", "StatelessWhile"):
         node.attr.pop(LOWERING_ATTRIBUTE, None)
-    # It logs each op that it lacks, which running the result reports anyway.
+    # The converter logs each op that it lacks, which running the result reports anyway.
     with mock.patch.object(logging.getLogger("tf2onnx"), "level", logging.CRITICAL):
         model, _ = tf2onnx.convert.from_graph_def(
             frozen,
@@ -46,7 +46,7 @@ def convert(graph: ExportedGraph, frozen: tf.GraphDef) -> bytes:
             tensors_to_rename=names,
         )
     for value in *model.graph.input, *model.graph.output:
-        # An output whose rank is unknown has none.
+        # An output whose rank is unknown has no dimensions.
         if graph.has_batches and (dimensions := value.type.tensor_type.shape.dim):
             dimensions[0].dim_param = "batch"
     _remove_seeds(model.graph)
@@ -54,7 +54,7 @@ def convert(graph: ExportedGraph, frozen: tf.GraphDef) -> bytes:
 
 
 def _remove_seeds(graph: Any) -> None:
-    """The converter gives every draw a seed, with which the file would draw the same numbers at each start."""
+    """Remove the seeds that the converter gives every draw, with which each start would draw the same numbers."""
     for node in graph.node:
         for attribute in list(node.attribute):
             if attribute.HasField("g"):

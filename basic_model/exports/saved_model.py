@@ -13,7 +13,7 @@ from basic_model.support.files import move, writing
 
 
 def write(graph: ExportedGraph, path: Path) -> None:
-    """Write it to a new or an empty folder. It is made beside that first, so that it is whole or absent."""
+    """Write the graph to a new or an empty folder. It is made beside that first, so that it is whole or absent."""
     target = path.resolve()
     try:
         with writing(path):
@@ -47,6 +47,6 @@ def _move(model: Path, target: Path) -> None:
     if not target.exists():
         move(model, target)
         return
-    # An empty folder stays, as a shell may stand in it. The file that makes it a model goes last.
+    # An empty folder is kept, as it may be a shell's working directory. `saved_model.pb` goes last, and completes it.
     for file in sorted(model.iterdir(), key=lambda file: file.stem == "saved_model"):
         move(file, target / file.name)

@@ -53,7 +53,7 @@ class LayerBase:
 
     @derived
     def l2_regularizer(self) -> Regularizer | None:
-        """The kernels' L2 regularizer, which gives `weight_decay` × a tensor's sum of squares. None without that."""
+        """The kernels' L2 regularizer: `weight_decay` × a tensor's sum of squares. None if that is unset."""
         return partial(_l2_penalty, self.__weight_decay) if self.__weight_decay else None
 
     @derived
@@ -111,13 +111,13 @@ class LayerBase:
 
     @contextmanager
     def _owning(self) -> Iterator[None]:
-        """Whatever is built in this block is ours."""
+        """This object owns the variables, summaries and penalties that are made in the block."""
         with self._ownership.recording():
             yield
 
 
 def building_in(layer: LayerBase) -> AbstractContextManager[None]:
-    """What is built in this block is the layer's, and is in its graph."""
+    """A block that builds in the layer's graph, and whose variables the layer owns."""
     return layer._owning()  # noqa: SLF001
 
 

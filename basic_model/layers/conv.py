@@ -41,8 +41,8 @@ class ConvLayers(LayerBase):
             use_bias: Whether to add a learned `bias`, which starts at zero.
             kernel_initializer: For `kernel`, of shape `[*kernel_size, channels, filters]`. Glorot uniform by default.
             name: The variable scope. By default, the next free one of `conv2d`, `conv2d_1`, …
-            centered: Whether the last three paddings add half of their pixels on each side. Otherwise they are
-                off-centre, which old weights depend on.
+            centered: Whether `constant`, `reflect` and `symmetric` add half of their pixels on each side. Otherwise
+                they are off-centre, which old weights depend on.
 
         Returns:
             A tensor of shape `[batch, new_height, new_width, filters]`. With `same`, each size is divided by its
@@ -201,7 +201,7 @@ class ConvLayers(LayerBase):
         Raises:
             InputError: As for `conv`.
         """
-        # An old subclass's own `conv` lacks that argument, so it is passed only when it is set.
+        # An old subclass's own `conv` lacks `centered`, so it is passed only when it is set.
         conv = partial(self.conv, centered=True) if centered else self.conv
         arguments = filters, kernel_size, strides, padding, use_bias, kernel_initializer
         return self.layer_norm_activation(x, lambda y: conv(y, *arguments), norm, activation, name)

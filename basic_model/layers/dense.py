@@ -145,6 +145,7 @@ def dense(
     regularizer: Regularizer | None,
     spectral: bool = False,
 ) -> tf.Tensor:
+    """A dense layer in the current variable scope, with or without spectral normalisation."""
     x = tf.convert_to_tensor(x)
     shape = [input_width(x), int(units)]
     if spectral:

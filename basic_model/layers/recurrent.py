@@ -18,13 +18,13 @@ from basic_model.graph.tensors import input_width
 from basic_model.layers.base import GLOROT, HE, LayerBase
 from basic_model.support.errors import InputError
 
-# Its first tensor is the step's output.
+# The state of a recurrent layer. Its first tensor is the step's output.
 State: TypeAlias = tuple[tf.Tensor, ...]
 Result: TypeAlias = tuple[tf.Tensor, tuple[Any, Any]]
 
 # A loop takes as long to build and compile as this many steps do.
 _MAX_UNROLLED_STEPS = 8
-# A loop of TensorFlow 1.x would keep `repeat` from compiling.
+# Under the control flow of TensorFlow 1.x, a loop would keep `repeat` from compiling, so more steps are unrolled.
 _MAX_UNROLLED_STEPS_IN_V1 = 256
 _LOOP_GRADIENT = "BasicModelRecurrentLoop"
 
@@ -192,7 +192,7 @@ def _zero_state(x: tf.Tensor, units: int, name: str) -> tf.Tensor:
 def _run(
     step: Callable[[tf.Tensor, State], State], inputs: tf.Tensor, state: State, masks: tf.Tensor | None
 ) -> tuple[tf.Tensor, State]:
-    """The output of every step, and the last state."""
+    """Apply `step` along the time axis, unrolled or in a loop. Returns every step's output, and the last state."""
     length, state = inputs.shape.as_list()[1], tuple(state)
     sequences = [tf.transpose(inputs, [1, 0, 2])]
     if masks is not None:
@@ -234,7 +234,10 @@ def _run(
 
 @tf.RegisterGradient(_LOOP_GRADIENT)
 def _loop_gradients(loop: tf.Operation, *gradients: tf.Tensor | None) -> list[tf.Tensor | None]:
-    """TensorFlow's gradient changes the loop, which a session that has run wouldn't see. So it changes a copy."""
+    """The gradient of a recurrent layer's loop.
+
+    TensorFlow's own changes the loop's op, which a session that has already run wouldn't see. So it then gets a copy.
+    """
     if may_be_in_a_session(loop):
         loop = copy_of_op(loop)
     return loop_gradients(loop, *gradients)

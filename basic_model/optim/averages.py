@@ -55,7 +55,7 @@ def adopt_averages(session: tf.Session, all_averages: Sequence[WeightAverages]) 
 
 
 def _started_pairs(session: tf.Session, all_averages: Sequence[WeightAverages]) -> list[tuple[Any, Any]]:
-    """Each variable that has an average by now, with that average. Two optimizers may share a variable."""
+    """Each variable whose average has started, with that average. One that two optimizers train is there once."""
     pairs = {}
     for averages in all_averages:
         if session.run(averages.started):
@@ -120,7 +120,7 @@ class WeightedMovingAverage:
         """Make an empty average, whose sum and weight are variables that start at zero.
 
         Args:
-            shape: That of the values to average.
+            shape: The shape of the values to average.
             dtype: Their float type.
             name: The variables are `<name>/sum` and `<name>/weight`, in the current variable scope.
 

@@ -86,7 +86,7 @@ class SetFromFlat:
 
     Args:
         var_list: One or more variables, in the order of their values in the vector.
-        dtype: That of the vector. Each part is cast to its variable's dtype.
+        dtype: The vector's type. Each part is cast to its variable's dtype.
         sess: The session to write to. By default, the default session at each call.
 
     Attributes:

@@ -14,9 +14,9 @@ _LARGEST_COPIED = 1024
 
 
 def squares(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
-    """The squares of the entries, in one vector, as one sum compiles sooner than many.
+    """The squares of all the gradients' entries in one vector, as one sum compiles sooner than many.
 
-    A large gradient isn't worth copying, and is there as one number.
+    A large gradient isn't worth copying, so the vector has only the sum of its squares.
     """
     dtype = tf.float64 if any(gradient.dtype == tf.float64 for gradient in gradients) else tf.float32
     parts = [tf.cast(gradient, dtype) for gradient in gradients]
@@ -34,8 +34,12 @@ def _is_small(tensor: tf.Tensor) -> bool:
     return size is not None and size <= _LARGEST_COPIED
 
 
+def squared_norm(pairs: Pairs) -> tf.Tensor:
+    return tf.reduce_sum(squares([gradient for gradient, _ in pairs]))
+
+
 def global_norm(pairs: Pairs) -> tf.Tensor:
-    return tf.sqrt(tf.reduce_sum(squares([gradient for gradient, _ in pairs])))
+    return tf.sqrt(squared_norm(pairs))
 
 
 def scaled(pairs: Pairs, factor: tf.Tensor) -> Pairs:

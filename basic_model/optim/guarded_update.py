@@ -8,17 +8,18 @@ import tensorflow.compat.v1 as tf
 from basic_model.execution.ordering import accesses
 from basic_model.execution.subgraph import Subgraph
 from basic_model.graph.private_api import create_slots, functional_cond
-from basic_model.optim.gradients import Pairs, squares
+from basic_model.optim.gradients import Pairs, squared_norm, squares
 from basic_model.optim.stages import Stage
 
 
 def apply_if_finite(
-    optimizer: tf.train.Optimizer, pairs: Pairs, step: tf.Variable | None, stages: Sequence[Stage], size: tf.Tensor
+    optimizer: tf.train.Optimizer, pairs: Pairs, step: tf.Variable | None, stages: Sequence[Stage]
 ) -> tf.Operation:
     """Update the variables, the optimizer's state, `step` and the moving statistics: all of them, or none.
 
-    `size` is a scalar that is finite only if the squares of all the gradients are.
+    A gradient whose square overflows counts as infinite, as it would make Adam's second moment infinite for good.
     """
+    size = squared_norm(pairs)
     gradients = [gradient for gradient, _ in pairs]
     statistics = _moving_statistics(gradients)
     create_slots(optimizer, [variable for _, variable in pairs])

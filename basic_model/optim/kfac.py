@@ -26,7 +26,10 @@ def register_distribution(distribution: Distribution) -> None:
 
 
 class KFAC(tf.train.MomentumOptimizer):
-    """Dense and convolutional layers get two factors each. Any other variable gets a diagonal Fisher matrix."""
+    """An optimizer that follows the natural gradient, by an estimate of the Fisher matrix in blocks.
+
+    Dense and convolutional layers get two factors each. Any other variable gets a diagonal block.
+    """
 
     def __init__(self, learning_rate: Any, settings: OptimizerSettings) -> None:
         super().__init__(learning_rate, settings.momentum or 0.0, name="KFAC")
@@ -98,7 +101,7 @@ class _KroneckerBlock:
     def invert(self, damping: float) -> list[Any]:
         first, second = (tf.cast(factor.value, tf.float64) for factor in self._factors)
         inverses = pi_adjusted_inverse(first, second, damping)
-        # Rounding can leave a factor further from definite than the damping mends. The old inverses then serve on.
+        # Rounding can leave a factor indefinite in spite of the damping. The old inverses are then kept.
         worked = tf.is_finite(tf.reduce_sum(inverses[0]) + tf.reduce_sum(inverses[1]))
         pairs = zip(self._inverses, inverses, strict=True)
         return [old.assign(tf.where_v2(worked, tf.cast(new, old.dtype), old)) for old, new in pairs]

@@ -16,7 +16,7 @@ def skipped_updates(session: tf.Session, owner: Owner) -> int:
 
 
 class UpdateMonitor:
-    """Reads the learning rates, losses and skipped updates of the optimizers that `owner` has by now.
+    """Reads the learning rates, losses and skipped updates of the optimizers that `owner` has built so far.
 
     The labels of the optimizer called `name` have no prefix, and the others' start with their optimizer's name.
     """
@@ -42,13 +42,13 @@ class UpdateMonitor:
         return {**{label: float(value) for label, value in values.items()}, "skipped_updates": skipped}
 
     def skipped(self) -> Any:
-        """The updates that all have skipped; a tensor while tracing."""
+        """The number of updates that the optimizers have skipped in all. In a program it is a tensor."""
         return sum(self._totals()) if self._counters else 0
 
     def longest_streak(self) -> int:
-        """The most updates in a row that one optimizer has skipped, up to now."""
+        """The most updates that any one optimizer has skipped since its last good one."""
         return int(max(self._streaks())) if self._counters else 0
 
     def culprit(self) -> str:
-        """The variable whose gradient was at fault in that streak."""
+        """The name of the variable whose gradient was at fault in the `longest_streak`."""
         return self._counters[int(np.argmax(self._streaks()))].culprit_name(self._session)

@@ -10,7 +10,7 @@ from basic_model.graph.ownership import has_host, own, state_variable
 from basic_model.graph.precision import current_precision
 from basic_model.optim.adam_variants import AdaMaxOptimizer, NadamOptimizer
 from basic_model.optim.averages import AVERAGES, WeightAverages
-from basic_model.optim.gradients import Pairs, global_norm, scaled, squares, with_gradients
+from basic_model.optim.gradients import Pairs, global_norm, scaled, with_gradients
 from basic_model.optim.guarded_update import apply_if_finite
 from basic_model.optim.kfac import KFAC
 from basic_model.optim.settings import OptimizerSettings, read_settings
@@ -59,7 +59,10 @@ class Pipeline:
         self.averaging: WeightAverages | None = None
 
     def gradients(self, loss: tf.Tensor, variables: Iterable[tf.Variable], normalize: bool = False) -> Pairs:
-        """Dense gradients within `clip_norm`, or with `normalize` of that norm, for the variables that have one."""
+        """The dense gradients of the variables that have one, clipped to the global norm `clip_norm`.
+
+        With `normalize`, smaller gradients are scaled up to that norm too.
+        """
         variables = list({id(variable): variable for variable in variables}.values())
         if not variables:
             raise InputError(
@@ -76,13 +79,16 @@ class Pipeline:
         return scaled(self.unclipped, factor + (norm - norm))
 
     def gradient_norm(self) -> tf.Tensor:
-        """That of the latest `gradients`, before clipping."""
+        """The global norm of the gradients that were built last, before clipping."""
         if self._norm is None:
             self._norm = global_norm(self.unclipped)
         return self._norm
 
     def noting_latest(self, loss: tf.Tensor, pairs: Pairs) -> tuple[Pairs, dict[str, tf.Variable]]:
-        """Make computing `pairs` store the loss and the norm in variables, so that logging them needs no input."""
+        """Keep the latest loss and gradient norm in variables, so that logging them needs no feed.
+
+        Returns gradients that store the two whenever they are computed, and the variables by their labels.
+        """
         values = {"loss": tf.reduce_sum(loss), "grad_norm": self.gradient_norm()}
         latest = {label: state_variable(f"latest/{label}", np.zeros((), np.float32)) for label in values}
         with tf.control_dependencies([latest[label].assign(tf.cast(values[label], tf.float32)) for label in values]):
@@ -103,7 +109,7 @@ class Pipeline:
         if settings.wd:
             decay = WeightDecay(variables, settings.wd, settings.wd_pattern, self._name)
         stages: list[Stage] = [stage for stage in (self.averaging, decay, self.skips, self._dynamic_scale) if stage]
-        return apply_if_finite(self.optimizer, pairs, step, stages, self._squared_norm(pairs))
+        return apply_if_finite(self.optimizer, pairs, step, stages)
 
     def _differentiate(self, loss: tf.Tensor, variables: list[tf.Variable]) -> Pairs:
         def gradients_of(target: tf.Tensor) -> Pairs:
@@ -114,16 +120,12 @@ class Pipeline:
         scale = tf.convert_to_tensor(self.loss_scale)
         return scaled(gradients_of(tf.cast(loss, tf.float32) * scale), 1 / scale)
 
-    def _squared_norm(self, pairs: Pairs) -> tf.Tensor:
-        """The number that must be finite for an update to be made.
-
-        A gradient whose square overflows counts as infinite: it would make Adam's second moment so, for good.
-        """
-        return tf.reduce_sum(squares([gradient for gradient, _ in pairs]))
-
 
 def pipeline_of(optimizer: tf.train.Optimizer, args: Mapping[str, Any]) -> Pipeline:
-    """The optimizer's pipeline. It is kept on the optimizer, which is all that computing and applying share."""
+    """The optimizer's pipeline, made on first use.
+
+    It is kept on the optimizer, which is the only argument that `_compute_gradients` and `_apply_gradients` share.
+    """
     if "_pipeline" not in vars(optimizer):
         vars(optimizer)["_pipeline"] = Pipeline(optimizer, read_settings(args))
     return vars(optimizer)["_pipeline"]

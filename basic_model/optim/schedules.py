@@ -21,9 +21,9 @@ def follow_progress(progress: Callable[[], tf.Variable]) -> None:
 
 
 def step_counter(is_asked_for: bool = False) -> tf.Variable:
-    """`opt_step`, an int32 as in TensorFlow 1.x, which a program that has asked for it may rely on.
+    """Make `opt_step`, the count of updates. If a program has asked for it, it is an int32 as in TensorFlow 1.x.
 
-    A GPU holds no int32 variable, and XLA no variables of two devices. So there our own counter is an int64.
+    A GPU holds no int32 variable, and XLA takes no variables of two devices. So on a GPU, any other is an int64.
     """
     # A new op shows the device of the enclosing scope.
     device = tf.no_op().device if get_available_gpus() else ""
@@ -48,6 +48,8 @@ def scheduled_rate(initial: Any, settings: OptimizerSettings, step: Any) -> Any:
 
 
 def _decayed(initial: Any, settings: Any, step: Any) -> tf.Tensor:
+    """The learning rate by the schedule `lr_decay`, without the warm-up."""
+
     def periods(length: int) -> tf.Tensor:
         return tf.cast(tf.cast(step, tf.int64) // length, tf.float32)
 

@@ -10,7 +10,8 @@ from basic_model.configuration.settings import SettingError, already_parsed, par
 
 DEFAULT_DECAY_STEPS = 1_000_000
 
-# Old programs may use these words in `args` for something else, so each is read only under its choice.
+# The settings that only some values of `optimizer` or `lr_decay` need, with those values. Under any other they aren't
+# read at all, as an old program may use the same word in `args` for something else.
 _READ_ONLY_WITH: dict[str, dict[str, tuple[str, ...]]] = {
     "optimizer": {
         "momentum": ("momentum", "rmsprop", "kfac"),
@@ -156,13 +157,16 @@ def unread_settings(settings: OptimizerSettings) -> Iterator[tuple[str, str]]:
             for name, needs in dependants.items()
             if chosen not in needs
         )
-    adams, falling = ("adam", "nadam", "adamax"), ("linear", "cosine", "halve")
+    adams = ("adam", "nadam", "adamax")
+    falling = ("linear", "cosine", "halve")
+    # For each setting: whether it is read, and what reads it.
     needs = {
         **dict.fromkeys(["beta1", "beta2"], (settings.optimizer in adams, f"optimizer: {' or '.join(adams)}")),
         "epsilon": (settings.optimizer in (*adams, "rmsprop"), f"optimizer: {' or '.join(adams)} or rmsprop"),
         "decay_rate": (settings.lr_decay == "exponential", "lr_decay: exponential"),
         "decay_steps": (
-            settings.lr_decay in falling[:2] or (settings.lr_decay == "exponential" and settings.decay_rate != 1),
+            settings.lr_decay in ("linear", "cosine")
+            or (settings.lr_decay == "exponential" and settings.decay_rate != 1),
             "lr_decay: linear or cosine, or a decay_rate other than 1,",
         ),
         "min_lr": (settings.lr_decay in falling, f"lr_decay: {' or '.join(falling)}"),
@@ -182,7 +186,7 @@ def read_settings(args: Mapping[str, Any], optimizer_name: str | None = None) ->
     """The optimizer's settings among free-form `args`. A named optimizer's own learning rate is `<name>_lr`."""
     has_own_rate = optimizer_name and args.get(f"{optimizer_name}_lr") is not None
     rate_key = f"{optimizer_name}_lr" if has_own_rate else "learning_rate"
-    # An agent's have been parsed with the rest of its settings.
+    # An agent has parsed these already, with the rest of its settings.
     if parsed := already_parsed(OptimizerSettings, args):
         settings = copy.copy(parsed)
         if has_own_rate:

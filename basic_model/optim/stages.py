@@ -34,6 +34,8 @@ class Stage:
 
 
 class WeightDecay(Stage):
+    """Shrinks the variables whose names match a pattern, before each update."""
+
     def __init__(self, variables: Sequence[tf.Variable], amount: float, pattern: str, optimizer_name: str) -> None:
         self._amount = amount
         self._variables = [item for item in variables if re.search(pattern, item.op.name)]
@@ -66,14 +68,14 @@ class DynamicLossScale(Stage):
 
 
 class SkipCounters(Stage):
-    """One optimizer's skipped updates: in all, since its last good one, and whose gradient was at fault."""
+    """Counts one optimizer's skipped updates, in all and since its last good one, and notes the gradient at fault."""
 
     def __init__(self, variables: Sequence[tf.Variable], loss_scale: DynamicLossScale | None) -> None:
         self.total, self.streak, self._culprit = (
             state_variable(f"skipped/{name}", np.zeros((), np.int64)) for name in ("total", "streak", "culprit")
         )
         self._variables = variables
-        # While the scale can still fall, an overflow is how it finds its level.
+        # While a dynamic loss scale can still fall, an overflow is expected, and doesn't count towards the streak.
         self._is_failure = 1 if loss_scale is None else tf.cast(loss_scale.scale <= 1, tf.int64)
 
     def after_update(self) -> list[Any]:

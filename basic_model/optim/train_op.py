@@ -100,7 +100,9 @@ def get_optimizer_fn(hparams: Any) -> Callable[[Any], tf.train.Optimizer]:
 
 
 def get_learning_rate_decay_fn(hparams: Any) -> Callable[[Any, Any], Any]:
-    """Choose the learning rate schedule that `hparams.lr_decay` names. By default the learning rate is constant.
+    """Choose the learning rate schedule that `hparams.lr_decay` names.
+
+    By default it is `exponential`, which keeps the learning rate constant unless `decay_rate` is set.
 
     Args:
         hparams: As for `get_train_op`.

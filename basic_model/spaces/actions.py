@@ -27,7 +27,7 @@ class Actions(ABC):
         counts: The number of options of each choice.
         choice_columns: Where each choice stands in a flat action.
         centre: For each continuous entry, the environment's value at the policy's 0.
-        radius: For each continuous entry, how much more it is at the policy's 1.
+        radius: For each continuous entry, the environment's value at the policy's 1, less the centre.
         is_bounded: Whether all entries have both bounds.
     """
 
@@ -67,7 +67,7 @@ class Actions(ABC):
         """The reverse of `to_env`. Nothing is clipped."""
 
     def as_batch(self, action: Any) -> tuple[np.ndarray, bool]:
-        """One of the environment's actions or a batch of them as a batch, and whether it was one."""
+        """Make a batch of one of the environment's actions, or of a batch. Also tells whether it was a single one."""
         try:
             return observations_of(self.space, ImageOptions(network="mlp")).as_batch(action)
         except InputError:
@@ -76,7 +76,7 @@ class Actions(ABC):
             ) from None
 
     def none(self) -> np.ndarray:
-        """What stands for the action before an episode's first: zeros, and -1 for a choice, which has no one-hot."""
+        """The previous action at an episode's first step: zeros, and -1 for each choice, whose one-hot is all zeros."""
         flat = np.zeros(self.size, self.dtype)
         flat[self.choice_columns] = -1
         return flat.reshape(self.shape)

@@ -136,7 +136,7 @@ class Blueprint(Stateful):
         return [leaf for leaf in leaves if isinstance(leaf, BoxObservations) and len(leaf.shape) >= 2]
 
     def _channel_axes(self) -> dict[str, Channels | None]:
-        """None marks a Box that isn't read as an image. An image whose axis is unknown is left out."""
+        """The channel axis by `image_key`, or None for a Box that isn't read as an image. Unknown axes are left out."""
         axes: dict[str, Channels | None] = {}
         for leaf in self._grid_leaves():
             if leaf.picture is None:
@@ -162,7 +162,7 @@ def _bounds_of(box: gym.spaces.Box) -> Bounds:
 
 
 def _other_bounds(what: str, trained: list[Bounds | None] | None, own: list[Bounds | None]) -> Iterator[str]:
-    """`trained` is None if it wasn't recorded."""
+    """A sentence for each Box whose bounds differ from those in training. `trained` is None if none were recorded."""
     for then, now in zip(trained or [], own, strict=False):
         if then and now and _as_text(then) != _as_text(now):
             old, new = _as_text(then), _as_text(now)
@@ -170,7 +170,7 @@ def _other_bounds(what: str, trained: list[Bounds | None] | None, own: list[Boun
 
 
 def _as_text(bounds: Bounds) -> str:
-    """The values that they scale by, rounded so that another precision makes no difference."""
+    """The bounds that scaling uses, as text, rounded so that another precision makes no difference."""
     texts = []
     for values in scaling_bounds(np.array(bounds[0], float), np.array(bounds[1], float)):
         # Adding 0 turns -0 into 0.

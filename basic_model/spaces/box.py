@@ -87,7 +87,7 @@ class BoxActions(Actions):
         self._env_shape = (-1, *space.shape)
         self._is_whole = space.dtype.kind != "f"
         self._tiled = [np.empty(0)] * 4
-        # With nothing to add, float32 rounds a product just as float64 and a cast do, in fewer calls.
+        # With a centre of 0, scaling is one product. Float32 rounds that just as float64 and a cast do, in fewer calls.
         self._is_product = space.dtype == np.float32 and not self.centre.any()
 
     def head(self, layer: Layer, features: tf.Tensor, log_std: float, mask: tf.Tensor | None = None) -> Distribution:
@@ -101,11 +101,12 @@ class BoxActions(Actions):
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         # On a few numbers, NumPy spends most of its time on broadcasting. So the bounds are kept in the batch's shape.
-        if self._tiled[0].shape != actions.shape:
+        tiled = self._tiled
+        if tiled[0].shape != actions.shape:
             parts = self.radius, self.centre, self._low, self._high
             dtype = np.float32 if self._is_product else np.float64
-            self._tiled = [np.full(actions.shape, part, dtype) for part in parts]
-        radius, centre, low, high = self._tiled
+            tiled = self._tiled = [np.full(actions.shape, part, dtype) for part in parts]
+        radius, centre, low, high = tiled
         if self._is_product and actions.dtype == np.float32:
             return np.minimum(np.maximum(radius * actions, low), high).reshape(self._env_shape)
         scaled = np.minimum(np.maximum(centre + radius * actions.astype(float), low), high)

@@ -53,7 +53,7 @@ def space_from(description: Description) -> gym.Space:
 
 
 def notice_change(what: str, trained: gym.Space, now: gym.Space) -> None:
-    """Refuse a space that the policy can't work in. With other bounds it may well do so, and keeps its own."""
+    """Refuse a space that a trained policy can't work in, and warn of one that differs only in harmless bounds."""
     then, current = described(trained), described(now)
     change = f"The run was trained with the {what} space {trained!s:.300}, but the environment now has {now!s:.300}."
     advice = "Use the environment as it was, or train a new run."
@@ -70,7 +70,7 @@ def notice_change(what: str, trained: gym.Space, now: gym.Space) -> None:
 
 
 def with_trained_bounds(now: gym.Space, trained: gym.Space) -> gym.Space:
-    """A copy of a space of the user's own class, with the bounds by which the policy scales it."""
+    """A copy of `now`, which may be of the user's own class, with the bounds that the policy was trained with."""
     space = copy.deepcopy(now)
     for box, old in zip(boxes_in(space), boxes_in(trained), strict=True):
         for name in (*_BOUNDS, "bounded_below", "bounded_above", "low_repr", "high_repr"):

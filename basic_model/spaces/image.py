@@ -46,7 +46,7 @@ def image_key(space: Box) -> str:
 
 
 def is_picture(space: Box, options: ImageOptions) -> bool:
-    """Whether it can go through convolutions. Bytes with two axes or more can, and floats if the config suggests so."""
+    """Whether a Box is read as an image. One of bytes with two axes or more is; any other only if the config asks."""
     if len(space.shape) < 2:
         return False
     if image_key(space) in options.trained_axes:
@@ -115,12 +115,12 @@ class Picture:
             problem = f"agent.network {self._network} needs {need}, not {self._space.shape}"
             raise SettingError("agent.network", f"{problem}. Use impala or mlp.")
         if self._network == "small":
-            # Without its background's brightness, a ball of a few pixels is found in a third of the steps.
+            # Without the background's brightness, the network learns much sooner to see an object of a few pixels.
             images = 4 * (images - tf.reduce_mean(images, [1, 2, 3], keepdims=True))
         return _plain_cnn(layer, cnn, images, activation)
 
     def _channels_last(self, images: tf.Tensor) -> tf.Tensor:
-        """Stacked frames, which Gymnasium puts on the first axis, become channels too."""
+        """Move the channels to the last axis. Stacked frames, which Gymnasium puts first, become channels too."""
         shape = self._space.shape
         if len(shape) == 2:
             return images[..., None]
@@ -163,7 +163,7 @@ def _smaller_end(frame: tuple[int, ...]) -> Channels:
 
 
 def _evident_axis(frame: tuple[int, ...]) -> Channels | None:
-    """The end that is far below both other axes, or else the one beside the two equal sides of a square."""
+    """The channel axis, if the shape shows it: the end that is far smaller than the other axes, or beside a square."""
     first, middle, last = frame
     channels = min(first, last)
     shorter_side = min(middle, max(first, last))

@@ -68,7 +68,7 @@ class MaskedObservations(Observations):
     def joined(self, own: np.ndarray, masks: Iterable[Any], is_final: Any = False) -> np.ndarray:
         """Make a batch of the environment's own observations and their masks.
 
-        Where an episode has ended, nothing need be legal. Everything is then, so that a target's maximum is a number.
+        Where an episode has ended, a mask may allow nothing. It then allows all, so that a target's maximum is finite.
         """
         flags = np.array([self._actions.flat_mask(mask) for mask in masks], bool).reshape(-1, *self._mask.shape)
         is_stuck = ~np.logical_or.reduceat(flags, self._first_options, 1).all(1)
@@ -129,7 +129,7 @@ class MaskedObservations(Observations):
 
 
 def refuse_empty_mask(is_stuck: np.ndarray) -> None:
-    """`is_stuck` marks the rows whose episode goes on with no legal action."""
+    """Raise if any row `is_stuck`, which means that its episode goes on with no legal action."""
     if is_stuck.any():
         raise InputError(EMPTY_MASK)
 

@@ -189,7 +189,7 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _as_declared(values: np.ndarray, space: gym.Space) -> np.ndarray:
-    """The values in the type of their space, so that all steps have one layout. Any that it would change stay."""
+    """The values in their space's type, so that all steps have one layout, unless its integers can't hold them."""
     if space.dtype is None or values.dtype == space.dtype:
         return values
     if space.dtype.kind == "f":

@@ -61,7 +61,7 @@ class Observations(ABC):
         has_statistics: Whether a normaliser can keep its running mean and variance.
         is_flags: Whether only 0 and 1 mean anything in it, so that a new normaliser leaves it as it is.
         was_outside: Whether the user has been warned of a value outside the space. Checking stops then.
-        first_blanks: For each position, the first of its `blank_choices` that has been seen.
+        first_blanks: For each entry of a choice, the first value outside the space that it has been seen to take.
     """
 
     is_byte_image = False
@@ -96,7 +96,7 @@ class Observations(ABC):
         return batch
 
     def as_batch(self, observation: Any) -> tuple[np.ndarray, bool]:
-        """One observation or a batch of them as a batch, and whether it was one."""
+        """Make a batch of one observation, or of a batch of them. Also tells whether it was a single one."""
         may_be_batch = np.iterable(observation) and not self.has_form(observation)
         if may_be_batch:
             if not len(observation):
@@ -127,7 +127,7 @@ class Observations(ABC):
         return []
 
     def share_reached(self, values: np.ndarray) -> float:
-        """How far a batch goes from the lower bound to the upper one, if it is scaled by them. Otherwise 1."""
+        """The batch's largest value as a share of the space's range, if it is scaled by that range. Otherwise 1."""
         return 1.0
 
     def has_form(self, value: Any) -> bool:

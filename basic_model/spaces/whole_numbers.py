@@ -9,7 +9,7 @@ from basic_model.support.errors import InputError
 
 # Arithmetic may miss a whole number by this much.
 _FLOAT_ERROR = 1e-4
-# With so many values, a fraction of one means nothing.
+# A Box with this many levels is taken for a picture, in which a fraction of a level means nothing.
 _SHADES_OF_A_PICTURE = 64
 # The share of its range by which noise or interpolation may take a picture past its type.
 _OVERSHOOT = 1 / 16
@@ -41,7 +41,7 @@ class WholeNumbers:
         change = np.abs(numbers - held)
         is_changed = change > _FLOAT_ERROR
         if is_changed.any():
-            # Counts are whole, and a picture from 0 to 1 would have nothing left.
+            # Whole numbers may be counts, and rounding would leave nothing of a picture from 0 to 1.
             is_picture = self._has_shades() and not is_whole.all() and np.abs(numbers).max() > 1
             tolerance = _OVERSHOOT * limits.max if is_picture else _FLOAT_ERROR
             self._refuse_any(batch, change > tolerance)

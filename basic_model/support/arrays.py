@@ -14,7 +14,7 @@ ALIGNMENT = 64
 
 
 def is_tensor(value: object) -> bool:
-    """Whether it is TensorFlow's, of a graph or eager. Asking doesn't load TensorFlow."""
+    """Whether a value is a tensor, of a graph or eager. Asking doesn't load TensorFlow."""
     return not isinstance(value, np.ndarray) and hasattr(type(value), "graph")
 
 
@@ -55,7 +55,7 @@ def largest(x: Array, axis: Axes = None) -> Array:
 
 
 def clip(x: Array, limit: float) -> Array:
-    """Bring it within ±`limit`."""
+    """Clip `x` to ±`limit`."""
     xp = namespace(x)
     return xp.minimum(xp.maximum(x, -limit), limit)
 

@@ -27,7 +27,7 @@ class OutOfTimeError(TimeoutError):
 
 @contextmanager
 def not_exiting() -> Iterator[None]:
-    """Around an environment's code. The process would otherwise end, perhaps with the status of a finished run."""
+    """Turn an environment's `sys.exit` into an error. The process would end, perhaps with a finished run's status."""
     try:
         yield
     except SystemExit as stop:

@@ -25,7 +25,7 @@ _SECONDS_FOR_READERS = 10
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Says which file a full disk, or any other fault of the system, has stopped."""
+    """Turn a full or faulty disk in this block into a SaveError that names `path`."""
     try:
         yield
     except OSError as error:
@@ -44,7 +44,7 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
         os.fsync(descriptor)
-        # There, fsync leaves it in the drive's cache.
+        # On macOS, fsync leaves the data in the drive's cache.
         if sys.platform == "darwin":
             import fcntl
 
@@ -57,14 +57,14 @@ def sync(path: Path) -> None:
 
 
 def user_path(path: StrPath) -> Path:
-    """With a leading `~` expanded. A name such as `~old`, which is nobody's home, stays as it is."""
+    """A path from the user, with a leading `~` expanded unless it is nobody's home. A URL is refused."""
     if re.match(r"\w{2,}://", os.fspath(path)):
         raise InputError(f"{path} isn't a local path, and only those can be used. Mount that storage, or copy to it.")
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def working_in(folder: Path | None) -> AbstractContextManager[None]:
-    """For a block with another working directory, if there is one."""
+    """Make `folder` the working directory within a block. None leaves it as it is."""
     return chdir(folder) if folder else nullcontext()
 
 
@@ -100,7 +100,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a file to write, which takes the place of `path` if the block ends well."""
     # Keep a symbolic link, and write what it points to.
     path = path.resolve()
-    # Its own name may be the longest allowed.
+    # The name is shortened, as the file's own may be the longest allowed.
     draft = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.tmp")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""One writer a folder."""
+"""Locks that give a folder only one writer at a time."""
 
 import errno
 import threading
@@ -12,14 +12,14 @@ from basic_model.support.files import writing
 
 LOCK_FILE = ".lock"
 
-# The file lock can't tell the threads of one process apart.
+# The folders that this process holds a lock on that isn't shared. The file lock can't tell its threads apart.
 _held_alone: set[Path] = set()
-# The garbage collector may release a lock at any moment.
+# It is re-entrant, as the garbage collector may release a lock at any moment.
 _guard = threading.RLock()
 
 
 class FolderLock:
-    """Held until `release()`, or until the process ends, however it ends."""
+    """A lock that is held until `release()`, or until the process ends, however it ends."""
 
     def __init__(self, file_lock: filelock.BaseFileLock, held_alone: Path | None) -> None:
         self._file_lock: filelock.BaseFileLock | None = file_lock
@@ -59,7 +59,7 @@ def _lock_file(folder: Path, patience: float) -> filelock.BaseFileLock:
     except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
         raise InputError(f"{folder} can't be written to: {error.strerror}. Choose another folder.") from None
     except OSError as error:
-        # NFS says these without its lock service.
+        # NFS gives these errors if its lock service isn't running.
         if error.errno not in (errno.ENOLCK, errno.ENOTSUP):
             raise
         warnings.warn(f"{folder} can't be locked: {error.strerror}. Let no second process write to it.", stacklevel=1)

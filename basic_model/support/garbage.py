@@ -14,9 +14,9 @@ _bytes_when_searched = 0
 
 @contextmanager
 def collecting_leftovers() -> Iterator[None]:
-    """Around a run: free its graph and its replay buffer afterwards, and those of a failed run before.
+    """Free a run's graph and replay buffer after this block, and before it those that a failed run has left.
 
-    Python wouldn't. It counts objects and not their bytes, and it doesn't count those that were frozen.
+    Python's collector wouldn't start by itself: it counts objects and not their bytes, and doesn't count frozen ones.
     """
     _collect_if_grown()
     yield
@@ -26,7 +26,7 @@ def collecting_leftovers() -> Iterator[None]:
 
 @contextmanager
 def keeping_leftovers() -> Iterator[None]:
-    """Around a run with which the process ends, as that frees them sooner than a search would."""
+    """Skip the collection after a run with which the process ends, as exiting frees the memory sooner."""
     token = _KEEPS_LEFTOVERS.set(True)
     try:
         yield
@@ -58,13 +58,13 @@ def existing_objects_frozen() -> Iterator[None]:
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """For a block that makes many lasting objects and no garbage to speak of."""
+    """Turn the collector off for a block that makes many lasting objects, and hardly any garbage."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        # They thaw into the oldest generation, unsearched.
+        # Freezing and unfreezing moves the new objects to the oldest generation, without a search.
         with existing_objects_frozen():
             if was_enabled:
                 gc.enable()

@@ -22,7 +22,8 @@ def usable_cpus() -> int:
         # There is no container, or it says `max`.
         with suppress(OSError, ValueError):
             quota, period = map(int, " ".join(Path(file).read_text() for file in files).split())
-            count = min(count, math.ceil(quota / period)) if quota > 0 else count
+            if quota > 0:
+                count = min(count, math.ceil(quota / period))
     return count
 
 
@@ -40,7 +41,7 @@ def _memory_limit() -> int:
 
 
 def too_large(what: str, size: float) -> str | None:
-    """A sentence that says so, if `size` bytes can't fit."""
+    """A sentence that says that `what` is too large for the memory, or None if its `size` in bytes fits."""
     if size <= _memory_limit():
         return None
     return f"{what} would take {size / 1e9:,.3g} GB, and there are {_memory_limit() / 1e9:,.3g} GB of memory."

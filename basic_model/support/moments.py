@@ -21,7 +21,7 @@ class RunningMeanStd(Stateful):
     Args:
         epsilon: The initial count: it starts as if it had seen this many samples of mean 0 and variance 1. Give
             0 for values that lie far from 0, whose variance those samples would swamp.
-        shape: That of one sample. Each entry has its own statistics.
+        shape: The shape of one sample. Each entry has its own statistics.
 
     Attributes:
         mean: The mean so far, in float64, of shape `shape`.

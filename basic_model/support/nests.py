@@ -12,13 +12,15 @@ class Fields(dict[str, Any]):
 
 
 def field_names(value: Any) -> tuple[str, ...]:
-    """Those of a structured array, of `Rows` of one, or of `Fields`. Anything else has none."""
+    """The names of the fields of a structured array, of `Rows` of one, or of `Fields`. Anything else has none."""
     value = getattr(value, "source", value)
-    return tuple(value) if isinstance(value, Fields) else getattr(getattr(value, "dtype", None), "names", None) or ()
+    if isinstance(value, Fields):
+        return tuple(value)
+    return getattr(getattr(value, "dtype", None), "names", None) or ()
 
 
 def parts_of(space: gym.Space) -> dict[Any, gym.Space]:
-    """The spaces that it holds, by key or position. A part's field is named by the text of that."""
+    """The spaces that a Dict or a Tuple holds, by key or position. In a batch, a part's field is `str(key)`."""
     if isinstance(space, gym.spaces.Dict):
         return dict(space.spaces)
     return dict(enumerate(space.spaces)) if isinstance(space, gym.spaces.Tuple) else {}
@@ -46,7 +48,7 @@ def unpacked(space: gym.Space, value: Any) -> Any:
 
 
 def packed(parts: dict[str, np.ndarray], axes: int = 1) -> np.ndarray:
-    """Arrays that share their first `axes` as the fields of one."""
+    """Join arrays whose first `axes` agree into one structured array, with a field for each."""
     layout = [(name, part.dtype, part.shape[axes:]) for name, part in parts.items()]
     result = np.empty(next(iter(parts.values())).shape[:axes], layout)
     for name, part in parts.items():

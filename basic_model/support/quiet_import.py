@@ -18,19 +18,20 @@ from basic_model.support.garbage import collection_paused
 _CHATTER = re.compile(rb"^(WARNING: All log messages before absl::|I0000 ).*\n", re.MULTILINE)
 _LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _ONLY_FATAL = 3
-# TensorFlow sets it to this where it is unset, too late to have any effect.
+# TensorFlow sets the variable to this if it is unset, too late to have any effect.
 _TENSORFLOWS_OWN = "1"
 # `absl::SetMinLogLevel`, which TensorFlow calls as it loads.
 _SET_LEVEL = "_ZN4absl12lts_2026052614SetMinLogLevelENS0_18LogSeverityAtLeastE"
 
 
 def silence_tensorflow() -> None:
-    """Keep its C++ log off the terminal, whoever imports it. A `TF_CPP_MIN_LOG_LEVEL` of the user's own wins."""
+    """Keep TensorFlow's C++ log off the terminal, whoever imports it. The user's own `TF_CPP_MIN_LOG_LEVEL` wins."""
     if "tensorflow" not in sys.modules:
         # After any finder that has another `tensorflow` to give.
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _QuietFinder())
     elif os.environ.get(_LEVEL) in (None, _TENSORFLOWS_OWN):
-        # Its first session has more to say, and it has read the variable by now. Windows exports no such function.
+        # TensorFlow has read the variable already, and its first session would log more. So its library is told
+        # directly. Windows exports no such function.
         with suppress(StopIteration, OSError, AttributeError):
             library = next(Path(sys.modules["tensorflow"].sysconfig.get_lib()).glob("libtensorflow_framework.*"))
             ctypes.CDLL(str(library))[_SET_LEVEL](_ONLY_FATAL)
@@ -69,7 +70,10 @@ def imports_deferred(*names: str) -> Iterator[None]:
 
 
 class _StandIn(ModuleType):
-    """`importlib.util.LazyLoader` won't do, as an `import` statement is enough to make it load."""
+    """A module that imports the real one on first use.
+
+    `importlib.util.LazyLoader` won't do, as an `import` statement is enough to make it load.
+    """
 
     def __getattr__(self, name: str) -> Any:
         # Tools that go through all modules ask each for its `__file__`.
@@ -85,7 +89,7 @@ class _StandIn(ModuleType):
 
 @contextmanager
 def _without_keras() -> Iterator[None]:
-    """TensorFlow loads Keras if it can, and Keras loads pandas and Matplotlib. `tf.keras` still does on first use."""
+    """Keep TensorFlow from loading Keras, which loads pandas and Matplotlib. `tf.keras` loads it on first use."""
     name = "keras.src.optimizers"
     modules: dict[str, Any] = sys.modules
     modules.setdefault(name, None)
@@ -98,7 +102,7 @@ def _without_keras() -> Iterator[None]:
 
 @contextmanager
 def _without_jax() -> Iterator[None]:
-    """TensorFlow loads JAX if it can, only to have `jit` for one of LiteRT's converters."""
+    """Keep TensorFlow from loading JAX, of which it only wants `jit` for one of LiteRT's converters."""
 
     def jit(*args: Any, **kwargs: Any) -> Any:
         return importlib.import_module("jax").jit(*args, **kwargs)
@@ -111,7 +115,10 @@ def _without_jax() -> Iterator[None]:
 
 @contextmanager
 def _without_chatter() -> Iterator[None]:
-    """Some of it comes at any level, and from C++, so only the descriptor can catch it. All else is passed on."""
+    """Filter TensorFlow's start-up lines out of standard error, and pass all else on.
+
+    Its C++ code writes some of them at any log level, so they can only be caught at the file descriptor.
+    """
     if os.environ.setdefault(_LEVEL, str(_ONLY_FATAL)) == "0":
         yield
         return

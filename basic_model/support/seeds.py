@@ -28,12 +28,12 @@ def derived_seed(seed: int, stream: Stream, index: int = 0) -> int:
 
 
 def environment_seeds(seed: int, count: int, first_index: int = 0) -> list[int]:
-    """One for each copy. `first_index` is that of the first among all copies of the run."""
+    """A seed for each of `count` environments. `first_index` is the first one's place among all of the run's."""
     return [derived_seed(seed, Stream.ENVIRONMENTS, first_index + index) for index in range(count)]
 
 
 def global_random_states() -> dict[str, Any]:
-    """Those of `random` and `np.random`, which users' agents and environments often draw from."""
+    """The states of `random` and `np.random`, which users' agents and environments often draw from."""
     return {"python": random.getstate(), "numpy": np.random.get_state(legacy=False)}
 
 

@@ -1,7 +1,7 @@
 """The one rule for saving an object: its declared fields, and each plain attribute that changed after construction.
 
 `track` notes how an object was constructed, `snapshot` takes its state as data, and `restore` puts that back.
-`Stateful` declares fields. An object that nobody tracks has no state but those.
+`Stateful` declares fields. An object that isn't tracked has no state but its declared fields.
 """
 
 import functools
@@ -122,7 +122,7 @@ class Stateful(HasState):
         return state
 
     def _add_stateful_fields_names(self, value: Iterable[str]) -> None:
-        """For a subclass that has more fields than those that it passed to the constructor."""
+        """Declare more fields than those that were passed to the constructor."""
         self._instance_state_fields = (*vars(self).get(fields.INSTANCE_FIELDS, ()), *value)
 
 
@@ -225,7 +225,7 @@ class _Construction(Baseline):
 
 def _baseline_of(target: object) -> _Construction | None:
     baseline = getattr(target, "__dict__", {}).get(fields.BASELINE)
-    # A shallow copy of a tracked object has the other one's.
+    # A shallow copy of a tracked object has the original's baseline, which doesn't count.
     if isinstance(baseline, _Construction) and baseline.values["self"] is target:
         return baseline
     return None
@@ -243,6 +243,7 @@ def _take(target: object, left_out: Collection[str] = ()) -> State:
 
 
 def _prepared(target: object, state: Any) -> Restorer:
+    """A Restorer that has checked the state against the target, and has changed nothing yet."""
     baseline = _baseline_of(target)
     is_a_snapshot = isinstance(state, records.Record)
     # If both were constructed alike, a field of another size has grown since.
@@ -268,7 +269,7 @@ def _put_back(target: object, state: Mapping[str, Any]) -> None:
 
 
 def _named(target: object, texts: list[str]) -> list[str]:
-    """With the name of its class in place of `self`, with which each text starts."""
+    """The texts with the name of the target's class in place of the `self` that each starts with."""
     return [type(target).__name__ + text.removeprefix("self") for text in texts]
 
 

@@ -39,7 +39,7 @@ def command_in(checkout: Path, part: str, run_dir: Path) -> list[str]:
 
 
 def runs_a_minute(part: str, checkouts: dict[str, Path], rounds: int) -> dict[str, list[float]]:
-    """From start to exit. The first run of each fills its caches, and doesn't count."""
+    """Each checkout's speeds from start to exit. The first run of each fills its caches, and doesn't count."""
     speeds: dict[str, list[float]] = {name: [] for name in checkouts}
     for name, checkout in [*checkouts.items()] * (rounds + 1):
         with tempfile.TemporaryDirectory() as folder:

@@ -16,18 +16,22 @@ from basic_model.training.config import RunConfig
 
 _PEAK_SIZE = 2048
 _CACHED_SIZE = 192
+# The multiplications in each layer of the Nature CNN, for one image.
 _NATURE = [20 * 20 * 32 * 8 * 8 * 4, 9 * 9 * 64 * 4 * 4 * 32, 7 * 7 * 64 * 3 * 3 * 64, 7 * 7 * 64 * 512]
 
 
 def peak_operations() -> float:
-    """A second, in float32 products on all cores. NumPy's library may not know a new processor, so ours counts too."""
+    """The machine's peak in float32 operations a second, in matrix products on all cores.
+
+    NumPy's library may not know a new processor, so native code is measured too, and the higher figure counts.
+    """
     matrix = np.ones((_PEAK_SIZE, _PEAK_SIZE), np.float32)
     in_numpy = 2 * _PEAK_SIZE**3 / _shortest(lambda: matrix @ matrix)
     return max(in_numpy, _native_peak() * (os.cpu_count() or 1))
 
 
 def _native_peak() -> float:
-    """That of one core, on matrices that stay in its cache."""
+    """The peak of native code on one core, on matrices that stay in its cache."""
     size, count = _CACHED_SIZE, 2048
     with tf.Session(graph=tf.Graph(), config=tf.ConfigProto(intra_op_parallelism_threads=1)) as session:
         turn, matrix = tf.placeholder(tf.int32, []), tf.Variable(tf.eye(size))
@@ -41,7 +45,7 @@ def _shortest(call: Callable[[], object]) -> float:
 
 
 def operations_a_step(config: RunConfig) -> float:
-    """Those of the products alone that acting and learning can't do without."""
+    """The operations for each environment step, counting only the matrix products that acting and learning need."""
     agent = config.sections["agent"]
     with open_environments(config.env, 1) as environments:
         inputs, actions = math.prod(environments.observation_space.shape or ()), actions_of(environments.action_space)

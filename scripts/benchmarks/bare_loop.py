@@ -60,4 +60,7 @@ def compare(rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    loop(int(sys.argv[1])) if sys.argv[1:] else compare(rounds=3)
+    if sys.argv[1:]:
+        loop(int(sys.argv[1]))
+    else:
+        compare(rounds=3)

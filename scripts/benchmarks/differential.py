@@ -86,7 +86,7 @@ class Case(NamedTuple):
 
 
 def case_of(seed: int) -> Case:
-    """A loop takes longest to compile, so few cases have one."""
+    """The case that a seed stands for. A loop takes longest to compile, so few cases have one."""
     rng = np.random.default_rng([seed, 1])
     family = str(rng.choice(["table", "1.x", "tensors"], p=[0.42, 0.16, 0.42]))
     shares = [0.35, 0.65, 0, 0] if family == "1.x" else [0.82, 0.1, 0.06, 0.02]
@@ -100,7 +100,7 @@ def case_of(seed: int) -> Case:
 
 
 def processors() -> dict[str, machine.Processor]:
-    """Those whose code can run here."""
+    """The processors whose code can run on this machine, by name."""
     host = machine.host()
     if "+avx2" not in host.features.split(",") or os.environ.get(NO_NATIVE):
         return {"host": host}
@@ -212,7 +212,7 @@ class _Reference:
         return self._case.graph(noisy=True)
 
     def _outcomes(self, graph: RandomGraph, number: int) -> Iterator[Outcome]:
-        """For one stack, again and again. Those before it bring the streams of random numbers to their places."""
+        """Run one stack again and again. If the graph draws, the earlier stacks run first, to advance its streams."""
         first = 0 if graph.has_draws else number
         while True:
             with _session(graph, uses_grappler=False) as session:
@@ -308,7 +308,7 @@ def _session(graph: RandomGraph, uses_grappler: bool, kind: type[tf.Session] = t
 
 @contextmanager
 def _functions_without_grappler() -> Iterator[None]:
-    """A call of a `tf.function` carries a config of its own, which the session's doesn't change."""
+    """Turn Grappler off for calls of a `tf.function`, which carry a config of their own besides the session's."""
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     try:
         yield
@@ -387,7 +387,7 @@ def _compare_and_time(case: Case) -> tuple[Counter[str], list[str]]:
 
 
 def _compared_elsewhere(cases: Iterable[Case]) -> Iterator[tuple[Case, Counter[str], list[str]]]:
-    """In another process, so that the run goes on after a crash, and what TensorFlow never frees doesn't pile up."""
+    """Compare the cases in other processes, which outlasts a crash and frees what TensorFlow never does."""
     remaining = iter(cases)
     while True:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_process) as pool:

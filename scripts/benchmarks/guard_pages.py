@@ -30,7 +30,7 @@ class _Layout(int):
 
 @contextmanager
 def guarded(at_ends: bool) -> Iterator[None]:
-    """For what is compiled and run within it. The cache on disk must be out of use."""
+    """Guard the native code that is compiled and run in this block. The cache on disk must be out of use."""
     placed = holds._placed
 
     def lay_out_apart(routine: Routine, *arguments: Any) -> int:
@@ -57,7 +57,7 @@ def guarded(at_ends: bool) -> Iterator[None]:
 
 
 def _buffers_in(item: object, seen: set[int]) -> Iterator[Buffer]:
-    """Wherever they are among a routine's statements, kernels and elements."""
+    """All the buffers among a routine's statements, kernels and elements."""
     if isinstance(item, Buffer):
         yield item
     elif id(item) not in seen:

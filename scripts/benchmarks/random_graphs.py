@@ -25,8 +25,8 @@ _NOISE = 1e-6
 class RandomGraph:
     """The same `seed` gives the same graph. With `noisy`, each op that rounds is off by a few units in the last place.
 
-    `ops` and `update` choose entries of the tables; which then get proper shapes and gradients.
-    Else the seed chooses. Updates wait for all else, so nothing races.
+    `ops` and `update` choose entries of the tables, which then get inputs of the right shapes, and mostly gradients.
+    Without them the seed chooses. Updates wait for all else, so nothing races.
     """
 
     TABLE: ClassVar = OPS

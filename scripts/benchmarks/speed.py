@@ -86,7 +86,7 @@ def compare_workload(python: str, name: str, rounds: int, peak: float) -> None:
 
 
 def compare_whole_process(python: str, name: str, peer: str, rounds: int) -> None:
-    """We also log, save and evaluate."""
+    """Times a shipped config from start to exit. Our run also logs, saves and evaluates, which the peer's doesn't."""
     config, found = RunConfig.checked(read_config(name)), defaultdict(list)
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as folder:

@@ -41,7 +41,7 @@ class Contender:
             sys.exit(f"A contender ended early:\n{self._printed()[-3000:]}")
 
     def run_to(self, step: int = 0, seconds: float = 0.0) -> None:
-        """Until it has made a mark that is past both."""
+        """Take turns until it has printed a mark that is past both `step` and `seconds`."""
         while not any(run >= seconds and done >= step for run, done in self._marks()):
             self.take_turn()
 

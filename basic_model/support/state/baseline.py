@@ -27,7 +27,8 @@ Changes = dict[str, Any]
 
 # Text of this length that the constructor left may be a secret. A snapshot only ever refers to it by its name.
 _SHORTEST_SECRET = 8
-# Past this many values, containers of some length are taken to be data sets, and get one checksum each.
+# Past this many values, a container of `_SHORTEST_DATA_SET` items or more is taken for a data set. It gets one
+# checksum, and its items get no names.
 _MOST_ORIGINALS = 2000
 _SHORTEST_DATA_SET = 16
 
@@ -73,7 +74,7 @@ class Baseline:
         return {name: change for name, change in changes.items() if change is not None}
 
     def prepare(self, restorer: Restorer, changes: Mapping[str, Any]) -> None:
-        """Each original is to go back to how it was constructed, and then to get its change."""
+        """Have the restorer put each original back to how it was constructed, and then apply its change."""
         for name, original in self.originals.items():
             with restorer.noting_loss(name):
                 original.restore(restorer, changes.get(name))
@@ -93,6 +94,7 @@ class Baseline:
         return tuple, ()
 
     def _note(self, name: str, value: Any) -> None:
+        """Give a value its name, and record how it is now if it can change."""
         kind = kind_of(value)
         is_long_text = isinstance(value, str | bytes) and len(value) >= _SHORTEST_SECRET
         if id(value) in self.names or (kind in (Kind.ATOM, Kind.CONSTANT) and not is_long_text):
@@ -120,6 +122,7 @@ class Baseline:
                 self.originals[name] = original
 
     def _open(self, original: OriginalObject) -> None:
+        """Record an object or a container, and queue what it holds."""
         name, value, attributes = original.name, original.value, original.attributes
         self.originals[name] = original
         for key, attribute in fields_of(value).items():
@@ -152,7 +155,7 @@ def _named_items(container: object, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _bound_to(code: Any) -> tuple[Any, ...]:
-    """Code has no state, but may be bound to something that has."""
+    """The values that a function or a method is bound to. Code has no state, but those may have."""
     if isinstance(code, types.MethodType):
         return (code.__self__,)
     if isinstance(code, functools.partial):

@@ -34,7 +34,7 @@ def lost_factory() -> NoReturn:
 
 
 def attributes_of(value: object) -> dict[str, Any]:
-    """Those in its `__dict__` and its slots, unless its class keeps them out of snapshots."""
+    """The attributes in an object's `__dict__` and slots, but for those that its class keeps out of snapshots."""
     class_: type = type(value)
     own = getattr(value, "__dict__", {})
     # A dict may be its own `__dict__`, and then has only items.
@@ -70,7 +70,7 @@ def keyed(items: Items) -> Iterable[tuple[Any, Any]]:
 
 
 def set_items(container: Any, items: Any) -> None:
-    """Those of a dict may also come as pairs."""
+    """Replace all of a container's items. Those of a dict may also come as pairs."""
     base = base_of(container)
     base.clear(container)
     if isinstance(container, dict):

@@ -39,7 +39,7 @@ class Copier:
     """Takes one snapshot. Each value is copied once, and any further use of it refers to the path of that copy.
 
     Args:
-        names: Those of the values that the constructor made, by id. A copy refers to these too.
+        names: The names of the values that the constructor made, by id. The snapshot refers to those by name.
         with_text: False leaves all text out.
 
     Attributes:
@@ -65,7 +65,10 @@ class Copier:
         return id(value) in self._copied
 
     def copy(self, value: Any, path: str, is_declared: bool = False) -> Any:
-        """Any value as data. What `is_declared` stays as it is if it is none, so that saving it is refused."""
+        """Copy any value as data.
+
+        One that can't be copied is noted as lost. In a declared field it stays as it is, so that saving is refused.
+        """
         if type(value) in _NUMBERS or (is_declared and type(value) is str):
             return value
         self.size += 1
@@ -87,7 +90,7 @@ class Copier:
         return copy.deepcopy(value) if isinstance(value, np.ndarray) else value
 
     def lose(self, value: object, path: str) -> Record:
-        """Data should have come back, whereas a handle is the user's to open again."""
+        """Note a value that can't be copied. A restore warns of lost data, but not of a handle such as a file."""
         self.lost.append(path)
         is_data = kind_of(value) not in (Kind.ATOM, Kind.TOOL) and checksum(value) is not None
         return Record(records.LOST, is_data=is_data)
@@ -156,7 +159,7 @@ class Copier:
         return record
 
     def _array(self, array: Any, path: str, is_declared: bool) -> Any:
-        """A slice of an array that the snapshot knows stays a slice, as that may be a data set, or change with it."""
+        """Copy an array. A view of an array that the snapshot knows stays a view, which shares that one's memory."""
         base: Any = getattr(array, "base", None)
         is_slice = type(array) is type(base) is np.ndarray and array.dtype == base.dtype and base.flags.c_contiguous
         if is_slice and array.size and not is_declared and (id(base) in self._names or id(base) in self._copied):
@@ -176,7 +179,7 @@ class Copier:
         if self._names and not (is_original or is_tracked(child) or _only_saves_itself(child)):
             details["attributes"] = self._attributes(others, path)
         elif not saves_itself(child) and all(_is_numeric(others[name]) for name in others.keys() - {INSTANCE_FIELDS}):
-            # Its text may be a secret, and its arrays a data set.
+            # Only numbers are kept, as text may be a secret, and an array a data set.
             details["attributes"] = others
         state = self.state(child, path)
         state.details |= details
@@ -194,7 +197,7 @@ class Copier:
 
 
 def _only_saves_itself(value: object) -> bool:
-    """The attributes of a library's Stateful object, such as a replay buffer, are no way around its `get_state`."""
+    """Whether it is a library's Stateful object, such as a replay buffer, of which only `get_state` is saved."""
     return isinstance(value, HasState) and saves_itself(value) and is_library(type(value).__module__)
 
 

@@ -46,7 +46,7 @@ def fields_of(target: object) -> dict[str, str]:
 
 
 def annotated_names(class_: type, *, class_variables: bool) -> list[str]:
-    """The attributes that this class itself annotates: as a `ClassVar`, or else."""
+    """The attributes that this class itself annotates: either those that are a `ClassVar`, or the others."""
     annotations = inspect.get_annotations(class_)
     return [name for name, kind in annotations.items() if ("ClassVar" in str(kind)) == class_variables]
 

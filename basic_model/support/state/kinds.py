@@ -109,13 +109,13 @@ def is_library(module_name: str) -> bool:
 
 
 def _is_machinery(class_: type) -> bool:
-    """Those of this package's classes that hold data are dataclasses or Stateful."""
+    """Whether it is one of our classes that holds no data. Those that do are dataclasses, containers or Stateful."""
     holds_data = dataclasses.is_dataclass(class_) or issubclass(class_, HasState | dict | tuple)
     return package_of(class_) == "basic_model" and not holds_data
 
 
 def _is_a_librarys_handle(value: object) -> bool:
-    """Only its library knows what the attributes of a client or a session mean, so none of them is saved."""
+    """Whether it is a library's client, session or the like. Only the library knows what its attributes mean."""
     if not is_library(type(value).__module__):
         return False
     attributes = getattr(value, "__dict__", {}).values()
@@ -127,6 +127,7 @@ def _is_output_file(value: object) -> bool:
 
 
 def _hides_nothing(base: type) -> bool:
+    """Whether all the state that this class gives its objects is in their attributes."""
     if base in (object, types.SimpleNamespace):
         return True
     package = package_of(base)
@@ -137,7 +138,10 @@ def _hides_nothing(base: type) -> bool:
 
 
 def _adds_no_struct(base: type) -> bool:
-    """A class in Python gives its objects a `__dict__` or slots, and leaves their allocation to its bases."""
+    """Whether a class adds no fields in C to its objects.
+
+    A class in Python gives them a `__dict__` or slots, and leaves their allocation to its bases.
+    """
     if base.__basicsize__ == object.__basicsize__ and not base.__itemsize__:
         return True
     allocates_in_c = isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)

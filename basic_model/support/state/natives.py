@@ -25,7 +25,7 @@ NATIVES: dict[tuple[str, str], Native] = {}
 
 
 def native_of(class_: type) -> Any:
-    """Its `Native`, or None."""
+    """The `Native` for a class or one of its bases, or None."""
     found = (NATIVES.get((package_of(base), base.__name__)) for base in class_.__mro__)
     return None if class_ is random.SystemRandom else next(filter(None, found), None)
 
@@ -62,7 +62,7 @@ def _write_generator(generator: np.random.Generator, state: Mapping[str, Any]) -
 
 
 def _write_random(generator: random.Random, state: Any) -> None:
-    """It also takes the result of the generator's own `getstate`."""
+    """Set the state of Python's generator, from a snapshot's dict or from the result of its own `getstate`."""
     generator.setstate(state["python"] if isinstance(state, Mapping) else state)
 
 

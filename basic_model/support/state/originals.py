@@ -126,9 +126,9 @@ class OriginalObject(OriginalStateful):
     """An object or a container. Its attributes are saved one by one, and its items all together.
 
     Attributes:
-        attributes: Those that it had, but for its declared fields and its `links`.
-        items: Those that it had, if it is a container.
-        checksum: That of a data set, whose items are no originals of their own.
+        attributes: The attributes that it had after construction, but for its declared fields and its `links`.
+        items: The items that it had then, if it is a container.
+        checksum: If it is a data set, the checksum of its items, which then aren't originals of their own.
     """
 
     def __init__(self, name: str, value: Any, links: Collection[str] = ()) -> None:

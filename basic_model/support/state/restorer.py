@@ -30,7 +30,7 @@ from basic_model.support.state.natives import generator_name, new_generator, wri
 from basic_model.support.state.records import ClassName, Record, item_path
 from basic_model.support.state.secrets import MissingSecretError, revealed
 
-# It is a variable of the context, so that it gets through a class's own `set_state`.
+# Whether fields may come back with other sizes. As a context variable, it gets through a class's own `set_state`.
 MAY_RESIZE = ContextVar("may_resize", default=False)
 
 
@@ -270,6 +270,7 @@ def holds_objects(value: object) -> bool:
 
 
 def is_handle(saved: object) -> bool:
+    """Whether a snapshot's entry stands for something that isn't data, such as a file or a connection."""
     return isinstance(saved, Record) and saved.kind == records.LOST and not saved.details["is_data"]
 
 
@@ -283,7 +284,7 @@ def _stands_for(saved: Any, current: Any) -> bool:
 
 
 def _size_misfits(current: Any, saved: Any, path: str) -> list[str]:
-    """Arrays, tuples and the containers of Stateful objects have fixed sizes. Other containers may grow."""
+    """How a saved value misfits by its size, which is fixed for arrays, tuples and containers of Stateful objects."""
     if isinstance(current, np.ndarray) and isinstance(saved, np.ndarray):
         fits = not current.size or current.shape == saved.shape
         return [] if fits else [f"{path} has shape {current.shape}, but its state has shape {saved.shape}"]

@@ -26,13 +26,16 @@ class MissingSecretError(InputError):
 
 
 def note_read_by_config(name: str, value: str) -> None:
-    """It counts as a secret from here on, even on a worker whose environment lacks it. A number is mostly a setting."""
+    """Count a variable that a config has read as a secret, even on a worker whose environment lacks it.
+
+    A number is taken for a setting, unless the variable's name suggests a secret.
+    """
     if _NAME_OF_A_SECRET.search(name) or not _NUMBER.fullmatch(value):
         _read_by_configs[name] = value
 
 
 def known_secrets() -> dict[str, str]:
-    """Their values by their variables' names. The longest comes first, as it may hold another."""
+    """The secrets, by their variables' names. The longest comes first, as it may hold another."""
     found = {name: value for name, value in os.environ.items() if _may_be_secret(name, value)} | _read_by_configs
     longest_first = sorted(found.items(), key=lambda item: -len(item[1]))
     return {name: value for name, value in longest_first if len(value) >= SHORTEST_SECRET}
@@ -69,7 +72,11 @@ def revealed(value: Any) -> Any:
 
 
 def _secret(name: str, digest: str | None) -> str:
-    """A config's variable may have changed. Any other must match, or a stranger's file could have it read."""
+    """The value of a variable that a snapshot names.
+
+    One that a config has read may have changed. Any other must match the digest, or a stranger's checkpoint could have
+    any variable read.
+    """
     if name in _read_by_configs:
         return _read_by_configs[name]
     if name in os.environ and _digest(name, os.environ[name]) == digest:

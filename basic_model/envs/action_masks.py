@@ -52,12 +52,12 @@ def given_mask(observation: Any, info: Info | None, asked: Any) -> Any:
 
 
 def with_mask(observation: Any, info: Info | None, asked: Any, is_final: bool) -> tuple[Any, Any, bool]:
-    """As `MaskedObservations.stack` takes it."""
+    """An observation with its mask, in the form that `MaskedObservations.stack` takes."""
     return observation, required(given_mask(observation, info, asked), is_final), is_final
 
 
 def required(mask: Any, is_final: bool) -> Any:
-    """Only an episode's final observation may lack one."""
+    """The mask, or an error if it is missing. Only an episode's final observation may lack one."""
     if mask is None and not is_final:
         raise InputError(
             f"Action masks are in use, but the environment gave no mask. Give it a method {METHOD}(), or put {KEY!r} "
@@ -88,7 +88,7 @@ def keep_mask_of_observation(env: Any) -> None:
 
 
 def keep_masks_of_vector(env: gym.vector.VectorEnv) -> None:
-    """The same for the wrappers around a vector environment."""
+    """Have `info` carry the masks of Dict observations past the wrappers around a vector environment."""
     *wrappers, inner = layers_of(env)
     is_hidden = mask_space(env.single_observation_space) != mask_space(inner.single_observation_space)
     if is_hidden and mask_space(inner.single_observation_space) is not None:

@@ -84,7 +84,7 @@ class CallLog:
         return answers
 
     def saved(self) -> list[SavedCall]:
-        """It shares the entries, which never change."""
+        """The calls so far. The entries aren't copied, as they never change."""
         return list(self._entries)
 
     def restore(self, saved: Sequence[SavedCall]) -> list[Call]:

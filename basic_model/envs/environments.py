@@ -22,8 +22,8 @@ class Step:
     Attributes:
         unshaped: The step as the logs count it, if learning gets other rewards or ends.
         seats: In a game, the name of each copy's seat.
-        waiting: If the copies take turns, those for which it holds no action's outcome. For each of the others it
-            holds that of its latest action, which may lie some steps back.
+        waiting: In a turn-based game, flags for the copies that still wait for the outcome of their latest action.
+            For the others this step holds that outcome, though the action may lie some steps back.
     """
 
     observation: np.ndarray
@@ -50,7 +50,8 @@ class Environments(Stateful, ABC):
         players: The copies that each environment gives. It is 1, but for a game.
         takes_turns: Whether an action's outcome may come with a later step, as in a turn-based game.
         has_masks: Whether observations come with action masks. If `env.action_mask` is unset, the first reset decides.
-        head_start: The seeds of the reset that `open_for_new_run` made to look for masks. It stands for the run's own.
+        early_reset_seeds: If `open_for_new_run` has reset them to look for masks, the seeds that it used. The run then
+            skips its own first reset.
         observation: What to act on next. It is the last step's very array, unless an episode ended there.
         info: What came with that observation, for each copy.
         idle: The copies that sit out the next step, whose actions are ignored. None if none ever does.
@@ -64,7 +65,7 @@ class Environments(Stateful, ABC):
     players = 1
     takes_turns = False
     has_masks = False
-    head_start: list[int] | None = None
+    early_reset_seeds: list[int] | None = None
 
     observation: np.ndarray
     info: Sequence[Info]
@@ -158,7 +159,7 @@ class Environments(Stateful, ABC):
         return []
 
     def restore_wrappers(self, entries: Sequence[Entry], frozen: bool) -> None:
-        """A kind that has no wrappers has nothing to do."""
+        """Give each copy's wrappers these states. A kind that has no wrappers has nothing to do."""
 
 
 def calls_in(state: Mapping[str, Any]) -> list[Call]:
@@ -167,7 +168,7 @@ def calls_in(state: Mapping[str, Any]) -> list[Call]:
 
 
 class Wrapping(Environments, ABC):
-    """A kind that is built on another, and has no state of its own."""
+    """A kind of environments that is built on another, and by default saves only what that one does."""
 
     def __init__(self, inner: Environments) -> None:
         super().__init__()

@@ -38,20 +38,20 @@ _LATEST_TEST_STEP = 100
 _CALL = "call"
 
 # A snapshot of the attributes; or a function that is given the simulation, and sets what is known of them.
-Moment = dict[str, Any] | Callable[[Any], None]
+RestorePoint = dict[str, Any] | Callable[[Any], None]
 
 
 @dataclass
 class Log:
-    """All that has been done to an environment since the moment `origin`.
+    """All that has been done to an environment since the restore point `origin`.
 
     Attributes:
-        is_first: Whether the environment had never been reset at that moment.
+        is_first: Whether the environment had never been reset at that point.
         events: Its resets and calls. Each is the number of actions before it, and its seed or `_CALL`.
         is_whole: False once there have been too many actions to keep.
     """
 
-    origin: Moment
+    origin: RestorePoint
     is_first: bool
     actions: list[Any] = field(default_factory=list)
     events: list[tuple[int, Any]] = field(default_factory=list)
@@ -86,7 +86,7 @@ class Simulation(ABC):
         self._first_observation: int | None = None
         self._steps_before_test = 0
         # A step needs more than its usual work when the log has this many actions.
-        self._length_to_attend = 0
+        self._length_to_watch = 0
         self._return: Any = 0.0
         self._copied_outcome: dict[str, Any] = {}
         self.latest: tuple[Any, ...] | None = None
@@ -96,7 +96,7 @@ class Simulation(ABC):
 
     @abstractmethod
     def do_step(self, action: Any) -> tuple[Any, ...]:
-        """The second item of its result is the reward."""
+        """Step the environment. The second item of the result is the reward."""
 
     def do_call(self, call: Call) -> Any:
         with not_exiting():
@@ -119,7 +119,7 @@ class Simulation(ABC):
         actions = self._log.actions
         # The environment may change the action.
         actions.append(action.copy() if type(action) is np.ndarray else action)
-        result = self._attended_step(action) if len(actions) > self._length_to_attend else self.do_step(action)
+        result = self._watched_step(action) if len(actions) > self._length_to_watch else self.do_step(action)
         self._return = self._return + result[1]
         self.latest = result
         return result
@@ -137,7 +137,7 @@ class Simulation(ABC):
         return self._wrappers.entries()
 
     def restore_wrappers(self, entries: Sequence[Entry], frozen: bool) -> list[Entry]:
-        """Returns the entries that are left, for wrappers further inside."""
+        """Give the wrappers their saved state. Returns the entries that are left, for wrappers further inside."""
         return self._wrappers.restore(entries, frozen)
 
     def outcome(self) -> dict[str, Any]:
@@ -151,10 +151,10 @@ class Simulation(ABC):
         }
 
     def save(self, with_episode: bool) -> dict[str, Any]:
-        """Without the episode under way, it is only good for starting new ones."""
+        """The state for `bring_back`. Without the episode under way, it is only good for starting new ones."""
         snapshot = self.attributes.snapshot()
         state = {"seed": self._seed, "construction": self.attributes.construction, "episode": None}
-        state["now"] = self._moment(snapshot.changes)
+        state["now"] = self._restore_point(snapshot.changes)
         if with_episode and self._has_been_reset:
             log = self._log
             state["episode"] = {
@@ -206,7 +206,7 @@ class Simulation(ABC):
         return reason
 
     def _watched_reset(self, seed: Any) -> tuple[Any, ...]:
-        """The first reset shows which wrappers change observations."""
+        """Reset the environment. The first time, also find out which wrappers change observations."""
         if self._has_been_reset:
             return self.do_reset(seed)
         self._has_been_reset = True
@@ -215,21 +215,21 @@ class Simulation(ABC):
 
     def _begin_log(self) -> None:
         snapshot = self.attributes.snapshot()
-        self._log = Log(self._moment(snapshot.changes), is_first=not self._has_been_reset)
+        self._log = Log(self._restore_point(snapshot.changes), is_first=not self._has_been_reset)
         if snapshot.uncopied:
             self._steps_between_origins = _STEPS_FOR_EACH_VALUE * snapshot.size
         else:
             self._steps_between_origins = max(_STEPS_FOR_EACH_COPYABLE_VALUE * snapshot.size, _FEWEST_STEPS_IF_COPYABLE)
-        self._length_to_attend = 0
+        self._length_to_watch = 0
 
-    def _attended_step(self, action: Any) -> tuple[Any, ...]:
-        """A step that may overflow the log, or become the test."""
+    def _watched_step(self, action: Any) -> tuple[Any, ...]:
+        """A step with extra work: it may overflow the log, or become the step by which a copy is tested."""
         log = self._log
         most_actions = min(MAX_REPLAYED_STEPS, MAX_REPLAYED_BYTES // max(getattr(action, "nbytes", 1), 1))
         if len(log.actions) > most_actions:
             log.actions.clear()
             log.is_whole = False
-        self._length_to_attend = 0 if self._test is None else most_actions
+        self._length_to_watch = 0 if self._test is None else most_actions
         if self._test is not None:
             return self.do_step(action)
         self._steps_before_test += 1
@@ -291,21 +291,21 @@ class Simulation(ABC):
             return None
         return f"{cause}, and {NOT_REPEATED}"
 
-    def _moment(self, changes: dict[str, Any]) -> dict[str, Any]:
+    def _restore_point(self, changes: dict[str, Any]) -> dict[str, Any]:
         if self._owns_process:
             return {"attributes": changes, "global_random": global_random_states()}
         return {"attributes": changes}
 
-    def _go_to(self, moment: Moment, calls: deque[Call]) -> list[str]:
+    def _go_to(self, point: RestorePoint, calls: deque[Call]) -> list[str]:
         """Make any calls that are left, and then set the attributes. Gives those that don't come back."""
         while calls:
             repeat(calls.popleft(), self.do_call)
-        if callable(moment):
-            moment(self)
+        if callable(point):
+            point(self)
             return []
-        lost = self.attributes.restore(moment["attributes"])
-        if "global_random" in moment:
-            set_global_random_states(moment["global_random"])
+        lost = self.attributes.restore(point["attributes"])
+        if "global_random" in point:
+            set_global_random_states(point["global_random"])
         return lost
 
 
@@ -314,13 +314,13 @@ def _is_whole(episode: Mapping[str, Any]) -> bool:
 
 
 def _stacked(actions: list[Any]) -> Any:
-    """As one array, if they are alike. A vector gives its environments nested actions as dicts and tuples."""
+    """The actions as one array, if they are alike. Within a vector, nested actions come as dicts and tuples."""
     if all(isinstance(action, np.ndarray | np.generic) for action in actions):
         return np.array(actions)
     return plain_data(actions)
 
 
 def _checksum_of_numbers(value: Any) -> int:
-    """Of the numbers and text in an observation, in any nest."""
+    """A checksum of the numbers and text in an observation, in any nest."""
     arrays = map(np.asarray, leaves_of(value))
     return zlib.crc32(b"".join(array.tobytes() for array in arrays if not array.dtype.hasobject))

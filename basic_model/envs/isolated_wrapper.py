@@ -98,8 +98,8 @@ class IsolatedWrapper:
         return [observations]
 
 
-class _OfAVector(IsolatedWrapper):
-    """The vector has one copy."""
+class _IsolatedVectorWrapper(IsolatedWrapper):
+    """A wrapper of a vector environment that has one copy."""
 
     def _space_of(self, env: Any) -> gym.Space:
         return env.single_observation_space
@@ -111,8 +111,8 @@ class _OfAVector(IsolatedWrapper):
         return list(utils.iterate(env.observation_space, observations))
 
 
-class _OfAGame(IsolatedWrapper):
-    """All players get the same observation."""
+class _IsolatedGameWrapper(IsolatedWrapper):
+    """A wrapper of a parallel game, all of whose players are given the same observation."""
 
     def _space_of(self, env: Any) -> gym.Space:
         return env.observation_space(env.possible_agents[0])
@@ -129,8 +129,8 @@ class _OfAGame(IsolatedWrapper):
         return list(observations.values())
 
 
-class _OfTurns(_OfAGame):
-    """It wraps a game that goes by turns, or makes a parallel one of it. It can't be cut off from that game."""
+class _IsolatedTurnsWrapper(_IsolatedGameWrapper):
+    """A wrapper of a turn-based game, or one that makes a parallel game of it. It can't be cut off from that."""
 
     def __init__(self, wrapper: Wrapper, changes: dict[str, Any]) -> None:
         self._wrapper = wrapper
@@ -157,10 +157,10 @@ def isolate(wrapper: Wrapper, changes: dict[str, Any]) -> IsolatedWrapper:
     if isinstance(wrapper.layer, gym.Env):
         return IsolatedWrapper(wrapper, changes)
     if isinstance(wrapper.layer, gym.vector.VectorWrapper):
-        return _OfAVector(wrapper, changes)
+        return _IsolatedVectorWrapper(wrapper, changes)
     if vars(wrapper.layer).get("env") is wrapper.inner and not takes_turns(wrapper.layer):
-        return _OfAGame(wrapper, changes)
-    return _OfTurns(wrapper, changes)
+        return _IsolatedGameWrapper(wrapper, changes)
+    return _IsolatedTurnsWrapper(wrapper, changes)
 
 
 class _Feeder:

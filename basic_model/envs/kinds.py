@@ -21,12 +21,12 @@ from basic_model.support.seeds import environment_seeds
 
 
 def open_environments(settings: EnvSettings, count: int) -> Environments:
-    """For a run that has begun, whose `env.action_mask` says what it found."""
+    """Open the environments of a started run, whose `env.action_mask` says whether they have masks."""
     return _opened(replace(settings, action_mask=bool(settings.action_mask)), count)
 
 
 def open_for_new_run(settings: EnvSettings, count: int, seed: int) -> Environments:
-    """If `env.action_mask` is unset they look for masks, and `has_masks` is what the run must store for it."""
+    """Open those of a new run. If `env.action_mask` is unset they look for masks, and the run stores `has_masks`."""
     with ExitStack() as on_failure:
         environments = on_failure.enter_context(_opened(settings, count))
         environments.check_for_new_run()
@@ -44,7 +44,7 @@ def _look_for_masks(environments: Environments, seeds: list[int]) -> None:
         if environments.has_masks and action_masks.WITHOUT_MASKS not in str(error):
             raise InputError(f"{error} {action_masks.WITHOUT_MASKS}") from None
         raise
-    environments.head_start = seeds
+    environments.early_reset_seeds = seeds
 
 
 def _opened(settings: EnvSettings, count: int) -> Environments:

@@ -88,7 +88,7 @@ class PolicyWrappers:
 
 
 def policy_wrappers(settings: EnvSettings, state: WrapperState, admit_env: Callable[[], None]) -> PolicyWrappers | None:
-    """Those of a run, or None if they have learned nothing.
+    """The wrappers that a run's policy must carry, or None if they have learned nothing.
 
     Args:
         settings: The run's environment. It is made only if the wrappers aren't all known without it.
@@ -115,7 +115,7 @@ def policy_wrappers(settings: EnvSettings, state: WrapperState, admit_env: Calla
 
 
 def _chained(entries: Sequence[Entry], wrappers: Sequence[IsolatedWrapper | None]) -> PolicyWrappers:
-    """Both are in order from the innermost."""
+    """The wrappers as one function. `entries` and `wrappers` are both in order from the innermost."""
     chain: _Chain | None = None
     for entry, wrapper in zip(entries, wrappers, strict=True):
         if chain and "frames" in entry and isinstance(chain.taken, gym.spaces.Box):
@@ -154,7 +154,7 @@ def _normalizing(entry: Entry) -> _Chain:
 
 @contextmanager
 def _wrappers_of(settings: EnvSettings) -> Iterator[list[Wrapper]]:
-    """Those of one new copy, from the innermost."""
+    """The wrappers of one new copy of the environment, from the innermost."""
     with ExitStack() as stack:
         envs: list[Any]
         if settings.vectorized and not settings.atari:
@@ -189,7 +189,7 @@ def _isolated(entries: Sequence[Entry], wrappers: Sequence[Wrapper]) -> list[Iso
 
 
 def _as_arrays(space: gym.Space, observation: Any) -> Any:
-    """With arrays in the place of lists, as an environment would give it."""
+    """The observation with arrays in the place of lists, as an environment would give it."""
     if isinstance(space, gym.spaces.Dict) and isinstance(observation, Mapping):
         return {key: _as_arrays(part, observation[key]) for key, part in space.items()}
     if isinstance(space, gym.spaces.Tuple):

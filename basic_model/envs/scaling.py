@@ -56,7 +56,7 @@ def fitted_scaling(function: Callable[[np.ndarray], np.ndarray], taken: gym.Spac
 
 
 def _input_for(result: Callable[[np.ndarray], np.ndarray], wanted: np.ndarray, is_rising: np.ndarray) -> np.ndarray:
-    """By bisection, for all numbers at once."""
+    """The inputs that give the `wanted` results, by bisection for all numbers at once."""
     below = np.full(wanted.shape, -_FAR)
     above = np.full(wanted.shape, _FAR)
     for _ in range(_HALVINGS):

@@ -81,7 +81,7 @@ class Wrapper:
         return entry
 
     def restore(self, changes: dict[str, Any], frozen: bool) -> None:
-        """Only Gymnasium's normalisers can be `frozen`. Others go on learning until they are restored again."""
+        """Set its saved state. Only Gymnasium's normalisers can be `frozen`; others go on learning from there."""
         if self._baseline is None:
             return
         per_copy = self._arrays_by_copy()

@@ -104,7 +104,7 @@ class CallbackList(Stateful):
         # The states of those that the run once had, in case they come back.
         self._absent_states: dict[str, Any] = {}
         # The names of those that have changed the environments.
-        self._steering: set[str] = set()
+        self._changing_envs: set[str] = set()
         self._handlers: dict[str, dict[str, Callable[..., object]]] = {event: {} for event in _EVENTS}
         for name, callback in self._callbacks.items():
             track(callback)
@@ -123,7 +123,7 @@ class CallbackList(Stateful):
             with working_in(self._callers_folder):
                 answer = handler(self.run, *arguments)
             if self._collector.count_changes() > changes_before:
-                self._steering.add(name)
+                self._changing_envs.add(name)
             if isinstance(answer, bool | np.bool_):
                 warnings.warn(f"What a callback's {event} returns is ignored. To stop, call run.stop().", stacklevel=1)
 
@@ -158,12 +158,12 @@ class CallbackList(Stateful):
     def check_missing(self, may_lack_any: bool) -> None:
         """Point out the callbacks that a resumed run lacks. Without its curriculum, it would train on another task."""
         for name, state in self._absent_states.items():
-            if name in self._steering and not may_lack_any:
+            if name in self._changing_envs and not may_lack_any:
                 raise InputError(
                     f"The run had the callback {name}, which changes its environments. Give it {_HOW_TO_GIVE}. To go "
                     "on without it, add the override train.callbacks=[]."
                 )
-            if name not in self._steering:
+            if name not in self._changing_envs:
                 outcome = ", and it gets its state back" if state else ""
                 advice = f"To keep it, give it {_HOW_TO_GIVE}{outcome}."
                 warnings.warn(f"The run had the callback {name}, and goes on without it. {advice}", stacklevel=1)
@@ -171,12 +171,12 @@ class CallbackList(Stateful):
     def get_state(self) -> dict[str, Any]:
         states = {name: state for name, state in self._absent_states.items() if state}
         states |= {name: snapshot(callback) for name, callback in self._callbacks.items()}
-        steering = sorted(self._steering & self._callbacks.keys())
+        steering = sorted(self._changing_envs & self._callbacks.keys())
         return {"states": states, "logged": dict(self.run.logged), "steering": steering}
 
     def set_state(self, state: Mapping[str, Any]) -> Self:
         self.run.logged = dict(state["logged"])
-        self._steering = set(state["steering"])
+        self._changing_envs = set(state["steering"])
         for name, saved in state["states"].items():
             if name not in self._callbacks:
                 self._absent_states[name] = saved
@@ -205,7 +205,7 @@ def make_callbacks(configured: Iterable[CallbackSettings], given: Iterable[Callb
 
 
 def _by_name(callbacks: Iterable[Callback]) -> dict[str, Callback]:
-    """Each under its class's name. The second of a class is `Name 2`."""
+    """The callbacks by their classes' names. The second of a class is `Name 2`."""
     named = {}
     counts = Counter[str]()
     for callback in callbacks:

@@ -29,7 +29,7 @@ def comparable(config: RunConfig) -> dict[str, Any]:
 
 
 def is_same(one: object, other: object) -> bool:
-    """For two values of a setting. Their text counts too, as a NaN doesn't equal itself."""
+    """Whether two values of a setting are equal. Their text counts too, as a NaN doesn't equal itself."""
     return one == other or repr(one) == repr(other)
 
 

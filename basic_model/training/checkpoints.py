@@ -44,7 +44,7 @@ class RunCheckpoints:
         self.is_requested = True
 
     def save(self, score: float | None = None) -> None:
-        """With a `score`, this is the best checkpoint so far."""
+        """Write a checkpoint. With a `score`, it is marked as the best so far."""
         state = self._state
         started = time.monotonic()
         weights = state.health.checked_weights(state.step)
@@ -58,7 +58,7 @@ class RunCheckpoints:
 
     @contextmanager
     def saving_on_failure(self, score: float | None = None) -> Iterator[None]:
-        """Around evaluation and the user's callbacks, whose faults leave the run itself whole."""
+        """Save if the block raises. It is for evaluation and callbacks, whose faults leave the run itself whole."""
         try:
             yield
         except (Exception, SystemExit):

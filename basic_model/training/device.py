@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 class _Size(NamedTuple):
-    """That of an agent's networks."""
+    """The size of an agent's networks, which decides its device."""
 
     weights: int
     has_convolutions: bool
@@ -82,7 +82,9 @@ def would_use_a_gpu(config: RunConfig) -> bool:
     if config.train.device:
         return config.train.device == "gpu"
     with open_for_new_run(config.env, 1, config.train.seed) as environments:
-        config = config.with_findings(environments.players, environments.has_masks, bool(environments.head_start))
+        config = config.with_findings(
+            environments.players, environments.has_masks, bool(environments.early_reset_seeds)
+        )
         return _suits_a_gpu(config, AgentPlan().spaces_for(environments), AgentPlan())
 
 

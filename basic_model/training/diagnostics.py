@@ -114,7 +114,7 @@ def with_explained_variance(row: Row) -> Row:
 
 
 def _first_environments(rollout: Batch) -> Batch:
-    """As many of them as have `_MOST_STEPS`, as a wide rollout would cost more and tell no more."""
+    """The rollout's first columns, up to `_MOST_STEPS` steps in all. More would cost time and tell no more."""
     n_steps, n_envs = shape_of(rollout.reward)
     count = math.ceil(_MOST_STEPS / n_steps)
     if count >= n_envs:

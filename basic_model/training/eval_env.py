@@ -12,11 +12,13 @@ _OF_THE_POLICY = ("normalize", "channels", "action_mask", "atari")
 
 
 class _WithUsualOpponents(EnvSettings):
+    """Whether a game is turn-based shows only once it is made, so its seating decides on the opponents."""
+
     takes_turns_against_random = True
 
 
 def with_usual_opponents(settings: EnvSettings) -> EnvSettings:
-    """For an evaluation that isn't told whom to play. A score against the learner itself would show no progress."""
+    """The settings of an evaluation that isn't told whom to play. A score against itself would show no progress."""
     usual = _WithUsualOpponents(**vars(settings))
     if usual.opponents == PAST:
         usual.opponents = RANDOM

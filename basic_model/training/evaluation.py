@@ -45,7 +45,7 @@ class Evaluator(Stateful):
         is_greedy: Whether it takes the greedy actions.
 
     Attributes:
-        returns_cancel: Whether it has played all seats of games, and in each of the latest their returns summed to 0.
+        returns_cancel: Whether it plays all seats, and their returns summed to 0 in each game of the last `play`.
     """
 
     def __init__(
@@ -112,7 +112,7 @@ class Evaluator(Stateful):
         return reward_scale(self._environments.wrapper_state())
 
     def remember_environments(self) -> None:
-        """Make the environments' present state its own. An evaluation that is cut short is played again without."""
+        """Keep the environments' state after a finished evaluation. One that is cut short starts again from there."""
         assert self._environments
         self._state = {"count": self._environments.count, "environments": self._environments.get_state()}
 
@@ -137,7 +137,7 @@ class Evaluator(Stateful):
             self._environments = None
 
     def _arrange(self, match: Match, played: int, episodes: int) -> int:
-        """Choose the next games' seats and opponents. Gives the most episodes that may be played so."""
+        """Choose the next games' seats and opponents. Gives how many episodes that choice is for."""
         match.next_seat = played
         if match.seating.opponents != PAST or not self._pool:
             return episodes - played

@@ -218,13 +218,13 @@ class Loop:
         return score
 
     def _is_stuck_at_zero(self, row: Row) -> bool:
-        """Whether an evaluation's score says nothing, as the policy has only won from itself what it has lost."""
+        """Whether an evaluation's score can't move from 0, because the policy plays all seats of a zero-sum game."""
         state = self._state
         if not state.evaluator.returns_cancel:
             return False
         if any(value for name, value in row.items() if name.startswith("eval/return/")):
             return True
-        # These may all have been draws, or 0 may be a true score in a game that gives others too.
+        # Every seat scored 0. That is a true score if training or an earlier evaluation has had another.
         return state.best_eval_return is None and math.isclose(state.mean_return or 0, 0, abs_tol=1e-9)
 
     def _training_row(self) -> Row:
@@ -244,7 +244,7 @@ class Loop:
         return row
 
     def _has_zero_rate(self) -> bool:
-        """A rate of 0 that the config asks for doesn't count."""
+        """Whether a schedule has brought a learning rate to 0. One that the config sets to 0 doesn't count."""
         if getattr(self._learner.agent.settings, "learning_rate", None) == 0:
             return False
         readings = self._state.health.updates.readings()

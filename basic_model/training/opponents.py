@@ -34,7 +34,7 @@ _KEY = "env.opponents"
 
 
 def seat_opponents(environments: Environments, learner: Learner, config: RunConfig) -> None:
-    """If they are games whose opponents have weights, build those."""
+    """Build the agent that plays the opponents, if these are games and the opponents aren't random."""
     if not isinstance(environments, Match) or environments.seating.opponents == RANDOM:
         return
     seating = environments.seating

@@ -20,7 +20,7 @@ class RunResult:
         mean_return: The mean return of the training episodes in the latest logged row that has any; None until then.
         eval_return: The mean return of the latest evaluation; None if there hasn't been one.
         best_eval_return: The highest mean return of an evaluation, with the scale of any `NormalizeReward` undone; None
-            if there hasn't been one.
+            if there hasn't been one, or if a game's seats have always cancelled each other's returns.
         out_of_time: Whether `train.time_limit` has stopped it.
     """
 

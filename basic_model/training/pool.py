@@ -22,7 +22,7 @@ Frozen = Mapping[str, Any]
 
 
 def frozen_from(learner: Learner, variables: Sequence[tf.Variable], step: int | None) -> Frozen:
-    """`variables` are its `acting_variables`. An `act` in Python may read the time and its attributes too."""
+    """A copy of all that the learner acts by: `variables`, its normaliser, and what an `act` in Python may read."""
     normalizer = learner.actor.normalizer
     values = read_values(learner.session, variables)
     return {

@@ -211,7 +211,7 @@ class _Run:
         return replace(result, out_of_time=out_of_time)
 
     def complete_trackers(self) -> None:
-        """For a finished run. A tracker may have been down, or the run may have been killed as it waited for one."""
+        """Send a finished run's trackers what they lack. One may have been down, or the run killed as it waited."""
         self._trackers.open(unless_finished_at=self.state.step)
         deadline = self._options.started + self._config.train.allowed_seconds
         self._end_trackers("finished", must_go=lambda: time.time() > deadline)
@@ -256,7 +256,9 @@ def _assembled(config: RunConfig, folder: Path, options: RunOptions, plan: Agent
     with ExitStack() as stack:
         stack.enter_context(global_random_state(config.train.seed))
         environments = stack.enter_context(_open_environments(config, is_new))
-        config = config.with_findings(environments.players, environments.has_masks, bool(environments.head_start))
+        config = config.with_findings(
+            environments.players, environments.has_masks, bool(environments.early_reset_seeds)
+        )
 
         spaces = plan.spaces_for(environments)
         setting_checks.check_memory(config, spaces, is_new)

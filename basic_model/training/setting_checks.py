@@ -110,7 +110,7 @@ def _changed_but_idle(config: RunConfig, learner: Learner, facts: RunFacts) -> d
 
 
 def _idle_run_settings(config: RunConfig, actor: Actor) -> Iterator[IdleSetting]:
-    """Those of `env` and `train`, each named by its dotted key."""
+    """The settings of `env` and `train` that have no effect in this run, each named by its dotted key."""
     leaves = actor.observations.leaves.values()
     if not any(leaf.is_picture and len(leaf.shape) > 2 for leaf in leaves):
         yield IdleSetting("env.channels", "no observation is an image with three axes")

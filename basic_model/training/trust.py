@@ -137,7 +137,7 @@ def _is_there(fingerprint: Path) -> bool:
 
 
 def _as_json_data(data: list[Any]) -> list[Any]:
-    """The round trip makes all keys text, so that they can be sorted."""
+    """The data as JSON reads it back. That makes all keys text, so that they can be sorted."""
     return json.loads(json.dumps(as_read(data)))
 
 
@@ -169,7 +169,7 @@ def _names_in_shipped_configs() -> set[str]:
 
 
 def _file_on_own_path(module: str) -> Path | None:
-    """Found without importing anything. The folders that we have put on the path don't count."""
+    """A module's file, found without importing anything. The folders that we have put on the path don't count."""
     parts = module.split(".")
     if not all(map(str.isidentifier, parts)) or parts[0] == "__main__":
         return None

@@ -28,7 +28,7 @@ _SHARED_ARGUMENTS = {
 
 
 def has_own_vector(settings: EnvSettings) -> bool:
-    """Whether `AleVector` can stand for these. It has no place for wrappers, or for drawing."""
+    """Whether `AleVector` can run the games of these settings. It has no place for wrappers, or for drawing."""
     if not settings.atari or settings.wrappers or settings.action_mask:
         return False
     spec = registered_spec(settings)
@@ -55,7 +55,7 @@ class AtariShaping(Wrapping):
 
 
 class AleVector(Environments):
-    """The games step on threads. They can't be copied, so the state of each is its last seed and the actions since."""
+    """Atari games on threads. They can't be copied, so the state of each is its last seed and the actions since."""
 
     has_time_limit = True
 
@@ -84,7 +84,7 @@ class AleVector(Environments):
 
     def step(self, actions: np.ndarray) -> Step:
         if self._fire is not None:
-            # Some games stand still after a lost life until then.
+            # Some games stand still after a lost life until FIRE is pressed.
             actions = np.where(self._has_lost_life, self._fire, actions)
         for taken, action in zip(self._actions, actions.tolist(), strict=True):
             taken.append(action)

@@ -15,7 +15,7 @@ STACK_SIZE = 4
 
 
 def arguments(spec: EnvSpec | None) -> dict[str, Any]:
-    """For `gymnasium.make`. The wrapper skips the frames, as it needs the last two."""
+    """Arguments for `gymnasium.make`. They leave frame skipping to the wrapper, which needs the last two frames."""
     return {"frameskip": 1} if spec and spec.entry_point == ENTRY_POINT else {}
 
 

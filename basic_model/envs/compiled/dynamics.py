@@ -45,7 +45,7 @@ class EnvState(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """As `Step`. `is_stuck` marks the copies whose masks allow nothing, though their episodes go on.
+    """A `Step` in tensors. `is_stuck` marks the copies whose masks allow nothing, though their episodes go on.
 
     `info` has the keys of `env.log_info`, and `kept_info` those of `env.keep_info`.
     """
@@ -187,7 +187,7 @@ class GraphDynamics:
         return self._shaped(tensor, (), f"The {what} of {self._name}.step")
 
     def _shaped(self, tensor: tf.Tensor, shape: Sequence[int], what: str) -> tf.Tensor:
-        """An axis of length 1 more or less changes no meaning."""
+        """The tensor in the shape `[count, *shape]`. An axis of length 1 more or less changes no meaning."""
         wanted = [self._count, *shape]
         if tensor.shape.is_fully_defined() and _long_axes(tensor.shape) == _long_axes(wanted):
             return tf.reshape(tensor, wanted)
@@ -226,7 +226,7 @@ class GraphDynamics:
 
 
 def _cast_exactly(tensor: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """A step fails where a narrower type of whole numbers would wrap one around."""
+    """A cast that makes the step fail if an integer doesn't fit the narrower type."""
     cast = tf.cast(tensor, dtype)
     if dtype.is_integer and not np.can_cast(tensor.dtype.as_numpy_dtype, dtype.as_numpy_dtype):
         is_kept = tf.reduce_all(tf.equal(tf.cast(cast, tensor.dtype), tensor))
@@ -250,13 +250,13 @@ def _like(specs: Any, action: Any) -> Any:
 
 
 def _as_member(space: gym.Space, value: Any) -> Any:
-    """Under the space's own keys, and as a tuple for a Tuple."""
+    """A nest under the space's own keys, and as a tuple for a Tuple space."""
     parts = {key: _as_member(part, value[str(key)]) for key, part in parts_of(space).items()}
     return tuple(parts.values()) if isinstance(space, gym.spaces.Tuple) else parts or value
 
 
 def _in_order(nest: Any) -> list[Any]:
-    """Its leaves, where `tf.nest` would sort the keys."""
+    """The leaves in the order in which they were written. `tf.nest` would sort the keys."""
     if isinstance(nest, Mapping):
         nest = tuple(nest.values())
     if not isinstance(nest, tuple):

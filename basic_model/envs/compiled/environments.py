@@ -25,7 +25,7 @@ _VALID_VALUES = "Keep its indices and divisors valid in every copy, also where t
 
 
 class CompiledEnvironments(Environments):
-    """All that changes in them is `state`: a tree of arrays that a compiled loop carries, and a checkpoint holds."""
+    """Copies of a `GraphEnv`. Only `state` changes: a tree of arrays for a compiled loop and for a checkpoint."""
 
     state: EnvState
 

@@ -81,7 +81,7 @@ class GraphEnv(ABC):
 
 
 class AdaptedEnv(GraphEnv, ABC):
-    """One of another library, which may keep something from one episode to the next."""
+    """An environment of another library, which may keep some state from one episode to the next."""
 
     # If so, this takes the place of `reset` after an episode, and gets the state first.
     reset_after_episode: Callable[[Any, int, RandomStream], tuple[Any, Any]] | None

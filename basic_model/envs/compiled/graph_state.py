@@ -9,7 +9,7 @@ import tensorflow.compat.v1 as tf
 
 
 def plain(state: Any) -> Any:
-    """With a dict in place of each dataclass."""
+    """The state with a dict in place of each dataclass."""
     return tf.nest.map_structure(lambda part: plain(_fields(part)) if dataclasses.is_dataclass(part) else part, state)
 
 
@@ -19,7 +19,7 @@ def leaves(state: Any) -> list[Any]:
 
 
 def state_like(state: Any, tensors: Iterable[tf.Tensor]) -> Any:
-    """A new one of the same classes, from tensors in the order of its `leaves`."""
+    """A new state of the same classes, from tensors in the order of its `leaves`."""
     remaining = iter(tensors)
 
     def remade(part: Any) -> Any:

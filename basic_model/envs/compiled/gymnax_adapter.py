@@ -31,7 +31,7 @@ _NO_BOUND = 1e30
 
 
 class GymnaxEnv(AdaptedEnv):
-    """The state is the list of the leaves of Gymnax's, and then any `Stepped.restart`."""
+    """Steps a Gymnax environment. Its state is the leaves of Gymnax's own, followed by any `Stepped.restart`."""
 
     def __init__(self, env: Any, params: Any) -> None:
         self._env = env
@@ -107,7 +107,7 @@ def registered_class(name: str) -> type:
 
 
 def adapted(source: Any, kwargs: Mapping[str, Any], limit: int | None) -> GymnaxEnv:
-    """`source` is an environment, a pair of one and its parameters, or a class.
+    """The `GraphEnv` for `source`: a Gymnax environment, a pair of one and its parameters, or a class.
 
     A class is made with those of `kwargs` that its constructor names, and the rest are fields of its parameters.
     """

@@ -23,7 +23,11 @@ _GLOBAL_GENERATORS = "the state of np.random or random"
 
 
 class PureFunction:
-    """`function` takes tensors, and calls `method` of `env`. `specs` describe its results."""
+    """Traces `function`, which takes tensors of the given `specs` and calls `method` of `env`.
+
+    Attributes:
+        specs: The specs of its results.
+    """
 
     def __init__(self, env: object, method: str, function: Callable[..., Any], specs: Sequence[Any]) -> None:
         self._name = f"{type(env).__name__}.{method}"

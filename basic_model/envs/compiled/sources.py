@@ -29,7 +29,7 @@ class GivesGraphEnvError(SettingError):
 
 
 def is_compiled(made: Any) -> bool:
-    """For a class too. Gymnax's `make` gives an environment and its parameters."""
+    """Whether it is a `GraphEnv` or Gymnax's: a class, an instance, or the pair that `gymnax.make` gives."""
     if isinstance(made, tuple) and made:
         made = made[0]
     if hasattr(made, "step_env"):
@@ -49,7 +49,7 @@ def _conflicts(settings: EnvSettings) -> list[tuple[str, str]]:
 
 
 def make_graph_env(settings: EnvSettings, creator: Callable[..., Any] | None, kwargs: dict[str, Any]) -> "GraphEnv":
-    """`creator` is None for an id of Gymnax."""
+    """Make the environment by `creator`, which is None for an id of Gymnax."""
     from basic_model.envs.compiled.graph_env import GraphEnv
 
     Problems(_conflicts(settings)).refuse_any()

@@ -19,7 +19,7 @@ _MOST_GAMES_WITHOUT_A_MOVE = 1000
 
 
 class Match(Players):
-    """In each step the opponents move in all games at once. They are random until `seat` gives others.
+    """Games against opponents, who move in all games at once in each step. They are random until `seat` is called.
 
     Attributes:
         next_seat: If the run takes each seat in turn, the one that it has in the first game of the next reset.

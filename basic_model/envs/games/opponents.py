@@ -29,12 +29,12 @@ class Opponents(Stateful, ABC):
         """Play as a member of the run's pool, or with None as they were built, if they have weights."""
 
     def close(self) -> None:
-        """Those that hold nothing have nothing to do."""
+        """Release what they hold, such as an agent's session."""
 
 
 @stored(rng="_rng")
 class RandomOpponents(Opponents):
-    """All legal moves are equally likely. A continuous entry is uniform within its bounds."""
+    """Opponents who draw evenly among the legal moves. A continuous action is uniform within its bounds."""
 
     def __init__(self, seating: Seating) -> None:
         self._actions = {seat: actions_of(seating.action_spaces[seat]) for seat in seating.others}

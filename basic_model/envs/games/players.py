@@ -12,7 +12,10 @@ from basic_model.envs.infos import Info
 
 
 class Players(Wrapping):
-    """A copy is idle if it has left its game, is yet to join, or waits for its turn. `games` are of `Table`s."""
+    """Gives each of the run's seats in a batch of `Table`s as one copy of the environment.
+
+    A copy is idle if it has left its game, is yet to join, or waits for its turn.
+    """
 
     idle: np.ndarray
 

@@ -14,10 +14,10 @@ from basic_model.support.errors import suggest
 
 @dataclass(frozen=True)
 class Seating:
-    """A seat is its position in the game's `possible_agents`.
+    """The seats of a game, each known by its index in the game's `possible_agents`.
 
     Attributes:
-        names: Those of all seats, like the spaces.
+        names: The name of each seat. The two lists of spaces are in the same order.
         own: The seats that the run may take.
         others: Those that opponents may take. If both have all seats, the run takes each in turn.
         opponents: As `env.opponents`. None if the run plays all seats at once.

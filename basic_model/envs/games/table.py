@@ -29,9 +29,10 @@ class Turn(NamedTuple):
 
 
 class Table(gym.Env, ABC):
-    """An action has an item for each seat, and an observation for each of the run's. The spaces are those of one.
+    """One game. Its action has an item for each seat, and its observation one for each of the run's seats.
 
-    `info` has these, by seat. That of a reset has only the last three.
+    Its two spaces are those of a single seat of the run. `info` has these keys, each with a value for every seat.
+    After a reset it has only the last three.
 
     | Key | Holds |
     |---|---|

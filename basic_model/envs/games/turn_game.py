@@ -12,7 +12,7 @@ from basic_model.support.errors import InputError
 
 
 class TurnGame(Table):
-    """A move's outcome is told when its seat is to move again, or leaves. The reward is all that it has earned since.
+    """A turn-based game. A move's outcome is told when its seat moves again or leaves, with all that it has earned.
 
     What a seat earns before its first move is paid with that move's. One that leaves without a move is paid too.
     """

@@ -21,7 +21,7 @@ from basic_model.support.errors import InputError
 
 
 class InProcessEnvironments(Environments):
-    """If they are games, with a `seating`, observations have a second axis for the run's seats."""
+    """Copies of a single environment. If they are games, observations have a second axis for the run's seats."""
 
     def __init__(self, settings: EnvSettings, count: int) -> None:
         super().__init__()

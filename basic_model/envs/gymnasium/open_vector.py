@@ -68,7 +68,7 @@ class OpenVector:
         return [unpickled_answer(answer) for answer in answers[:count]]
 
     def cancel_autoresets(self) -> None:
-        """Before a reset that follows an episode's end.
+        """Keep the vector from resetting a copy again after we have. Call it before a reset that follows an end.
 
         Without shared memory, a worker of Gymnasium doesn't note such a reset, and spends its next step on another.
         So it gets that step now, and all copies sit it out.
@@ -108,7 +108,7 @@ class OpenVector:
                 process.kill()
 
     def _end_workers(self) -> None:
-        """Any that are left. They ignore the SIGTERM by which Python would end them at its exit."""
+        """Kill any workers that are left. They ignore the SIGTERM by which Python would end them at its exit."""
         self._kill_workers()
         for vector in self._with_workers:
             vector.closed = True

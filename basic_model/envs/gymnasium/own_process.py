@@ -26,7 +26,7 @@ def serve_the_run(run_pid: int) -> None:
 
 
 def seeds_for_processes(count: int) -> list[int]:
-    """For `seed_global_generators`, before the environments are made.
+    """A seed for each process, for `seed_global_generators` before its environment is made.
 
     They follow from this process's `random`, which the run has seeded. It isn't advanced, so that an agent draws the
     same numbers with and without processes.

@@ -35,7 +35,7 @@ _FIVE_VALUES = (
 
 
 class Description(NamedTuple):
-    """Only a PettingZoo game has a `seating`."""
+    """What a run must know of an environment before it steps it. Only a PettingZoo game has a `seating`."""
 
     observation_space: gym.Space
     action_space: gym.Space

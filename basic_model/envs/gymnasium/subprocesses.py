@@ -27,7 +27,7 @@ from basic_model.support.errors import InputError, TrainingError
 
 
 class SubprocessEnvironments(InProcessEnvironments):
-    """Their state is that of the same environments in this process, so a run may change between the two."""
+    """Copies in processes of their own. They save the same state as in this process, so a run may switch."""
 
     def step(self, actions: np.ndarray) -> Step:
         for remote, step, action in zip(self._remotes, self._steps, actions, strict=False):

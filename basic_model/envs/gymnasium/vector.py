@@ -29,7 +29,7 @@ from basic_model.support.nests import unpacked
 
 
 class VectorEnvironments(Environments):
-    """Whatever its mode, a copy's episodes are those of a single environment."""
+    """Steps a vector environment. In every autoreset mode, a copy's episodes are those of a single environment."""
 
     def __init__(self, settings: EnvSettings, count: int) -> None:
         super().__init__()
@@ -281,7 +281,7 @@ class VectorEnvironments(Environments):
 
 
 def _is_envpool(env: VectorEnv) -> bool:
-    """Its classes are made as it runs, so only their bases show where they are from."""
+    """Whether it is EnvPool's. Those classes are made at run time, so only their bases show where they are from."""
     return any(base.__module__.startswith("envpool.") for base in type(env.unwrapped).__mro__)
 
 

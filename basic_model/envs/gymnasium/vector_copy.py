@@ -82,7 +82,7 @@ class Member(Simulation):
         return observation, reward, terminated, truncated, info
 
     def _with_mask(self, observation: Any, info: Info, terminated: bool) -> Info:
-        """`info` is what gets past the vector's resets and wrappers."""
+        """`info` with the action mask in it, as only `info` gets past the vector's resets and wrappers."""
         if not self._wants_masks:
             return info
         # A finished game may have no answer.
@@ -95,7 +95,7 @@ class Member(Simulation):
 
 @dataclass
 class _Latest:
-    """Its name is in checkpoints."""
+    """Where a member's episode stands. Checkpoints hold this class's name, so keep it."""
 
     observation: Any = None
     is_under_way: bool = False
@@ -139,7 +139,7 @@ Request = Callable[[Member, int], Any]
 
 
 def bare(env: gym.Env) -> gym.Env:
-    """Without the `VectorCopy` that an earlier run may have put around it."""
+    """The environment without the `VectorCopy` that an earlier run may have put around it."""
     return env.__wrapped__ if isinstance(env, VectorCopy) else env
 
 

@@ -13,7 +13,7 @@ from basic_model.support.stateful import Stateful, stored
 
 @stored(shapes="_shapes", is_seen="_is_seen", sums="_sums")
 class KeptInfo(Stateful):
-    """Reads them as float32. A step that lacks a key has zeros. The first step decides the shapes.
+    """Reads those entries as float32. A step that lacks a key has zeros. The first step decides the shapes.
 
     Attributes:
         latest: The values of the last step, `[env, ...]`, in the order of the keys.
@@ -46,13 +46,13 @@ class KeptInfo(Stateful):
             self.latest.append(values)
 
     def take_sums(self, copy: int) -> dict[str, float]:
-        """Those of a copy's episode, which start again from here."""
+        """The sums of a copy's episode, which start again from here."""
         sums = {f"sum/{key}": float(total) for key, total in zip(self._keys, self._sums[copy], strict=True)}
         self._sums[copy] = 0
         return sums
 
     def warn_of_unseen(self, info: Info) -> None:
-        """Call this as an episode ends, with its last `info`."""
+        """Warn of any key that no step has had so far. Call this as an episode ends, with its last `info`."""
         for column, key in enumerate(self._keys):
             if not self._is_seen[column]:
                 self._is_seen[column] = True
@@ -78,7 +78,7 @@ def _as_numbers(key: str, value: Any) -> np.ndarray:
 
 
 def _fitted(key: str, value: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """An axis of length 1 more or less changes no meaning."""
+    """The value in the shape of the first step's. An axis of length 1 more or less changes no meaning."""
     if value.squeeze().shape != tuple(size for size in shape if size != 1):
         raise InputError(
             f"env.keep_info has {key!r}, which has the shape {value.shape} here, and had {shape} at the first step. "

@@ -88,9 +88,9 @@ class LocalCollector(Collector, ABC):
         environments = self._environments
         seeds = environment_seeds(seed, self.n_envs, self._first_index)
         # Looking for action masks has made the run's first reset already.
-        if seeds != environments.head_start:
+        if seeds != environments.early_reset_seeds:
             environments.reset(seeds)
-        environments.head_start = None
+        environments.early_reset_seeds = None
         self._forget_episodes()
 
     def _update_normalizer(self) -> None:

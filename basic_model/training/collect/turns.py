@@ -9,7 +9,7 @@ from basic_model.support.stateful import Stateful, stored
 
 @stored(held="_held")
 class HeldDecisions(Stateful):
-    """The policy decides for all copies in each step, but for one that is idle its last real decision counts."""
+    """Each copy's last real decision. The policy decides for all in each step, also for those that are idle."""
 
     def __init__(self) -> None:
         self._held: list[Any] = []

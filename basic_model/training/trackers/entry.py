@@ -26,7 +26,7 @@ class Subject:
 
     @property
     def name(self) -> str:
-        """With the folder above, as that of a seed is often just a number."""
+        """The folder's name with its parent's, as the folder of a seed is often just a number."""
         return f"{self.folder.parent.name}/{self.folder.name}"
 
 
@@ -40,7 +40,7 @@ class Ending:
 
 
 class Entry(Protocol):
-    """Constructing one finds the entry with that `identity` in the tracker, or else makes it."""
+    """A run's entry in one tracker. Constructing it finds the one with that `identity`, or else makes it."""
 
     def __init__(self, subject: Subject, identity: str) -> None: ...
 

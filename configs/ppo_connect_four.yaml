@@ -1,4 +1,4 @@
-# PPO learns Connect Four by self-play, and is scored against random moves. It needs `pip install pettingzoo pygame-ce`.
+# PPO learns Connect Four by self-play, and is scored against random moves. It needs the extra `games`.
 env:
   name: classic/connect_four-v3
   n_envs: 32

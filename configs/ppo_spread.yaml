@@ -1,4 +1,4 @@
-# Three agents with one policy cover three landmarks, in a PettingZoo game. It needs `pip install mpe2`.
+# Three agents with one policy cover three landmarks, in a PettingZoo game. It needs the extra `games`.
 env:
   name: mpe2.simple_spread_v4:parallel_env
   n_envs: 8

@@ -1,4 +1,4 @@
-# Three predators with one policy chase a prey that moves at random, in a PettingZoo game. It needs `pip install mpe2`.
+# Three predators with one policy chase a prey that moves at random, in a PettingZoo game. It needs the extra `games`.
 env:
   name: mpe2.simple_tag_v4:parallel_env
   n_envs: 8

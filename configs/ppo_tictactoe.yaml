@@ -1,4 +1,4 @@
-# PPO learns tic-tac-toe by self-play, and is scored against random moves. It needs `pip install pettingzoo pygame-ce`.
+# PPO learns tic-tac-toe by self-play, and is scored against random moves. It needs the extra `games`.
 env:
   name: classic/tictactoe-v3
   n_envs: 32

@@ -79,7 +79,7 @@ def registered_spec(settings: EnvSettings) -> EnvSpec | None:
 
 
 def names_graph_env(settings: EnvSettings) -> bool:
-    """As far as can be told without calling a function."""
+    """Whether `env.name` is a compiled environment, as far as can be told without calling a function."""
     if settings.name.startswith(sources.GYMNAX_PREFIX):
         return True
     target = target_of(settings)
@@ -87,7 +87,7 @@ def names_graph_env(settings: EnvSettings) -> bool:
 
 
 def takes_argument(settings: EnvSettings, name: str) -> bool:
-    """Whether `env.name` is a class or function that can be given it."""
+    """Whether `env.name` is a class or function that takes an argument of this name."""
     target = target_of(settings)
     return isinstance(target, EnvSpec) and _takes(cast(Any, target.entry_point), name)
 
@@ -200,7 +200,9 @@ def _advice_on_name(target: Target, module: ModuleType | None) -> str:
         own = [key for key, item in vars(module).items() if isinstance(item, type) and issubclass(item, gym.Env)]
         return suggest(target, own or gym.registry)
     advice = f"If a package or a file registers it as it is imported, name that too, as in my_package:{target}."
-    nearest = suggest(target, gym.registry)
+    nearest = suggest(target, [*gym.registry, *registry.known_ids()])
+    if "/" in str(target) and not registry.known_ids():
+        advice += f" A game of PettingZoo needs that package. {install_advice('games')}"
     return f"{nearest} {advice}" if nearest.endswith("?") else advice
 
 

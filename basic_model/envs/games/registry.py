@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
@@ -24,12 +25,21 @@ def table_for(made: object) -> type[Table] | None:
 
 def spec_of(name: str) -> EnvSpec | None:
     """How to make the game of this id, in its parallel form if it has one. None if there is no such game."""
-    if importlib.util.find_spec("pettingzoo") is None:
-        return None
-    pettingzoo = importlib.import_module("pettingzoo")
-    # Not every version of PettingZoo has a registry. It takes `rps_v2` for `rps-v2`.
-    for registry in (getattr(pettingzoo, kind, {}) for kind in ("parallel_registry", "aec_registry")):
-        for game in registry.values():
-            if name in (game.id, "_v".join(game.id.rsplit("-v", 1))):
-                return EnvSpec(game.id, entry_point=game.make)
+    for game in _registered():
+        # PettingZoo's own `make` accepts `rps_v2` for `rps-v2` too.
+        if name in (game.id, "_v".join(game.id.rsplit("-v", 1))):
+            return EnvSpec(game.id, entry_point=game.make)
     return None
+
+
+def known_ids() -> list[str]:
+    return list(dict.fromkeys(game.id for game in _registered()))
+
+
+def _registered() -> list[Any]:
+    """PettingZoo's specs, those of parallel games first. There are none without it, or in its older versions."""
+    if importlib.util.find_spec("pettingzoo") is None:
+        return []
+    pettingzoo = importlib.import_module("pettingzoo")
+    registries = [getattr(pettingzoo, kind, {}) for kind in ("parallel_registry", "aec_registry")]
+    return [game for registry in registries for game in registry.values()]

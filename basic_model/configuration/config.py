@@ -274,6 +274,9 @@ def _written_layer(data: Mapping[str, Any], origins: dict[str, Origin], folder: 
     """One source that the user has written, with short forms spelt out and paths made absolute from `folder`."""
     sections, strays = _sections_and_strays(variables.expanded(dict(data), os.environ))
     env, train = sections["env"], sections["train"]
+    for holder in env, train, train.get("eval_env"):
+        if isinstance(holder, dict):
+            _spell_out_lists(holder)
     for holder, name in (env, "wrappers"), (train.get("eval_env"), "wrappers"), (train, "callbacks"):
         if isinstance(holder, dict) and isinstance(holder.get(name), list):
             holder[name] = [_spelt_out(entry) for entry in holder[name]]
@@ -283,6 +286,18 @@ def _written_layer(data: Mapping[str, Any], origins: dict[str, Origin], folder: 
         if weights and isinstance(weights, str) and not is_a_word:
             holder[name] = variables.with_path_resolved(weights, _absolute_weights(weights, folder))
     return Config(user_code.with_absolute_files(sections, folder, finds_modules=True), origins, strays)
+
+
+def _spell_out_lists(settings: dict[str, Any]) -> None:
+    """One name stands for a list of it, as in `env.players=agent_0`. A game's seats may be named by numbers."""
+    lists = {key.partition(".")[2] for key, kind in _COLLECTIONS.items() if kind is list}
+    for name in lists & settings.keys():
+        value = settings[name]
+        is_one_name = type(value) is str and value and "," not in value
+        if is_one_name or (name == "players" and type(value) is int):
+            settings[name] = [value]
+    if isinstance(settings.get("players"), list):
+        settings["players"] = [str(seat) if type(seat) is int else seat for seat in settings["players"]]
 
 
 def _sections_and_strays(data: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -145,3 +145,12 @@ def test_a_mistake_is_told_where_the_value_that_counts_was_written(tmp_path):
     assert config.located("env.kwargs.a.x", "Bad.") == "The override env.kwargs.a: Bad."
     assert config.located("env.kwargs.c", "Bad.") == f"{base}, line 5: Bad."
     assert [config.is_overridden(key) for key in ("env.kwargs.a", "env.kwargs.c", "env.kwargs")] == [True, False, False]
+
+
+def test_a_list_of_one_name_needs_no_brackets():
+    config = checked("ppo_cartpole", ["env.players=adversary_*", "env.wrappers=FlattenObservation", "env.log_info=won"])
+    assert (config.env.players, config.env.log_info) == (["adversary_*"], ["won"])
+    assert [wrapper.name for wrapper in config.env.wrappers] == ["FlattenObservation"]
+    assert checked("ppo_cartpole", ["train.eval_env.players=[0, b]"]).eval_env.players == ["0", "b"]
+    with pytest.raises(InputError, match=r"env.log_info must be a list"):
+        checked("ppo_cartpole", ["env.log_info=won,lost"])

@@ -1,7 +1,6 @@
 """One trial of a sweep, which is an ordinary run that is trained, or resumed, and then scored."""
 
 import os
-import warnings
 from contextlib import closing, suppress
 from pathlib import Path
 from unittest import mock
@@ -80,17 +79,7 @@ def _train_and_score(written: Config, run_dir: Path, caller: runs.Caller) -> Tri
         # The config is the user's own, so its environment needs no admitting.
         run = loading.load(stored, wanted, run_dir / run_folder.CHECKPOINTS, best=False, admit_env=lambda: None)
         with wanted.written.locating_errors(), run.learner.agent:
-            evaluation = stored_evaluation.evaluate(run, wanted.train.eval_episodes, seed=0)
-
-    score = evaluation.mean_return
-    # A run that has been evaluated lacks a best return if its seats' returns have always cancelled.
-    has_cancelled = result.eval_return is not None and result.best_eval_return is None
-    if has_cancelled and any(evaluation.seat_returns.values()):
-        warnings.warn(
-            "The policy plays all seats, and their returns cancel, so its score doesn't tell how good it is. To rank "
-            "the trials, sweep with train.eval_env.opponents=random.",
-            stacklevel=1,
-        )
+            score = stored_evaluation.score_for_ranking(run, wanted.train.eval_episodes, result.mean_return)
 
     from basic_model.storage import summaries
 

@@ -52,7 +52,7 @@ def stored_and_wanted(own: RunConfig, folder: Path) -> tuple[RunConfig, RunConfi
 
 
 def has_moved(old: object, new: object) -> bool:
-    """Whether the weights that `train.init_from` named are gone from one folder, and are now looked for in another."""
+    """Whether the run or weights that a setting named are gone from one folder, and are now looked for in another."""
     if not (isinstance(old, str) and isinstance(new, str)):
         return False
     return Path(old).name == Path(new).name and not (Path(old).exists() or Path(f"{old}.index").exists())

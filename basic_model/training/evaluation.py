@@ -43,9 +43,6 @@ class Evaluator(Stateful):
         seat_opponents: Gives a game any opponents that have weights.
         pool: The members of the run's pool, which share the episodes if the opponents are `past`.
         is_greedy: Whether it takes the greedy actions.
-
-    Attributes:
-        returns_cancel: Whether it plays all seats, and their returns summed to 0 in each game of the last `play`.
     """
 
     def __init__(
@@ -56,7 +53,9 @@ class Evaluator(Stateful):
         pool: Sequence[Frozen],
         is_greedy: bool = True,
     ) -> None:
-        self.returns_cancel = False
+        # Whether the last `play` had all seats, and their returns summed to 0 in each game.
+        self._returns_cancel = False
+        self._are_all_zero = True
         self._seat_opponents = seat_opponents
         self._pool = pool
         # If it is set, it gets the steps of the episodes, for a dataset.
@@ -91,7 +90,7 @@ class Evaluator(Stateful):
         own_seed = derived_seed(seed, Stream.EVALUATION)
         seeds = (derived_seed(own_seed, Stream.ENVIRONMENTS, number) for number in itertools.count())
         results: list[Episode] = []
-        self.returns_cancel = environments.players > 1 and not isinstance(environments, Match)
+        self._returns_cancel = environments.players > 1 and not isinstance(environments, Match)
         with global_random_state(own_seed), self._learner.evaluating(own_seed):
             while len(results) < episodes:
                 wanted = episodes - len(results)
@@ -104,7 +103,17 @@ class Evaluator(Stateful):
                     return None
                 results += played
         environments.set_wrapper_state(wrapper_state)
+        self._are_all_zero = not any(episode["return"] for episode in results)
         return results
+
+    def has_played_zero_sum(self, other_score: float | None) -> bool:
+        """Whether the last `play` scored 0 only because the policy won from itself what it lost.
+
+        If every seat got 0, those may have been draws, or a true score. It is taken as true if the run has had an
+        `other_score` than 0, as in training.
+        """
+        has_moved = not math.isclose(other_score or 0, 0, abs_tol=_ROUNDING)
+        return self._returns_cancel and not (self._are_all_zero and has_moved)
 
     def reward_scale(self) -> float | None:
         """What the wrapper NormalizeReward has divided the latest episodes' rewards by, if they had it."""
@@ -190,7 +199,7 @@ class Evaluator(Stateful):
                 results = {index: counter.finish(index) for index in awaited if counter.lengths[index]} | results
                 break
 
-        self.returns_cancel = self.returns_cancel and _all_cancel(results, count, environments.players)
+        self._returns_cancel = self._returns_cancel and _all_cancel(results, count, environments.players)
         kept = _across_ranks(results, most) if is_game else sorted(results)[:most]
         if self.recording:
             self.recording.keep(kept)

@@ -212,20 +212,11 @@ class Loop:
             score = row.get("eval/score", score * scale)
 
         is_worse = state.best_eval_return is not None and score < state.best_eval_return
-        if is_worse or not math.isfinite(score) or self._is_stuck_at_zero(row):
+        is_stuck_at_zero = state.evaluator.has_played_zero_sum(state.best_eval_return or state.mean_return)
+        if is_worse or is_stuck_at_zero or not math.isfinite(score):
             return None
         state.best_eval_return = score
         return score
-
-    def _is_stuck_at_zero(self, row: Row) -> bool:
-        """Whether an evaluation's score can't move from 0, because the policy plays all seats of a zero-sum game."""
-        state = self._state
-        if not state.evaluator.returns_cancel:
-            return False
-        if any(value for name, value in row.items() if name.startswith("eval/return/")):
-            return True
-        # Every seat scored 0. That is a true score if training or an earlier evaluation has had another.
-        return state.best_eval_return is None and math.isclose(state.mean_return or 0, 0, abs_tol=1e-9)
 
     def _training_row(self) -> Row:
         state = self._state

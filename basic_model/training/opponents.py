@@ -159,7 +159,8 @@ def _stored_policy(folder: str, trust: bool) -> Learner:
         advice = "With `train`, first make a run of your own from it by train.init_from, and play against that."
         raise SettingError(_KEY, f"{_KEY}: {error} {advice}") from None
     except InputError as error:
-        raise SettingError(_KEY, f"{_KEY} is {RANDOM}, {PAST} or a run's folder. {error}") from None
+        advice = f"Give {_KEY} as {RANDOM}, {PAST} or a run's folder. If that run has moved, give its new path."
+        raise SettingError(_KEY, f"The opponents can't be loaded: {error} {advice}") from None
     return run.learner
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from basic_model.configuration.sections import PAST, EnvSettings
+from basic_model.configuration.sections import PAST, RANDOM, EnvSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.datasets.recording import Recording
 from basic_model.support.errors import InputError
@@ -24,9 +24,7 @@ from basic_model.training.outcomes import Evaluation
 RecordFrame = Callable[[np.ndarray, float], bool]
 
 
-def evaluate(
-    run: LoadedRun, episodes: int, seed: int, is_greedy: bool = True, dataset_id: str | None = None
-) -> Evaluation:
+def evaluate(run: LoadedRun, episodes: int, seed: int, is_greedy: bool, dataset_id: str | None) -> Evaluation:
     """Play episodes, and record them under any `dataset_id`."""
     settings = evaluation_settings(run.config.written, overrides_win=True)
     seed = _seed_after_training(seed)
@@ -44,6 +42,20 @@ def evaluate(
             about = f"{'Greedy' if is_greedy else 'Sampled'} actions of {algorithm} after {run.step:,} steps."
             evaluator.recording.write(settings, algorithm, about)
     return summarize(played, run.step)
+
+
+def score_for_ranking(run: LoadedRun, episodes: int, training_return: float | None) -> float:
+    """The mean greedy return. Where that is 0 for any policy, as in all seats of a zero-sum game, it plays `random`."""
+    settings = evaluation_settings(run.config.written, overrides_win=True)
+    seed = _seed_after_training(0)
+    for opponents in settings.opponents, RANDOM:
+        evaluator = _evaluator(run, replace(settings, opponents=opponents), is_greedy=True)
+        with working_in(run.working_directory), closing(evaluator):
+            played = evaluator.play(episodes, seed, run.wrapper_state)
+        if not evaluator.has_played_zero_sum(training_return):
+            break
+    assert played is not None
+    return summarize(played, run.step).mean_return
 
 
 def film_first_episode(run: LoadedRun, seed: int, is_greedy: bool, record: RecordFrame) -> None:

@@ -5,10 +5,10 @@ from basic_model.sweeps.trial import scored_run
 from tests.helpers.games import game
 
 
-def test_a_trial_whose_seats_cancel_says_that_its_score_tells_nothing(tmp_path):
-    run = read_config(game("Guess", "Steady", steps=48, eval_every=24, eval_episodes=4))
-    with pytest.warns(UserWarning, match="returns cancel.*train.eval_env.opponents=random"):
-        assert scored_run(run, tmp_path) == 0
+def test_a_trial_whose_seats_cancel_is_scored_against_random_opponents(tmp_path):
+    # As the hider it loses 2 in each of three steps. As the seeker it wins 1 on average from a random hider.
+    run = read_config(game("Guess", "Steady", steps=48, eval_every=0, eval_episodes=200))
+    assert scored_run(run, tmp_path) == pytest.approx((-6 + 3) / 2, abs=0.25)
 
 
 def test_a_trial_is_scored_against_its_opponents(tmp_path):

@@ -39,7 +39,7 @@ def test_each_players_episode_is_whole_and_counts_as_one(tmp_path):
         ({"players": ["a", "lat*e", "c*"]}, r"'c\*', which matches no seat.*a, b, late, never"),
         ({"name": "CartPole-v1", "opponents": "random"}, "env.opponents is for a PettingZoo game"),
         ({"name": "classic/tictacto-v3"}, "Did you mean 'classic/tictactoe-v3'"),
-        ({"opponents": "randon"}, "random, past or a run's folder.*no such folder"),
+        ({"opponents": "randon"}, "no such folder.*random, past or a run's folder"),
         ({"kwargs": {"unequal": True}, "players": ["a"], "opponents": "past"}, "can't play the seat 'b'"),
         ({"wrappers": ["FlattenObservation"]}, "SuperSuit"),
     ],

@@ -104,7 +104,8 @@ class DQN(OffPolicyAgent[DQNSettings]):
             others = "sac, td3 or ppo" if isinstance(self.action_space, gym.spaces.Box) else "ppo"
             raise InputError(f"DQN supports only Discrete actions, not {self.action_space}. Use {others}.")
         self._choices = int(self.action_space.n)
-        self._memory = memory = Memory(self, settings.memory)
+        self.__quantiles = settings.base_value("quantiles")
+        self._memory = memory = Memory(self, settings.base_value("memory"))
         online = Network("online", self._q_values)
         target = online.copy("target")
         batch = memory.batch
@@ -136,7 +137,7 @@ class DQN(OffPolicyAgent[DQNSettings]):
         fractions = self._random_fractions()
         value = self._chosen(online(batch.observation, fractions)[0], batch.action)
         error = self._mean(value - td_target)
-        losses = _quantile_huber_loss(value, td_target, fractions) if settings.quantiles else huber_loss(error)
+        losses = _quantile_huber_loss(value, td_target, fractions) if self.__quantiles else huber_loss(error)
         train_op = self._optimization_op(batch.mean(batch.weight * losses))[-1]
         metrics = {"error": tf.abs(error), "q": batch.mean(self._mean(value))}
         self._update = self.function([batch], metrics, [train_op], {self.training: True})
@@ -177,27 +178,27 @@ class DQN(OffPolicyAgent[DQNSettings]):
 
     def _random_fractions(self) -> tf.Tensor | None:
         """Those of the quantiles that are learned, for each row of the minibatch."""
-        if not self.settings.quantiles:
+        if not self.__quantiles:
             return None
         rows = self._memory.batch.reward
-        return self.random.uniform([tf.shape(rows)[0], *rows.shape[1:], self.settings.quantiles])
+        return self.random.uniform([tf.shape(rows)[0], *rows.shape[1:], self.__quantiles])
 
     def _even_fractions(self) -> tf.Tensor | None:
         """Those of the quantiles whose mean chooses an action. Unlike random ones, they always choose the same."""
-        if not self.settings.quantiles:
+        if not self.__quantiles:
             return None
         return (tf.range(_EVEN_FRACTIONS, dtype=tf.float32) + 0.5) / _EVEN_FRACTIONS
 
     def _mean(self, values: tf.Tensor) -> tf.Tensor:
         """The mean over any quantiles."""
-        return tf.reduce_mean(values, -1) if self.settings.quantiles else values
+        return tf.reduce_mean(values, -1) if self.__quantiles else values
 
     def __best_action(self, q: tf.Tensor) -> tf.Tensor:
         return tf.argmax(self.mask_illegal(q), -1, output_type=tf.int32)
 
     def _chosen(self, q: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         is_chosen = tf.one_hot(action, self._choices)
-        if self.settings.quantiles:
+        if self.__quantiles:
             return tf.reduce_sum(q * is_chosen[..., None], -2)
         return tf.reduce_sum(q * is_chosen, -1)
 

@@ -31,6 +31,7 @@ class PPOSettings(OnPolicySettings):
     n_steps: int = 2048
     epsilon: float = 1e-5
     clip_norm: float | None = 0.5
+    own_settings: tuple[Literal["critic_hidden", "target_kl"], ...] = ()
     batch_size: int = setting(64, "The minibatch size, in timesteps.", at_least=2, adjustable=True)
     n_epochs: int = setting(10, "The number of epochs over each rollout.", at_least=1, at_most=10_000, adjustable=True)
     clip_range: float = setting(
@@ -80,7 +81,7 @@ class PPOSettings(OnPolicySettings):
 
     def idle_settings(self, run: RunFacts) -> Iterator[IdleSetting]:
         yield from super().idle_settings(run)
-        if self.n_epochs == 1:
+        if self.n_epochs == 1 and "target_kl" not in self.own_settings:
             yield IdleSetting("target_kl", "agent.n_epochs is 1", ("agent.n_epochs",))
         if self.batch_size > (size := self.n_steps * run.n_envs):
             yield IdleSetting("batch_size", f"a whole rollout, agent.n_steps × env.n_envs, is only {size:,}")
@@ -161,6 +162,7 @@ class PPO(OnPolicyAgent[PPOSettings]):
     def declare_updates(self) -> Epochs:
         settings = self.settings
         length = settings.sequence_length if settings.memory else 1
+        target_kl = settings.base_value("target_kl")
         # The margin is that of Spinning Up and Stable-Baselines3.
-        max_kl = 1.5 * settings.target_kl if settings.target_kl else None
+        max_kl = 1.5 * target_kl if target_kl else None
         return Epochs(self._update, settings.n_epochs, settings.batch_size, length, max_kl)

@@ -54,7 +54,7 @@ class SAC(OffPolicyAgent[SACSettings]):
     def _build_graph(self) -> None:
         settings = self.settings
         self._size = self.require_bounded_box()
-        self._memory = memory = Memory(self, settings.memory, ["actor", "critics"])
+        self._memory = memory = Memory(self, settings.base_value("memory"), ["actor", "critics"])
         actor = Network("actor", self._distribution)
         critics = Network("critics", self._q_values)
         target_critics = critics.copy("targets")
@@ -113,7 +113,7 @@ class SAC(OffPolicyAgent[SACSettings]):
         return SquashedGaussian((mean, tf.clip_by_value(log_std, -20, 2)))
 
     def _q_values(self, observation: Any, action: tf.Tensor) -> list[tf.Tensor]:
-        if self.settings.memory:
+        if self.settings.base_value("memory"):
             # What they remember joins the observation together with the action (Ni et al. 2022).
             action = tf.concat([action, self._memory(self.critic_body(observation), "critics")], -1)
         return self.q_values(observation, action)

@@ -69,7 +69,7 @@ class TRPOSettings(OnPolicySettings):
     )
 
     def anneals_to_zero(self) -> bool:
-        return super().anneals_to_zero() or self.kl_decay == "linear"
+        return super().anneals_to_zero() or self.base_value("kl_decay") == "linear"
 
 
 class TRPO(OnPolicyAgent[TRPOSettings]):
@@ -140,7 +140,7 @@ class TRPO(OnPolicyAgent[TRPOSettings]):
     def _improve_policy(self, observation: np.ndarray, action: np.ndarray, advantage: np.ndarray) -> dict[str, float]:
         settings = self.settings
         max_kl = settings.max_kl
-        if settings.kl_decay == "linear":
+        if settings.base_value("kl_decay") == "linear":
             max_kl *= 1 - self.progress
         no_step = {"improvement": 0.0, "kl": 0.0, "step_fraction": 0.0}
 

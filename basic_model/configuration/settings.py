@@ -187,13 +187,14 @@ def parse_good_settings(
     `advise` may know what was meant by an unknown name. Otherwise the most similar setting is suggested.
     """
     names = setting_names(cls)
+    own = _own_settings(cls, values)
     good = {}
     for name, value in values.items():
         key = f"{prefix}{name}"
         with problems.gathering():
             if name not in names:
                 raise SettingError(key, f"Unknown setting {key!r}. {advise(name) or suggest(name, names)}")
-            good[name] = parse_setting(cls, name, value, key)
+            good[name] = parse_setting(cls, name, value, key, inherits_bounds=name not in own)
 
     required = [name for name in names if default_of(cls, name) is dataclasses.MISSING]
     for name in required:
@@ -210,7 +211,13 @@ def parse_good_settings(
         return None
 
 
-def parse_setting(cls: type, name: str, value: object, key: str) -> Any:
+def _own_settings(cls: type, values: Mapping[str, Any]) -> Sequence[object]:
+    """The names in an agent's `own_settings`. A value that is no list is refused when it is parsed."""
+    own = values.get("own_settings", getattr(cls, "own_settings", ()))
+    return own if isinstance(own, list | tuple) else ()
+
+
+def parse_setting(cls: Any, name: str, value: object, key: str, inherits_bounds: bool = True) -> Any:
     """Convert `value` to the type of the field `name`, and check its bounds. Errors call it `key`."""
     annotation = _annotations(cls)[name]
     try:
@@ -221,10 +228,11 @@ def parse_setting(cls: type, name: str, value: object, key: str) -> Any:
         message = f"{key} must be {in_words(annotation)}, but is {value!r:.80}. {_hint(value, annotation)}"
         raise SettingError(key, message.rstrip()) from None
 
+    declared = declaration(cls, name) if inherits_bounds else cls.__dataclass_fields__[name].metadata
     items = result if isinstance(result, list | tuple) else [result]
     for item in items:
         if isinstance(item, numbers.Real):
-            _check_bounds(item, declaration(cls, name), annotation, key)
+            _check_bounds(item, declared, annotation, key)
     return result
 
 

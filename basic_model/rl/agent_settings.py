@@ -7,12 +7,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from basic_model.configuration.settings import setting, setting_names
+from basic_model.configuration.settings import default_of, setting, setting_names
 from basic_model.optim.settings import DEFAULT_DECAY_STEPS, OptimizerSettings, unread_settings
 from basic_model.rl.costs import Advice, IdleSetting, MemoryNeed, RunFacts, rollout_need
 from basic_model.spaces.image import CONVOLUTIONAL, SMALLEST_NATURE_IMAGE
 
 ActivationName = Literal["tanh", "relu", "elu", "swish"]
+# The settings of optional features, which the base classes read with `base_value`.
+FeatureName = Literal[
+    "critic_hidden", "target_kl", "kl_decay", "hindsight", "memory", "sequence_length", "burn_in", "quantiles"
+]
 
 _OPTIMIZER_CHOICES = ("agent.optimizer", "agent.lr_decay", "agent.decay_rate", "agent.wd")
 _TASK_CHOICES = ("env.name", "env.kwargs", "env.wrappers")
@@ -71,12 +75,31 @@ class AgentSettings(OptimizerSettings):
         "them; unset: `nature` from 36×36 up. Or a custom network, `file.py:function`, where `function(agent, x)` "
         "replaces the hidden layers too.",
     )
+    own_settings: tuple[FeatureName, ...] = setting(
+        (),
+        "Settings that your subclass declares for a purpose of its own, though a base class has one of the same name. "
+        "The base class then goes by its default.",
+    )
 
     def __getattribute__(self, name: str) -> Any:
         recording = _RECORDING.get()
         if recording and recording[0] is self:
             recording[1].add(name)
         return object.__getattribute__(self, name)
+
+    def base_value(self, name: str) -> Any:
+        """Get a setting as the base class that declares it is to read it.
+
+        Args:
+            name: The setting's name.
+
+        Returns:
+            Its value; or, if `own_settings` leaves the name to a subclass, the base class's default.
+        """
+        if name not in self.own_settings:
+            return getattr(self, name)
+        bases = [cls for cls in reversed(type(self).__mro__) if issubclass(cls, AgentSettings)]
+        return default_of(next(cls for cls in bases if name in cls.__dataclass_fields__), name)
 
     def idle_settings(self, run: RunFacts) -> Iterator[IdleSetting]:
         """Find the settings that have no effect.
@@ -93,7 +116,7 @@ class AgentSettings(OptimizerSettings):
             for name in "actor_lr", "critic_lr":
                 yield IdleSetting(name, "lr_decay: piecewise takes its rates from lr_points", _OPTIMIZER_CHOICES)
         for idle in _idle_unless_read(self, run):
-            if idle.name not in run.settings_read:
+            if idle.name not in (*run.settings_read, *self.own_settings):
                 yield idle
 
     def advice(self, run: RunFacts) -> Iterator[Advice]:
@@ -126,7 +149,7 @@ class AgentSettings(OptimizerSettings):
         # A weight comes with its gradient, and with Adam's two moments.
         bytes_a_weight = 16 if self.optimizer == "adam" else 8
         yield MemoryNeed("The dense layers", _count_weights(self.hidden) * bytes_a_weight, ("agent.hidden",))
-        of_critic = _count_weights(self.critic_hidden) * bytes_a_weight
+        of_critic = _count_weights(self.base_value("critic_hidden")) * bytes_a_weight
         yield MemoryNeed("The critic's dense layers", of_critic, ("agent.critic_hidden",))
         if self.optimizer == "kfac":
             factors = sum(width**2 for width in layer_widths(self.hidden))

@@ -101,7 +101,8 @@ class Learner:
 
     def advice(self, run: RunFacts) -> list[Advice]:
         """The settings that have another effect than was probably meant."""
-        if not isinstance(self.agent.settings, AgentSettings):
+        # A subclass may have a setting of this method's name.
+        if not isinstance(self.agent.settings, AgentSettings) or not callable(self.agent.settings.advice):
             return []
         found = list(self.agent.settings.advice(self._as_built(run)))
         return found if self.agent._is_learning_declared() else [Advice(item.name, item.message) for item in found]

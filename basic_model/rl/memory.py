@@ -114,7 +114,7 @@ class Memory:
     def _sequences(self, x: tf.Tensor, name: str, starts: tf.Tensor) -> tf.Tensor:
         lstm = partial(self._agent.lstm, units=self._units, return_sequences=True, name=name)
         goes_on = 1 - tf.cast(starts, tf.float32)
-        burn_in = self._agent.settings.burn_in
+        burn_in = self._agent.settings.base_value("burn_in")
         if not burn_in:
             return lstm(x, masks=goes_on, initial_state=self._states[name])[0]
         early, (_, state) = lstm(x[:, :burn_in], masks=goes_on[:, :burn_in], initial_state=self._states[name])

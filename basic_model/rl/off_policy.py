@@ -155,9 +155,9 @@ class OffPolicyAgent(Agent[SettingsType]):
         Raises:
             InputError: The agent has `hindsight`.
         """
-        if self.settings.hindsight:
+        if self.settings.base_value("hindsight"):
             raise InputError("agent.hindsight relabels single transitions, and this agent replays sequences. Unset it.")
-        self._sequence_rows = SequenceShape(self.settings.sequence_length, self.settings.burn_in).rows
+        self._sequence_rows = self.__sequence_shape().rows
         time = (self._sequence_rows,)
         info_inputs, info_returns = self.__info_inputs(info, time)
         return SequenceInput(
@@ -264,7 +264,7 @@ class OffPolicyAgent(Agent[SettingsType]):
         )
 
     def _relabelled_leaves(self) -> dict[str, str]:
-        return relabelled_leaves(self._observation_format) if self.settings.hindsight else {}
+        return relabelled_leaves(self._observation_format) if self.settings.base_value("hindsight") else {}
 
     def _before_building(self) -> None:
         super()._before_building()
@@ -274,8 +274,8 @@ class OffPolicyAgent(Agent[SettingsType]):
         self._update_runner = UpdateRunner(self.sess)
         settings = self.settings
         arguments = self.observation_space, self.action_space, settings.buffer_size, settings.priority_exponent
-        if settings.hindsight:
-            self.replay = HindsightReplay(*arguments, goals=settings.hindsight)
+        if goals := settings.base_value("hindsight"):
+            self.replay = HindsightReplay(*arguments, goals=goals)
         else:
             self.replay = ReplayBuffer(*arguments)
 
@@ -286,9 +286,13 @@ class OffPolicyAgent(Agent[SettingsType]):
         correction = settings.priority_correction + (1 - settings.priority_correction) * self.progress
         if not self._sequence_rows:
             return self.replay.sample(rng, shape, settings.gamma, settings.return_steps, correction)
+        length, burn_in = self.__sequence_shape()
         return self.replay.sample_sequences(
-            rng, shape, settings.gamma, settings.sequence_length, settings.burn_in, settings.return_steps, correction
+            rng, shape, settings.gamma, length, burn_in, settings.return_steps, correction
         )
+
+    def __sequence_shape(self) -> SequenceShape:
+        return SequenceShape(self.settings.base_value("sequence_length"), self.settings.base_value("burn_in"))
 
     def __info_inputs(self, keys: InfoKeys, time: tuple[int, ...]) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
         """The placeholders of `info`, and those of `info_return`."""

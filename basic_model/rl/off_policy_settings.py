@@ -68,7 +68,7 @@ class OffPolicySettings(AgentSettings):
 
     def idle_settings(self, run: RunFacts) -> Iterator[IdleSetting]:
         yield from super().idle_settings(run)
-        for name in sorted({"sequence_length", "burn_in"}.difference(run.settings_read)):
+        for name in sorted({"sequence_length", "burn_in"}.difference(run.settings_read, self.own_settings)):
             if "memory" in run.settings_read:
                 yield IdleSetting(name, "agent.memory is 0", ("agent.memory",), is_feature=True)
             else:
@@ -116,9 +116,9 @@ class MemorySettings(OffPolicySettings):
 
     def memory_needs(self, run: RunFacts) -> Iterator[MemoryNeed]:
         yield from super().memory_needs(run)
-        if not self.memory:
+        if not self.base_value("memory"):
             return
-        rows = self.batch_size * (self.burn_in + self.sequence_length + 1)
+        rows = self.batch_size * (self.base_value("burn_in") + self.base_value("sequence_length") + 1)
         sampled = max(self.n_steps * run.n_envs * self.updates_per_step, 1) * rows
         keys = ("agent.batch_size", "agent.sequence_length", "agent.burn_in", "agent.updates_per_step")
         yield MemoryNeed("The sequences that are sampled at once", sampled * row_bytes(run.observations), keys)

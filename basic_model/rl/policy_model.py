@@ -215,6 +215,8 @@ class PolicyModel(Model):
 
     def _setting(self, name: str) -> Any:
         """One of `AgentSettings`, or its default if this agent's `Settings` lack it."""
+        if isinstance(self.settings, AgentSettings):
+            return self.settings.base_value(name)
         return getattr(self.settings, name, getattr(AgentSettings, name))
 
     def _layer_setting(self, name: str, is_critic: bool = False) -> Any:

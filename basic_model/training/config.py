@@ -74,7 +74,7 @@ class RunConfig:
 
         agent = None
         if agent_class:
-            agent = parser.section("agent", agent_class.Settings)
+            agent = parser.section("agent", agent_class.Settings, agent_class)
         if agent_class and train:
             with parser.problems.gathering():
                 _check_dataset(train, agent_class)
@@ -220,7 +220,7 @@ class _Parser:
                 eval_env = evaluation_settings(self._written)
         return env, eval_env, train
 
-    def section(self, name: str, cls: type[Settings]) -> Settings | None:
+    def section(self, name: str, cls: type[Settings], agent_class: "type[Agent] | None" = None) -> Settings | None:
         if name in self._written.strays:
             return None
         values = migrations.without_unset_leftovers(name, self._written.data[name])
@@ -230,6 +230,8 @@ class _Parser:
         if self._is_stored:
             # It may be loaded for its agent alone, so its variables are checked as each part is used.
             values = former_values(cls) | values
+            if agent_class:
+                values = migrations.with_own_settings(values, agent_class)
         elif unset := list(_unset_variables(values, name)):
             self.problems.found += unset
             return None

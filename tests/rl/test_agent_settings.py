@@ -1,6 +1,6 @@
 """Settings say which of them have no effect, what is amiss with them, and what they cost."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -8,12 +8,13 @@ from gymnasium.spaces import Box, Discrete
 
 from basic_model import InputError, train
 from basic_model.agents import AGENTS as BUILT_IN
-from basic_model.agents.dqn import DQN
+from basic_model.agents.dqn import DQN, DQNSettings
 from basic_model.agents.ppo import PPO
 from basic_model.configuration import user_code
 from basic_model.rl import RunFacts
 from basic_model.rl.learner import Learner
 from basic_model.spaces import actions_of, observations_of
+from basic_model.storage import migrations
 from tests.helpers.runs import config
 
 VECTOR = Box(-1, 1, (2,))
@@ -80,6 +81,36 @@ def test_what_an_agent_reads_as_it_is_built_is_not_idle_and_its_python_may_read_
         assert idle["rms_decay"].switched_off_by
         agent.update = lambda transitions: None
         assert not any(item.switched_off_by for item in Learner(agent).idle_settings(facts()))
+
+
+def test_a_redeclared_setting_is_a_new_default_unless_it_is_among_the_own_settings():
+    class Remembering(DQN):
+        @dataclass(kw_only=True)
+        class Settings(DQNSettings):
+            memory: int = 3
+
+    with Remembering("a", {"hidden": []}, VECTOR, Discrete(2)) as agent:
+        assert agent.policy.state is not None
+    with pytest.raises(InputError, match="memory must be at most"):
+        Remembering("a", {"memory": 10**6}, VECTOR, Discrete(2))
+    with Remembering("a", {"hidden": [], "memory": 10**6, "own_settings": ["memory"]}, VECTOR, Discrete(2)) as agent:
+        assert agent.policy.state is None
+        assert agent.settings.memory == 10**6
+
+
+def test_an_earlier_config_keeps_the_new_defaults_of_the_settings_that_its_release_had():
+    class Stopping(PPO):
+        @dataclass(kw_only=True)
+        class Settings(PPO.Settings):
+            memory: int = 3
+            critic_hidden: tuple[int, ...] = (8,)
+            target_kl: float = 0.1
+
+        def is_over(self, kl):
+            return kl > self.settings.target_kl
+
+    assert migrations.with_own_settings({}, Stopping) == {"own_settings": ["target_kl"]}
+    assert migrations.with_own_settings({"own_settings": []}, Stopping) == {"own_settings": []}
 
 
 def test_sequences_must_divide_a_rollout():

@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from pettingzoo import ParallelEnv
 
 from basic_model import Callback, Model
-from basic_model.agents.dqn import DQN
+from basic_model.agents.dqn import DQN, DQNSettings
 from basic_model.envs import GraphEnv
 from basic_model.rl import Agent, AgentSettings, Network, OffPolicyAgent, Policy, generalized_advantages, setting
 from utility.run_avg import RunningMeanStd
@@ -329,6 +329,24 @@ class Restless(OffPolicyAgent):
         self._target_period += 1
         transitions.reward += 1 / self._target_period
         return self.train.repeat(transitions)
+
+
+class Forgetful(DQN):
+    """Has settings for its own purposes, under names that DQN has come to use too."""
+
+    @dataclass(kw_only=True)
+    class Settings(DQNSettings):
+        memory: int = 100_000
+        quantiles: tuple[float, ...] = (0.1, 0.9)
+        burn_in: int = 20_000
+        hindsight: float = 0.5
+        advice: bool = True
+
+    def learn(self, batch):
+        settings = self.settings
+        clipped = np.clip(batch.reward, *np.quantile(batch.reward, settings.quantiles))
+        batch.reward = settings.hindsight * clipped + settings.burn_in / settings.memory
+        return super().learn(batch)
 
 
 class Mixing(Agent):

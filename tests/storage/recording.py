@@ -50,6 +50,7 @@ RUNS = {
         _drawing("dict", normalize=True),
         {"algorithm": f"{PROGRAMS}:Remembering", "n_steps": 16},
     ),
+    "own_settings": _run(_drawing("reading"), {"algorithm": f"{PROGRAMS}:Forgetful", **_REPLAY}),
     "weight_norm": _run(_drawing("reading"), {**_PPO, "weight_norm": True, "ema_decay": 0.9}),
     "wrapped_curriculum": _run(
         {"name": "Windy", "wrappers": ["NormalizeObservation", "NormalizeReward"]},

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from basic_model import evaluate, inspect_checkpoint, load_policy, resume
+from basic_model import evaluate, inspect_checkpoint, load_config, load_policy, resume
 from basic_model.storage.migrations import FORMAT_VERSION
 from tests.helpers.marks import long_for
 from tests.storage import programs, recording
@@ -95,6 +95,18 @@ def test_a_run_is_built_the_same_way_after_it_is_saved_in_the_newest_format(name
     resume(run, ["agent.learning_rate=1e-12"], trust=True)
     with load_policy(run, trust=True) as policy:
         assert_acts_as_recorded(policy, HERE / name)
+
+
+def test_a_subclass_keeps_its_own_settings_when_its_base_class_gains_their_names(tmp_path):
+    stored = HERE / "format_3" / "own_settings"
+    run = shutil.copytree(stored, tmp_path / "run")
+    resume(run, ["agent.learning_rate=1e-12"], trust=True)
+
+    recorded = load_config(run / "config.yaml")["agent"]["own_settings"]
+    assert set(recorded) == {"memory", "quantiles", "burn_in", "hindsight"}
+    with load_policy(run, trust=True) as policy:
+        assert (policy.settings.memory, policy.settings.quantiles) == (100_000, (0.1, 0.9))
+        assert_acts_as_recorded(policy, stored)
 
 
 def test_a_bare_model_goes_on(tmp_path):

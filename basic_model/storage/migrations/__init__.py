@@ -23,6 +23,7 @@ from basic_model.storage.migrations.configs import run_record as run_record
 from basic_model.storage.migrations.configs import sweep_description as sweep_description
 from basic_model.storage.migrations.configs import sweep_overrides as sweep_overrides
 from basic_model.storage.migrations.configs import without_unset_leftovers as without_unset_leftovers
+from basic_model.storage.migrations.own_settings import with_own_settings as with_own_settings
 from basic_model.storage.migrations.variables import filled_in as filled_in
 from basic_model.storage.migrations.variables import may_be_needed as may_be_needed
 from basic_model.storage.migrations.variables import untrained_slots as untrained_slots

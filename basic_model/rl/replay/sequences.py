@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from basic_model.rl.policy_state import as_previous_reward
 from basic_model.rl.replay.ring import Ring
 from basic_model.rl.replay.transitions import bootstrapped, info_feeds, picked
 from basic_model.rl.returns import n_step_returns
@@ -277,7 +278,7 @@ def _previous_actions(ring: Ring, rows: _Rows) -> np.ndarray:
 
 
 def _previous_rewards(ring: Ring, rows: _Rows) -> np.ndarray:
-    rewards = np.where(rows.has_previous, ring.arrays["reward"][rows.previous_slots], np.float32(0))
+    rewards = as_previous_reward(np.where(rows.has_previous, ring.arrays["reward"][rows.previous_slots], 0))
     if "previous_reward" not in ring.arrays:
         return rewards
     # This is what the policy saw, without any bonus that `learn` has added to the rewards.

@@ -102,6 +102,17 @@ def test_transitions_have_the_info_and_its_discounted_sum():
         assert sample.info_return["cost"][index] == pytest.approx(2 * number + goes_on * GAMMA * 2 * (number + N_ENVS))
 
 
+def test_a_previous_reward_that_is_not_finite_counts_as_zero_as_it_did_for_the_policy():
+    steps = history(0, 20)
+    steps.reward[5] = np.nan
+    with pytest.warns(UserWarning, match="isn't finite"):
+        sample = filled(steps, 200).sample_sequences(np.random.default_rng(0), (1, 100), GAMMA, 6)
+    follows_a_bad_reward = np.isin(sample.observation[..., 0], [6 * N_ENVS, 6 * N_ENVS + 1])
+    assert follows_a_bad_reward.any()
+    assert not sample.previous_reward[follows_a_bad_reward].any()
+    assert np.isfinite(sample.previous_reward).all()
+
+
 def test_a_restored_buffer_gives_the_same_sequences():
     buffer = filled(history(1, 40), 46, priority_exponent=0.6)
     restored = ReplayBuffer(Box(0, 1e4, [1]), Discrete(3), 46, 0.6).set_state(buffer.get_state())

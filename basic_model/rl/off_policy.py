@@ -1,7 +1,6 @@
 """`OffPolicyAgent`: the base of agents that learn from a replay buffer."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -12,11 +11,11 @@ from typing_extensions import TypeVar
 
 from basic_model.graph.devices import gpu_in_use
 from basic_model.graph.private_api import config_of
-from basic_model.layers.dense import stacked_dense
 from basic_model.rl import masking
 from basic_model.rl.agent import Agent
 from basic_model.rl.batch import Batch
 from basic_model.rl.learning import InlinedLearning, Metrics, Series, Tree, inherits, rollouts_a_call
+from basic_model.rl.networks.critics import CriticScopes, can_be_stacked, stacked_q_values
 from basic_model.rl.off_policy_settings import OffPolicySettings
 from basic_model.rl.replay.buffer import ReplayBuffer
 from basic_model.rl.replay.hindsight import HindsightReplay, relabelled_leaves
@@ -26,7 +25,7 @@ from basic_model.rl.replay.transitions import TransitionInput, Transitions, requ
 from basic_model.rl.scaling import Scaling
 from basic_model.rl.updates import Counters, Periodic, Update, UpdateRunner
 from basic_model.spaces.observations import Tensors
-from basic_model.support.errors import InputError, suggest
+from basic_model.support.errors import InputError
 from basic_model.support.stateful import stored, unsaved
 
 SettingsType = TypeVar("SettingsType", bound=OffPolicySettings, default=Any)
@@ -186,7 +185,7 @@ class OffPolicyAgent(Agent[SettingsType]):
         Returns:
             The Q-values, `[batch]`.
         """
-        with self.__critic_scope(name):
+        with self.__critic_scopes.entering(name, self._has_loaded_weights):
             features = self.body(observation, action)
             return tf.squeeze(self.dense(features, 1, True, self.hidden_initializer, "q"), -1)
 
@@ -206,10 +205,14 @@ class OffPolicyAgent(Agent[SettingsType]):
         Returns:
             Each critic's Q-values, `[batch]`.
         """
-        if not self.__has_plain_critics():
+        setting = partial(self._layer_setting, is_critic=True)
+        # A stack calls none of these methods, so it would pass over a subclass's own.
+        has_our_layers = inherits(self, OffPolicyAgent, "q_value", "body", "dense")
+        if not (has_our_layers and can_be_stacked(self._observation_format, setting)):
             return [self.q_value(observation, action, f"{name}_{index}") for index in range(count)]
-        with self._owning(), self.__critic_scope(name):
-            stacked = self._for_each_step(partial(self.__stacked_critics, count), observation, action)
+        layers = partial(stacked_q_values, self, self._observation_format, setting, count)
+        with self._owning(), self.__critic_scopes.entering(name, self._has_loaded_weights):
+            stacked = self._for_each_step(layers, observation, action)
         return tf.unstack(stacked, axis=-1)
 
     def require_bounded_box(self) -> int:
@@ -249,7 +252,8 @@ class OffPolicyAgent(Agent[SettingsType]):
         settings = self.settings
         size = settings.n_steps * n_envs
         updates = size * settings.updates_per_step
-        is_steady = abs(updates - round(updates)) < _ROUNDING < updates and step + size > settings.learning_starts
+        is_whole = round(updates) > 0 and abs(updates - round(updates)) < _ROUNDING
+        is_steady = is_whole and step + size > settings.learning_starts
         if not is_steady or self._sequence_rows or not InlinedReplay.can_read(self.replay):
             return None
         # The loop is fed the whole buffer, which a GPU would copy at each call. `learn` sends it only the minibatches.
@@ -259,16 +263,15 @@ class OffPolicyAgent(Agent[SettingsType]):
 
     def _count_updates(self, rollouts: int, n_envs: int) -> int | None:
         settings = self.settings
-        return max(
-            int((rollouts * settings.n_steps * n_envs - settings.learning_starts) * settings.updates_per_step), 0
-        )
+        learning_steps = max(rollouts * settings.n_steps * n_envs - settings.learning_starts, 0)
+        return int(learning_steps * settings.updates_per_step)
 
     def _relabelled_leaves(self) -> dict[str, str]:
         return relabelled_leaves(self._observation_format) if self.settings.base_value("hindsight") else {}
 
     def _before_building(self) -> None:
         super()._before_building()
-        self.__critic_homes: dict[str, tf.VariableScope] = {}
+        self.__critic_scopes = CriticScopes()
         self.__next_observations: list[Tensors] = []
         self.__info_wanted: dict[str, Sequence[int]] = {}
         self._update_runner = UpdateRunner(self.sess)
@@ -302,42 +305,6 @@ class OffPolicyAgent(Agent[SettingsType]):
         self.__info_wanted |= shapes
         info = {key: _floats("info", (*time, *shape)) for key, shape in shapes.items()}
         return info, {key: _floats("info_return", time) for key, shape in shapes.items() if not shape}
-
-    @contextmanager
-    def __critic_scope(self, name: str) -> Iterator[None]:
-        """Outside any scope, a restored agent's critic is the first trained one of this name, and never a target."""
-        if not self._has_loaded_weights or tf.get_variable_scope().name:
-            scope = tf.variable_scope(name)
-        elif name in self.__critic_homes:
-            scope = tf.variable_scope(self.__critic_homes[name], reuse=True)
-        else:
-            advice = suggest(name, self.__critic_homes)
-            raise InputError(f"This restored agent has no trained critic {name!r}. {advice}")
-        count = len(tf.trainable_variables())
-        with scope as home:
-            yield
-        if len(tf.trainable_variables()) > count:
-            self.__critic_homes.setdefault(name, home)
-
-    def __stacked_critics(self, count: int, observation: Tensors, action: tf.Tensor) -> tf.Tensor:
-        """Their Q-values, `[batch, count]`."""
-        x = self._observation_format.features(self, self._observation_format.as_floats(observation))
-        x = tf.stack([tf.concat([x, action], 1)] * count)
-        layer = partial(stacked_dense, initializer=self.hidden_initializer, regularizer=self.l2_regularizer)
-        for index, units in enumerate(self._layer_setting("hidden", is_critic=True)):
-            activation = getattr(tf.nn, self._setting("activation"))
-            x = activation(layer(x, units, name=f"dense_{index}"))
-        return tf.transpose(tf.squeeze(layer(x, 1, name="q"), 2))
-
-    def __has_plain_critics(self) -> bool:
-        """A stack goes around these methods and settings, so none may have been changed."""
-        return (
-            inherits(self, OffPolicyAgent, "q_value", "body", "dense")
-            and not any(leaf.is_picture for leaf in self._observation_format.leaves.values())
-            and self._setting("network") in (None, "mlp")
-            and not self._setting("weight_norm")
-            and self._setting("optimizer") != "kfac"
-        )
 
 
 def _floats(name: str, shape: tuple[int, ...] = ()) -> tf.Tensor:

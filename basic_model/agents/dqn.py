@@ -177,14 +177,14 @@ class DQN(OffPolicyAgent[DQNSettings]):
         return tf.linalg.matrix_transpose(q), tf.linalg.matrix_transpose(noiseless_q)
 
     def _random_fractions(self) -> tf.Tensor | None:
-        """Those of the quantiles that are learned, for each row of the minibatch."""
+        """The fractions of the quantiles that are learned, for each row of the minibatch."""
         if not self.__quantiles:
             return None
         rows = self._memory.batch.reward
         return self.random.uniform([tf.shape(rows)[0], *rows.shape[1:], self.__quantiles])
 
     def _even_fractions(self) -> tf.Tensor | None:
-        """Those of the quantiles whose mean chooses an action. Unlike random ones, they always choose the same."""
+        """The fractions of the quantiles whose mean chooses an action. Being fixed, they always choose the same."""
         if not self.__quantiles:
             return None
         return (tf.range(_EVEN_FRACTIONS, dtype=tf.float32) + 0.5) / _EVEN_FRACTIONS

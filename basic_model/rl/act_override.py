@@ -65,7 +65,7 @@ class ActOverride:
         return self._outcome(turn, action, needs_extras=not greedy)
 
     def play(self, act: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """A user's own call. It takes each option of `Agent.act`, also one that the subclass has left out."""
+        """Call the subclass's `act` from outside a run. It takes each option of `Agent.act`, even one that it lacks."""
         player = self._player
         left_out = {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs and name not in self._options}
         arguments = {**self._signature.bind(*args, **kwargs).arguments, **kwargs, **left_out}
@@ -134,7 +134,7 @@ def overrides_act(agent: Any, base: type) -> bool:
 
 
 def keeping_state(act: Callable[..., Any]) -> Callable[..., Any]:
-    """A subclass's `act`, whose calls from outside a run go through its agent's `ActOverride`."""
+    """Wrap a subclass's `act`, so that calls from outside a run go through its agent's `ActOverride`."""
     if hasattr(act, "keeps_state"):
         return act
 

@@ -180,7 +180,7 @@ def _count_weights(hidden: object) -> int:
 
 
 def _idle_unless_read(settings: AgentSettings, run: RunFacts) -> Iterator[IdleSetting]:
-    """What the optimizer and the layers pass over, and so only the agent's own code could use."""
+    """The settings that the optimizer and the layers don't use, and that are idle unless the agent reads them."""
     if not run.has_optimizer:
         for name in setting_names(OptimizerSettings):
             if name not in ("precision", "weight_norm"):

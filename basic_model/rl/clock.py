@@ -25,12 +25,14 @@ class Clock:
     def __init__(self) -> None:
         self._progress = state_variable("progress", np.zeros((), np.float32))
         self._steps = state_variable("steps_done", np.zeros((), np.int64))
+        # The ops that work out each chance of exploring anew, whenever the time is stored.
         self._refreshes: list[tf.Operation] = []
+        # The graph depends on the time until this step.
         self._matters_before: float = 0
         # The first time is always stored, as a restore may bring back stale values.
         self._stored_steps = -1
         self._unstored: tuple[float, int] | None = None
-        # What follows the progress, which only the caller knows when no run keeps the time.
+        # These tell what depends on the progress, since outside a run the caller must then set it.
         self._is_progress_read = False
         self._sets_rates = False
         self._sets_exploration = False
@@ -50,7 +52,10 @@ class Clock:
         return self._is_progress_read
 
     def exploration_chance(self, warm_up_steps: int, chance: float | tf.Tensor) -> tf.Tensor:
-        """1 through the warm-up, and then `chance`. Unless that needs an input, it is worked out once a rollout."""
+        """The chance of a random action: 1 through the warm-up, and then `chance`.
+
+        It is worked out once a rollout, unless it depends on a placeholder.
+        """
         self._matters_before = max(self._matters_before, math.inf if tf.is_tensor(chance) else warm_up_steps)
         value = tf.where_v2(self._steps < warm_up_steps, 1.0, chance)
         behind = Subgraph([value])

@@ -36,7 +36,7 @@ class Learner:
         self.blueprint = agent._blueprint
         self.weights = Weights(agent, agent._ownership, self.actor.policy)
         self.settings_read = agent._settings_read
-        # An `act` in Python may read and change any of them.
+        # An `act` in Python may read and change any of the agent's attributes.
         self.attributes = OwnAttributes(agent) if self.actor.override else None
 
     @property
@@ -52,17 +52,17 @@ class Learner:
         return vars(self.agent)["replay"] if type(self.agent).learns_from_replay else None
 
     def acting_variables(self) -> list[tf.Variable]:
-        """Those that a worker needs. An `act` in Python may use any network."""
+        """The variables that a worker needs. An `act` in Python may use any network."""
         return self.weights.of_networks() if self.actor.override else self.weights.of_policy()
 
     @contextmanager
     def evaluating(self, seed: int) -> Iterator[None]:
-        """In this block it acts on any averaged weights, with draws from `seed`, and training isn't affected."""
+        """In this block the agent acts on any averaged weights, with draws from `seed`. Training isn't affected."""
         with self.weights.evaluating(seed), self.attributes.set_aside(seed) if self.attributes else nullcontext():
             yield
 
     def join_run(self, request_save: Callable[[], None]) -> None:
-        """From now on a run keeps its time, and makes the saves that it asks for."""
+        """Hand the agent over to a run, which then sets its progress and makes the saves that it asks for."""
         self.agent._request_save = request_save
         self.agent._own_loop.is_on = False
 
@@ -71,7 +71,7 @@ class Learner:
         self.agent._policy_player.reward_scale = reward_scale
 
     def set_progress(self, progress: Array, step: Array) -> None:
-        """Tell it the time before a rollout is collected: as numbers, or inside a program as tensors."""
+        """Set the agent's progress and step before a rollout: as numbers, or inside a program as tensors."""
         if is_tracing():
             self.agent._run_clock.store(progress, step)
         else:

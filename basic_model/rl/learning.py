@@ -34,7 +34,7 @@ class KeyedDraws:
         self._generator = np.random.Generator(self._bits)
 
     def at(self, seed: int, key: int) -> np.random.Generator:
-        """The generator for this key, which holds until the next call. Making a new one would take far longer."""
+        """The generator for this key. It is valid only until the next call, as making a new one would be far slower."""
         self._start["state"]["key"][:] = seed, int(key)
         self._bits.state = self._start
         return self._generator
@@ -44,7 +44,7 @@ class Series(NamedTuple):
     """A metric of all the updates that a schedule might make, `[updates, ...]`, and which of them it made."""
 
     values: Array
-    # The rows of the others are zeros.
+    # None if all were made. The values of an update that wasn't made are zeros.
     is_made: Array = None
 
     def made(self) -> np.ndarray:
@@ -61,7 +61,7 @@ class InlinedLearning(ABC):
 
     @abstractmethod
     def inputs(self, count: int) -> Tree:
-        """What a call of `count` rollouts is fed, such as its minibatches' rows. The shapes are the same for any."""
+        """What a call of `count` rollouts is fed, such as its minibatches' rows. No shape depends on `count`."""
 
     def start(self, inputs: Tree) -> Tree:
         """The tensors that the loop carries from one rollout to the next. By default there are none."""

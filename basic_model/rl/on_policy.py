@@ -111,8 +111,8 @@ class OnPolicyAgent(Agent[SettingsType]):
             targets: The names of the values of `declare_targets`, each a float for each step. For wider ones, give a
                 mapping from each name to the shape for one step.
             state: For a recurrent policy, the placeholder of its state.
-            sequence_length: With `state`, that of `Epochs`.
-            previous: Whether to make `previous_action` and `previous_reward` too, for the policy to ask by. Otherwise
+            sequence_length: With `state`, the steps of each sequence. It must equal that of `Epochs`.
+            previous: Whether to make `previous_action` and `previous_reward` too, for use in the `Policy`. Otherwise
                 a minibatch feeds any such placeholders that the policy has.
 
         Returns:
@@ -210,7 +210,7 @@ class _Structure(NamedTuple):
 
 
 class _Numbers(NamedTuple):
-    """What is fed to them instead."""
+    """What is fed to the program, and so may change without a new one."""
 
     settings: np.ndarray
     max_kl: float | None

@@ -20,7 +20,7 @@ _FIELD, _ATTRIBUTE, _WITHIN = "field", "attribute", "within"
 
 
 class OwnAttributes:
-    """Takes and puts back what a subclass keeps in Python. The base classes' fields, such as replay, aren't that."""
+    """Copies and restores the attributes that a subclass keeps in Python, but not the base classes', such as replay."""
 
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
@@ -29,7 +29,7 @@ class OwnAttributes:
         self._at_first = self._entries()
 
     def changed(self) -> Entries:
-        """Those that have changed since this object was made."""
+        """The attributes that have changed since this object was made."""
         return _differing(self._entries(), self._at_first)
 
     def put(self, changed: Entries) -> None:
@@ -67,7 +67,7 @@ class OwnAttributes:
         restore_partial(self._agent, {**_of_kind(entries, _FIELD), records.CHANGES: changes})
 
     def _drop_added(self, after: Entries, before: Entries) -> None:
-        """Restoring brings back those that the constructor made. A handle, such as a function, may stay."""
+        """Delete the attributes that were added meanwhile, except for handles such as functions."""
         for name, value in _of_kind(after, _ATTRIBUTE).items():
             if f"{_ATTRIBUTE}:{name}" not in before and not is_handle(value):
                 delattr(self._agent, name)

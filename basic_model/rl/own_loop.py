@@ -1,4 +1,4 @@
-"""`OwnLoop`: a run's part in learning, for an agent whose `learn` is called by a training loop of the user's own."""
+"""`OwnLoop`: does around `learn` what a run would do, when a training loop of the user's own calls it."""
 
 import functools
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class OwnLoop:
         self._uncounted_steps = 0
 
     def keep_time(self) -> None:
-        """Pass on to the graph what the caller has set."""
+        """Pass on to the graph any `progress` or `steps_done` that the caller has set."""
         agent = self._agent
         if not self.is_on or (agent.progress, agent.steps_done) == self._seen_time:
             return
@@ -79,7 +79,7 @@ class OwnLoop:
         self._clock.set(progress, steps_done + self._uncounted_steps)
 
     def _require_progress(self) -> None:
-        """The first rollout is right without it, and the caller may set it after each."""
+        """Refuse to learn from a second rollout if a schedule follows `progress`, and the caller has never set it."""
         is_unset = self._agent.progress is self._unset_progress and self._agent.progress != 1
         if self._uncounted_steps and is_unset and self._clock.is_progress_needed(self.has_explored):
             raise InputError(
@@ -111,7 +111,7 @@ class OwnLoop:
 
 
 def also_in_own_loops(learn: Callable[..., Any]) -> Callable[..., Any]:
-    """A class's `learn`, which goes through its agent's `OwnLoop` unless a run calls it."""
+    """Wrap a class's `learn`, so that it goes through its agent's `OwnLoop` unless a run calls it."""
     if hasattr(learn, "is_in_own_loops"):
         return learn
 

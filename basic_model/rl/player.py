@@ -62,7 +62,7 @@ class Player:
     """Checks members of the environment's spaces, and runs an actor on them.
 
     Attributes:
-        state: That of the episodes which a user plays. A run keeps its own. None until their first action.
+        state: The policy state of the episodes that a user plays. A run keeps its own. None until their first action.
         reward_scale: Gives what the rewards were divided by in training.
     """
 
@@ -180,7 +180,7 @@ class Player:
         return self._actor.layout.with_reward(state, _checked_rewards(reward, rows, method))
 
     def _mask_of_turn(self, observations: MaskedObservations, observation: Any, method: str) -> Any:
-        """A subclass's `act` needn't pass on the masks that came with its observations."""
+        """The masks of the current turn, which a subclass's `act` needn't pass on. None if they don't apply."""
         turn = self.turn
         if turn is None:
             return None

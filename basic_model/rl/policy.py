@@ -69,7 +69,7 @@ class Policy:
 
 
 def carried_inputs(policy: Policy) -> dict[str, tf.Tensor]:
-    """Its placeholders besides the observation, by the names that their values have in a `Batch`."""
+    """A policy's placeholders besides the observation, by the names that their values have in a `Batch`."""
     inputs = {name: getattr(policy, name) for name in ("state", *PREVIOUS)}
     return {name: placeholder for name, placeholder in inputs.items() if placeholder is not None}
 

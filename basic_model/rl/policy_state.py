@@ -29,7 +29,7 @@ class StateLayout:
         self.is_plain = self.names == ("state",)
 
     def initial(self, rows: int) -> PolicyState:
-        """That of episodes which start."""
+        """The state at the start of so many episodes."""
         return self.joined({name: np.repeat(row[None], rows, 0) for name, row in self._first_row.items()})
 
     def parts(self, state: PolicyState) -> dict[str, Array]:
@@ -51,7 +51,7 @@ class StateLayout:
         return carried
 
     def after(self, action: Array, next_state: Array | None) -> PolicyState:
-        """That after an action. Its reward is still 0, for `with_reward` to fill in."""
+        """The state after an action. Its reward is still 0, for `with_reward` to fill in."""
         if self.is_plain:
             return next_state
         xp = namespace(action)
@@ -65,6 +65,6 @@ class StateLayout:
 
 
 def as_previous_reward(reward: Array) -> Array:
-    """A reward that isn't finite counts as 0, as it would spoil every later action of its episode."""
+    """Rewards as a policy takes them. One that isn't finite counts as 0, or it would spoil the rest of its episode."""
     reward = cast(reward, np.float32)
     return namespace(reward).where(is_finite(reward), reward, np.float32(0))

@@ -15,7 +15,7 @@ from basic_model.optim.averages import AVERAGES, adopt_averages, swapped
 from basic_model.optim.monitor import UpdateMonitor
 from basic_model.rl.networks.network import COPIES, copied_variables, start_copies
 from basic_model.rl.policy import Policy
-from basic_model.storage.weights import without_training_state
+from basic_model.storage.weights import by_relative_name, without_training_state
 
 
 class Weights:
@@ -28,11 +28,11 @@ class Weights:
         self._policy = policy
 
     def variables(self) -> list[tf.Variable]:
-        """All that are saved under their names, the optimizers' among them."""
+        """The variables that a checkpoint holds by name, the optimizers' among them."""
         return self._model.global_variables
 
     def of_policy(self, greedy: bool = False) -> list[tf.Variable]:
-        """Those that acting uses."""
+        """The variables that acting uses."""
         policy = self._policy
         outputs = [policy.greedy_action] if greedy else [policy.action, *policy.extras.values()]
         if policy.next_state is not None:
@@ -41,18 +41,18 @@ class Weights:
         return [item for item in [*self.variables(), *self._owner.owned(STATE)] if item.handle.name in used]
 
     def of_networks(self) -> list[tf.Variable]:
-        """All but the optimizers', and with those of the clock and the random streams."""
+        """The variables of all networks, of the clock and of the random streams, but not the optimizers'."""
         named, _ = self.named()
         return list({item.name: item for item in [*named.values(), *self._owner.owned(STATE)]}.values())
 
     def named(self) -> tuple[dict[str, tf.Variable], set[str]]:
-        """All but the optimizers', by their names within the agent's scope; and which are of target networks."""
-        named = {item.op.name.removeprefix(f"{self._model.name}/"): item for item in self.variables()}
+        """The networks' variables by their names within the agent's scope, and the names of the target networks'."""
+        named = by_relative_name(self.variables(), self._model.name)
         copies = {id(item) for item in copied_variables(self._owner.owned(COPIES))}
         return without_training_state(named), {name for name, item in named.items() if id(item) in copies}
 
     def start_from(self, values: Mapping[str, np.ndarray]) -> None:
-        """Take values for some of those that are `named`. A target network that gets none starts as a copy."""
+        """Assign values to some of the `named` variables. A target network that gets none starts as a copy."""
         named, targets = self.named()
         assign_values(self._session, [(named[name], value) for name, value in values.items()])
         start_copies(self._session, self._owner.owned(COPIES))

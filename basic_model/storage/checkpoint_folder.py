@@ -145,7 +145,7 @@ class CheckpointFolder:
         for name in sorted(names, key=lambda name: name.endswith(MANIFEST)):
             prefix = PART.sub("", name)
             if prefix in prefixes and not _remove_unless_open(self._folder / name):
-                # Its manifest stays too, by which a later save knows what is left for ours.
+                # Its manifest stays too, which tells a later save that the leftovers are ours.
                 prefixes.remove(prefix)
 
 

@@ -1,4 +1,4 @@
-"""A tab-separated file with a header, which stays valid whatever is added and whatever has happened to it."""
+"""Reading and extending a tab-separated file with a header, even after a crash has cut it short or damaged it."""
 
 import csv
 import io

@@ -88,7 +88,10 @@ def _users_body(agent: Layer, reference: str, x: Tensors) -> tf.Tensor:
 
 @contextmanager
 def _minding_training_mode() -> Iterator[None]:
-    """Keras 3 takes only a Python bool for `training`, and without it a batch norm never updates its averages."""
+    """Refuse a custom network that gets its training mode wrong.
+
+    Keras 3 takes only a Python bool for `training`, and without one a batch norm never updates its averages.
+    """
     graph = tf.get_default_graph()
     n_ops = len(graph.get_operations())
     n_updates = len(graph.get_collection(tf.GraphKeys.UPDATE_OPS))

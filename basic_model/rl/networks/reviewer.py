@@ -78,7 +78,7 @@ class Reviewer:
         return dict(zip(FRESH_ONLY, [logp, self._value], strict=True))
 
     def _review_rows(self, inputs: list[Tree], count: int) -> list[tf.Tensor]:
-        """In pieces whose activations stay in the cache. A wide run's whole rollout would take fresh pages."""
+        """Review the rows in pieces whose activations stay in the cache, which is faster for a large rollout."""
         size = max(size for size in range(1, min(count, _MOST_ROWS_AT_ONCE) + 1) if count % size == 0)
         if size == count or size < _FEWEST_ROWS_AT_ONCE:
             return self._review(*inputs)
@@ -86,7 +86,10 @@ class Reviewer:
         return [Batch.flat(output) for output in self._review.repeat(*pieces)]
 
     def _next_values(self, rollout: Batch, value: tf.Tensor, next_state: list[tf.Tensor]) -> tf.Tensor:
-        """Within an episode it is the next step's value. So the critic sees only the last step, and truncated ones."""
+        """The value of each next observation.
+
+        Within an episode it is the next step's value, so the critic runs only for the last step and for truncated ones.
+        """
         length, n_envs = shape_of(value)
         is_unknown = rollout.truncated | (np.arange(length) == length - 1)[:, None]
         is_needed = tf.reduce_any(is_unknown, 1)

@@ -63,7 +63,7 @@ class ReplayBuffer(Stateful):
         self._unmasked = observations_of(observation_space)
         self._actions = actions_of(action_space)
         self._top_priority: float
-        # The latest rollout's, if the ring is in the environment's units. Otherwise it holds what the agent saw.
+        # The latest rollout's scaling, if the ring holds the environment's values. None if it holds what the agent saw.
         self._scaling: Scaling | None
         self._allocate(self._unmasked.leaves, n_envs=1, is_precise=False)
 
@@ -283,7 +283,10 @@ def _steps_of(batch: Batch, times: slice) -> Batch:
 
 
 def _leave_out_bad_rewards(transitions: Transitions | Sequences) -> None:
-    """Unless most are bad: the updates are then skipped, which stops the run."""
+    """Give no weight to the transitions whose reward isn't finite.
+
+    If most are such, they stay in. The updates are then skipped, which stops the run.
+    """
     finite = np.isfinite(transitions.reward)
     if finite.size > np.count_nonzero(finite) > finite.size / 2:
         warnings.warn("Transitions whose reward isn't finite are left out of the updates.", stacklevel=3)

@@ -69,7 +69,7 @@ class FrameColumn:
         self.arrays["frames"] = allocated((size, *frame), np.uint8)
 
     def write(self, slots: slice, before: np.ndarray, after: np.ndarray, goes_on: np.ndarray) -> None:
-        """`goes_on` says of each slot of the ring whether its environment's next transition follows on from it."""
+        """Store observations. `goes_on` says of each slot whether its environment's next transition continues it."""
         if not self.arrays:
             axes = [0, len(self._shape) - 1] if len(self._shape) > 2 else []
             self.allocate(next((axis for axis in axes if _is_shifted(before, after, axis + 1)), None))

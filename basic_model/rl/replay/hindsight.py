@@ -48,7 +48,7 @@ class HindsightReplay(ReplayBuffer):
         self._has_seen_other_rewards = False
 
     def use_environment(self, ask: Callable[[Call], Any]) -> None:
-        """It must have `compute_reward`. If it has `compute_terminated`, a new goal's episode ends where that says."""
+        """Take the environment's `compute_reward`, and any `compute_terminated`, which tells where a new goal ends."""
         try:
             self._compute_reward = GoalFunction("compute_reward", ask, self._goal_space)
         except NoSuchMethodError as error:

@@ -38,7 +38,10 @@ class InlinedReplay:
 
     @staticmethod
     def can_read(buffer: ReplayBuffer) -> bool:
-        """It needs a first rollout, for its layout. Priorities, hindsight and shared frames are for NumPy alone."""
+        """Whether a graph can read this buffer.
+
+        A first rollout must have set its layout. Priorities, hindsight and shared frames work only in NumPy.
+        """
         return (
             isinstance(buffer, ReplayBuffer)
             and inherits(buffer, ReplayBuffer, "add", "sample", "_store_to_read")

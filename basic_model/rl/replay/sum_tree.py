@@ -18,7 +18,7 @@ class SumTree:
         self.leaves = self._levels[0].reshape(-1)
 
     def set(self, indices: np.ndarray, values: np.ndarray | float) -> None:
-        """Sums are made afresh from the children, so they don't drift."""
+        """Set some leaves. The sums above them are made afresh from their children, so that they don't drift."""
         self.leaves[indices] = values
         for level, above in zip(self._levels, self._levels[1:], strict=False):
             indices = np.unique(indices // _FAN_OUT)

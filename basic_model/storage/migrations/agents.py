@@ -11,7 +11,7 @@ _EPSILON = 1e-8
 
 
 def migrate(model: dict[str, Any], settings: Mapping[str, Any]) -> None:
-    """`model` may also be the state of a Model that is no agent."""
+    """Change a model's state in place. It may also be that of a Model that is no agent."""
     for buffer in replay_buffers(model):
         _migrate_buffer(buffer)
     if NORMALIZER not in model:
@@ -29,12 +29,12 @@ def migrate_normalizer(normalizer: dict[str, Any]) -> None:
 
 
 def is_replay_buffer(value: Any) -> bool:
-    """Whether it is the contents of one."""
+    """Whether a stored value is the contents of a replay buffer."""
     return isinstance(value, dict) and value.keys() >= {"counts", "arrays", "columns"}
 
 
 def replay_buffers(value: Any) -> Iterator[dict[str, Any]]:
-    """The contents of each. Users keep buffers of their own anywhere in their fields."""
+    """The contents of each replay buffer in a state. Users keep buffers of their own anywhere in their fields."""
     if is_replay_buffer(value):
         yield value
     elif isinstance(value, CONTAINERS):

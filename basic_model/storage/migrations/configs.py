@@ -71,7 +71,7 @@ def _with_todays_names(sections: Sections) -> Sections:
 
 
 def _section(sections: Sections, name: str) -> dict[str, Any]:
-    """One that a user has spoilt by an edit is left for the config's own checks to refuse."""
+    """A section of a config. One that an edit has spoilt counts as empty, and the config's own checks refuse it."""
     section = sections.get(name)
     if isinstance(section, dict):
         return section

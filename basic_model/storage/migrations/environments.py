@@ -62,7 +62,7 @@ def _wrapper_entry(statistics: State) -> State:
 
 
 def _single(member: State, calls: list[PastCall]) -> State:
-    """It kept what its environment held before the last reset, and the actions since."""
+    """Migrate one environment, of which the state before its last reset was stored, and the actions since."""
     origin = partial(_return_to, member["origin"])
     is_first_episode = member["origin"]["random_state"] is None
     actions = member["actions"] if len(member["actions"]) == member["length"] else None
@@ -72,7 +72,7 @@ def _single(member: State, calls: list[PastCall]) -> State:
 
 
 def _vector(old: State, calls: list[PastCall]) -> State:
-    """It kept all actions since the run's start, up to a limit."""
+    """Migrate a vector environment, of which all actions since the run's start were stored, up to a limit."""
     history = {
         "seed": old["seeds"],
         "construction": None,
@@ -83,7 +83,7 @@ def _vector(old: State, calls: list[PastCall]) -> State:
 
 
 def _episode(origin: partial[None], seed: Any, actions: np.ndarray | None, calls: list[PastCall]) -> State:
-    """One that began with a reset on `seed`."""
+    """The record of an episode that began with a reset on `seed`."""
     length = -1 if actions is None else len(actions)
     later_calls = [(length - steps_ago, "call") for steps_ago, _ in calls if steps_ago <= length]
     return {

@@ -46,7 +46,7 @@ def _migrate_run(run: dict[str, Any]) -> None:
 
 
 def _migrate_compiled_collector(collector: dict[str, Any]) -> None:
-    """It stores no unfinished rollout, so the next one begins after the steps of that."""
+    """A compiled collector stores no unfinished rollout, so its next rollout begins after any stored steps."""
     starts = np.array(collector.pop("first_starts"), bool)
     if steps := collector.pop("steps_taken"):
         starts = np.logical_or(steps[-1]["terminated"], steps[-1]["truncated"])
@@ -71,7 +71,7 @@ def adopt_newest_settings(state: dict[str, Any], prefix: Path) -> None:
 
 
 def _newest_settings(prefix: Path) -> dict[str, Any]:
-    """Those of the newest readable checkpoint after this one. It is empty if there is none."""
+    """The settings of the newest readable checkpoint after this one. They are empty if there is none."""
     name, _, number = prefix.name.rpartition("-")
     later = {}
     for path in prefix.parent.glob("*.state.json"):

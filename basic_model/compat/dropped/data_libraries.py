@@ -37,9 +37,13 @@ def mend_signal(signal: Any) -> None:
 
 def mend_pandas(pandas: Any) -> None:
     def append_rows(frame: Any, other: Any, ignore_index: bool = False, sort: bool = False) -> Any:
-        is_one_row = isinstance(other, dict | pandas.Series)
-        rows = pandas.DataFrame([other] if is_one_row else other)
-        return pandas.concat([frame, rows], ignore_index=ignore_index, sort=sort)
+        if isinstance(other, dict | pandas.Series):
+            tables = [pandas.DataFrame([other])]
+        elif isinstance(other, list) and all(isinstance(item, pandas.DataFrame) for item in other):
+            tables = other
+        else:
+            tables = [pandas.DataFrame(other)]
+        return pandas.concat([frame, *tables], ignore_index=ignore_index, sort=sort)
 
     def append_values(series: Any, to_append: Any, ignore_index: bool = False) -> Any:
         others = to_append if isinstance(to_append, list | tuple) else [to_append]

@@ -62,7 +62,7 @@ class OldApi(_Next):
             self.viewer.close()
         self.viewer = None
 
-    # For a subclass's `super()._step`.
+    # A subclass for Gym 0.9.5 or earlier calls `super()._step`.
     _step, _reset = step, reset
 
 

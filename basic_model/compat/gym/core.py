@@ -6,6 +6,8 @@ from typing import Any, Self
 
 # Up to Gym 0.9.5 a subclass wrote each of these with an underscore in front.
 _ONCE_UNDERSCORED = ("step", "reset", "render", "close", "seed", "observation", "reward", "action", "reverse_action")
+# Such a subclass reaches these methods of its base class as `super()._step`, and so on.
+_CALLED_THROUGH_SUPER = ("step", "reset", "close")
 
 
 class Env:
@@ -16,11 +18,15 @@ class Env:
     observation_space: Any = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Have `step` call `_step`, and so on, in a program's class that defines only the underscored method."""
         super().__init_subclass__(**kwargs)
+        if _is_ours(cls):
+            for name in vars(cls).keys() & _CALLED_THROUGH_SUPER:
+                setattr(cls, f"_{name}", vars(cls)[name])
+            return
         for name in _ONCE_UNDERSCORED:
             has_underscored = callable(vars(cls).get(f"_{name}"))
-            public_is_ours = getattr(getattr(cls, name, None), "__module__", "").startswith(str(__package__))
-            if has_underscored and public_is_ours:
+            if has_underscored and _is_ours(getattr(cls, name, None)):
                 setattr(cls, name, _calling_underscored(name))
 
     def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
@@ -52,6 +58,10 @@ class Env:
         if self.spec:
             return f"<{type(self).__name__}<{self.spec.id}>>"
         return f"<{type(self).__name__} instance>"
+
+
+def _is_ours(class_or_method: object) -> bool:
+    return getattr(class_or_method, "__module__", "").startswith(str(__package__))
 
 
 def _calling_underscored(name: str) -> Callable[..., Any]:
@@ -113,9 +123,6 @@ class Wrapper(Env):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}{self.env}>"
-
-    # For a subclass's `super()._step`.
-    _step, _reset, _close = step, reset, close
 
 
 class ObservationWrapper(Wrapper):

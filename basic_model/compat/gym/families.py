@@ -37,7 +37,8 @@ class _Tabular(_RenamedAttributes):
         if hasattr(self, "P"):
             self.nS, self.nA = int(self.observation_space.n), int(self.action_space.n)
             # Programs look at `s`, or draw the board, before their first reset.
-            self.reset()
+            # A subclass's own `reset` can't run yet, as its constructor hasn't finished.
+            super().reset()  # type: ignore[misc]
 
 
 def _mixin(family: str) -> type:
@@ -72,9 +73,6 @@ class DiscreteEnv(Env):
 
     def _draw(self, probabilities: Sequence[float]) -> int:
         return int(load("gymnasium.envs.toy_text.utils").categorical_sample(probabilities, self.np_random))
-
-    # For a subclass's `super()._step`.
-    _step, _reset = step, reset
 
 
 def families() -> dict[str, Any]:

@@ -74,7 +74,7 @@ def _set_generator(owner: Any, generator: Any) -> None:
 
 
 def seed_generator(owner: Any, seed: int | None = None) -> list[int]:
-    """The `seed` method of environments and spaces."""
+    """The `seed` method of environments."""
     owner.np_random, seed = np_random(seed)
     return [seed]
 

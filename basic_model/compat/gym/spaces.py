@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from basic_model.compat.gym.seeding import NP_RANDOM, OldGenerator, seed_generator
+from basic_model.compat.gym.seeding import NP_RANDOM, OldGenerator, np_random
 from basic_model.compat.lookalike import lookalike
 
 _spaces: Any = gymnasium.spaces
@@ -18,7 +18,7 @@ _SHARED = OldGenerator(np.random.RandomState())
 
 def old_spaces() -> ModuleType:
     _spaces.Space.np_random = NP_RANDOM
-    _spaces.Space.seed = seed_generator
+    _spaces.Space.seed = _seed_space
     # A program's own space may not call `__init__`.
     for name in "dtype", "_shape", "_np_random":
         setattr(_spaces.Space, name, None)
@@ -34,8 +34,15 @@ def old_spaces() -> ModuleType:
     return lookalike("gym.spaces", files, _spaces)
 
 
+def _seed_space(space: Any, seed: int | None = None) -> list[int]:
+    """Give one space a generator of its own, even after `_seed_every_space`."""
+    random_state, seed = np_random(seed)
+    space.np_random = OldGenerator(random_state)
+    return [seed]
+
+
 def _seed_every_space(seed: int | None = None) -> None:
-    """Up to Gym 0.10 all spaces drew from one generator."""
+    """Have the spaces draw from one seeded generator, as they did up to Gym 0.10."""
     _SHARED.random_state.seed(seed)
     _spaces.Space.np_random = _SHARED
 

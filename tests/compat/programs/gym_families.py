@@ -10,7 +10,7 @@ import gym
 import numpy as np
 from gym import spaces, wrappers
 from gym.envs.classic_control import CartPoleEnv
-from gym.envs.toy_text import discrete
+from gym.envs.toy_text import FrozenLakeEnv, discrete
 from gym.utils import seeding
 
 IS_REAL = sys.version_info < (3, 8)  # there, drawing needs a screen
@@ -56,6 +56,32 @@ assert (lake.nS, lake.nA, lake.s, lake.P[0][2]) == (16, 4, 0, [(1.0, 1, 0.0, Fal
 assert "FHFH" in lake.render("ansi")
 walk = discrete.DiscreteEnv(2, 1, {1: {0: [(0.0, 1, 0, False), (1.0, 0, 7, True)]}}, [0, 1])
 assert (walk.reset(), walk.step(0)) == (1, (0, 7, True, {"prob": 1.0}))
+
+
+class Counting(gym.Wrapper):
+    """Its private names are its own, though Gym 0.9 gave them a meaning."""
+
+    def reset(self):
+        self._reset()
+        return super().reset()
+
+    def _reset(self):
+        self._step = 0
+
+
+class CountingLake(FrozenLakeEnv):
+    def __init__(self):
+        super().__init__()
+        self.resets = 0
+
+    def reset(self):
+        self.resets += 1
+        return super().reset()
+
+
+counting = Counting(walk)
+assert (counting.reset(), counting.step(0)[1]) == (1, 7)
+assert CountingLake().reset() == 0
 
 choice, box = spaces.Discrete(3), spaces.Box(0, 1, (2,))
 assert json.dumps([choice.n, choice.sample() < 3]) == "[3, true]"
@@ -131,6 +157,11 @@ if not IS_REAL:
         def _observation(self, observation):
             return -observation
 
-    assert Early(walk).reset()[1] == "mine"
+    assert Early(walk).reset() == (-1, "mine")
     assert Early(walk).step(0)[0] == 0
+
+    gym.spaces.prng.seed(0)
+    assert choice.sample() == np.random.RandomState(0).randint(3)
+    choice.seed(1)
+    assert choice.sample() == seeding.np_random(1)[0].randint(3)
 assert gym.spaces.Discrete(0).n == 0

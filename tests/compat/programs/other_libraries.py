@@ -72,6 +72,7 @@ for scale in 1, 100:
 table = pd.read_csv(io.StringIO("a  b\n1 2\nnan 3"), delim_whitespace=True)
 assert table.fillna(method="pad").drop("b", 1).values.tolist() == [[1], [1]]
 assert table.a.fillna(0).append(table.b, ignore_index=True).tolist() == [1, 0, 2, 3]
+assert table.append([table, table[:1]]).b.tolist() == [2, 3, 2, 3, 2]
 table = pd.DataFrame({"text": [""], "count": [1]})
 table.loc[0, "text"] = table.loc[0, "count"] = 0.5
 assert table.values.tolist() == [[0.5, 0.5]]

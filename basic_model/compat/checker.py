@@ -98,5 +98,6 @@ def _ask(uses: list[Use], packages: list[str]) -> tuple[list[list[str]], list[st
         command = [sys.executable, "-P", "-c", program, str(file)]
         done = subprocess.run(command, env=old_environment(), capture_output=True, text=True)
         if done.returncode:
-            raise InputError(f"The libraries can't be loaded: {done.stderr.strip().splitlines()[-1]}")
+            last_line = done.stderr.strip().rpartition("\n")[2] or f"Python ended with the status {done.returncode}."
+            raise InputError(f"The libraries can't be loaded: {last_line}")
         return json.loads(file.read_text())

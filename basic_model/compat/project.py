@@ -48,8 +48,11 @@ class Project:
         self._waiting: deque[tuple[Path, ast.AST]] = deque()
 
         if is_module:
-            files = list(_first_found(self._search, [*script.split("."), "__main__"]))
-            if not files:
+            parts = script.split(".")
+            files = list(_first_found(self._search, [*parts, "__main__"]))
+            # The packages above the module may be there without it.
+            own_files = [f"{Path(*parts)}{ending}" for ending in (".py", "/__init__.py", "/__main__.py")]
+            if not files or not any(map(files[-1].match, own_files)):
                 raise InputError(f"There is no module {script} in this folder or on PYTHONPATH. Give its file's path.")
         else:
             files = [Path(script)]

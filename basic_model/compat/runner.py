@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from basic_model.compat.old_numpy import promotion
@@ -23,7 +23,7 @@ def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False, plai
         script: The path of a script, or with `module` the name of a module.
         args: Its command-line arguments.
         module: Run it as `python -m` does.
-        plain_session: Leave `Session.run` as it is in TensorFlow, without the cached callables.
+        plain_session: Leave `Session.run` as it is in TensorFlow, so that no call is cached or compiled.
 
     Returns:
         Its exit status, or 128 plus the number of the signal that ended it.
@@ -46,9 +46,12 @@ def old_environment() -> dict[str, str]:
     """The variables under which a Python gets the old libraries."""
     promotion.require_the_switch()
     startup = str(Path(__file__).with_name("startup"))
-    path = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", startup)]
-    # Environments now draw with SDL, which would otherwise swallow SIGTERM.
-    return {"SDL_NO_SIGNAL_HANDLERS": "1", **os.environ, "PYTHONPATH": os.pathsep.join([startup, *path])}
+    path = [startup]
+    if inherited := os.environ.get("PYTHONPATH"):
+        # An empty entry stays, as it stands for the working directory.
+        path += [entry for entry in inherited.split(os.pathsep) if entry != startup]
+    # Gymnasium's environments draw with SDL, which would otherwise swallow SIGTERM.
+    return {"SDL_NO_SIGNAL_HANDLERS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(path)}
 
 
 @contextmanager
@@ -70,4 +73,9 @@ def _passing_signals_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
 def _is_in_foreground() -> bool:
     if os.name == "nt":
         return True
-    return any(os.isatty(stream) and os.tcgetpgrp(stream) == os.getpgrp() for stream in range(3))
+    for stream in range(3):
+        # It raises for a stream that isn't this process's controlling terminal.
+        with suppress(OSError):
+            if os.tcgetpgrp(stream) == os.getpgrp():
+                return True
+    return False

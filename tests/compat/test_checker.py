@@ -151,6 +151,13 @@ def test_the_project_is_followed_from_any_script(script, start, is_module, tmp_p
         Project("unused.py", False)
 
 
+def test_a_module_that_its_package_lacks_is_refused(tmp_path):
+    write(tmp_path, {"tool/__init__.py": "", "tool/__main__.py": ""})
+    assert Project("tool", True).script == Path("tool/__main__.py")
+    with pytest.raises(InputError, match=r"There is no module tool\.misspelt"):
+        Project("tool.misspelt", True)
+
+
 @pytest.mark.parametrize(("flags", "status"), [([], 0), (["--all"], 1)])
 def test_a_branch_of_an_imported_function_is_listed_and_fails_only_on_request(flags, status, tmp_path):
     library = "import time\ndef f(fast):\n    if fast:\n        time.no_such()"

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,31 @@ def test_sigterm_reaches_the_script(tmp_path):
         runner.terminate()
         assert runner.stdout.read() == b""  # it closes only when the script has ended
     assert runner.returncode == 128 + signal.SIGTERM
+
+
+def test_sigint_reaches_the_script_beside_a_terminal_that_doesnt_control_it(tmp_path):
+    (tmp_path / "wait.py").write_text("import time\nprint(flush=True)\ntime.sleep(20)")
+    ends = os.openpty()
+    line = [sys.executable, "-m", "basic_model", "run", tmp_path / "wait.py"]
+    with subprocess.Popen(line, stdin=ends[1], stdout=subprocess.PIPE, preexec_fn=leave_the_terminal) as runner:
+        runner.stdout.readline()
+        time.sleep(0.2)  # for the runner to set its handlers
+        runner.send_signal(signal.SIGINT)
+    for end in ends:
+        os.close(end)
+    assert runner.returncode == 128 + signal.SIGINT
+
+
+def leave_the_terminal():
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a job in the background inherits that it is ignored
+
+
+def test_an_empty_entry_of_pythonpath_is_still_the_working_directory(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "main.py").write_text("import mine")
+    (tmp_path / "mine.py").write_text("print('found')")
+    assert command("run", "bin/main.py", cwd=tmp_path, PYTHONPATH=f"{os.pathsep}other").stdout == "found\n"
 
 
 def test_the_users_own_sitecustomize_still_runs(tmp_path):

@@ -1,4 +1,4 @@
-"""Living beside projects that have a `basic_model` or a `utility` of their own.
+"""Lets this library run beside a project that has a `basic_model` or a `utility` of its own.
 
 This module is also the package `basic_model` under a second name that no project has. `_basic_model.compat` is a
 separate copy of `basic_model.compat`, whose own imports of `basic_model` lead to `_basic_model`. So the runner gives a
@@ -57,11 +57,18 @@ def import_through(importer: Callable[..., Any], package: str) -> None:
 
 
 def _programs_own(name: str) -> ModuleSpec | None:
-    """Python would pass over one that follows ours on the path, and any folder without `__init__.py`."""
+    """The spec of the program's own module or package `name`, or None if it has none.
+
+    Python's own search would pass over one that follows ours on the path, and any folder without `__init__.py`.
+    """
     # A folder with this very module is a copy of ours, as a checkout is beside an installation.
     spec = PathFinder.find_spec(name, [entry for entry in sys.path if not Path(entry, _THIS_FILE).is_file()])
-    if spec is None or spec.origin:
-        return spec if spec and not Path(str(spec.origin)).resolve().parent.samefile(_ROOT / name) else None
+    if spec is None:
+        return None
+    if spec.origin:
+        is_ours = Path(spec.origin).resolve().parent.samefile(_ROOT / name)
+        return None if is_ours else spec
+    # A folder without `__init__.py` counts if it holds code, and doesn't hold this library.
     folders = [Path(folder).resolve() for folder in spec.submodule_search_locations or ()]
     has_code = any(any(folder.rglob("*.py")) for folder in folders if not _ROOT.is_relative_to(folder))
     return spec if has_code else None
@@ -74,11 +81,15 @@ def _load(spec: Any) -> ModuleType:
 
 
 class _ProgramsOwn:
+    """An import finder that looks for the program's own `basic_model` and `utility`."""
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return _programs_own(name) if name in _PUBLIC_NAMES else None
 
 
 class _PrivateImports:
+    """An import finder that has `_PrivateLoader` load the modules of one package."""
+
     def __init__(self, importer: Callable[..., Any], package: str) -> None:
         self._importer, self._prefix = importer, f"{package}."
 
@@ -90,6 +101,8 @@ class _PrivateImports:
 
 
 class _PrivateLoader(SourceFileLoader):
+    """Runs a module with `importer` as its `__import__`, which no other module sees."""
+
     def __init__(self, name: str, path: str, importer: Callable[..., Any]) -> None:
         super().__init__(name, path)
         self._importer = importer
@@ -100,6 +113,7 @@ class _PrivateLoader(SourceFileLoader):
 
 
 def _import_privately(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+    """An `__import__` that gives `_basic_model` wherever `basic_model` is asked for."""
     is_ours = not level and name.partition(".")[0] == "basic_model"
     return builtins.__import__(f"_{name}" if is_ours else name, globals, locals, fromlist, level)
 

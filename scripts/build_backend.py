@@ -37,6 +37,7 @@ def build_editable(wheel_directory: str, *args: Any, **kwargs: Any) -> str:
 
 
 def _add_old_libraries(wheel: Path) -> None:
+    """Unpack the wheel, copy the libraries into it, and pack it again in its place."""
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run([sys.executable, "-m", "wheel", "unpack", "--dest", scratch, wheel], check=True)
         [unpacked] = Path(scratch).iterdir()

@@ -80,6 +80,7 @@ def clipped_value_loss(
 
 
 def _means(tensors: list[tf.Tensor], mask: Any, n: Any) -> list[tf.Tensor]:
+    """The mean of each tensor, over the entries that `mask` keeps."""
     if (mask is None) != (n is None):
         raise InputError("Give both mask and n, the number of entries that it keeps, or neither.")
     dtype = tensors[0].dtype

@@ -84,7 +84,7 @@ def check(script: StrPath, *, module: bool = False, everything: bool = False) ->
 
 
 def _last_two_parts(name: str) -> tuple[str, ...]:
-    """These are the same for `tf.GraphKeys.MINE` and `tf.compat.v1.GraphKeys.MINE`."""
+    """The end of a dotted name, which is the same for `tf.GraphKeys.MINE` and `tf.compat.v1.GraphKeys.MINE`."""
     return tuple(name.split(".")[-2:])
 
 

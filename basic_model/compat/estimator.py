@@ -1,6 +1,6 @@
-"""What `tensorflow-estimator` needs of TensorFlow and no longer finds.
+"""Stand-ins for the internal names that `tensorflow-estimator` imports and today's TensorFlow lacks.
 
-All of it serves TPUs or clusters, and here it raises. Training on one machine doesn't use it.
+They all serve TPUs or clusters, and raise when they are used. Training on one machine doesn't use them.
 """
 
 import functools
@@ -37,6 +37,8 @@ def restore_what_it_imports() -> None:
 
 
 def _refusing(what: str) -> type:
+    """A class whose constructor says that `what` isn't supported."""
+
     class Refusing:
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             raise NotImplementedError(unsupported(what))

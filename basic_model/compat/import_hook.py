@@ -19,6 +19,7 @@ _REPLACED_INTERNALS = ("tensorflow.python.keras.", "tensorflow.python.estimator.
 
 
 def install() -> None:
+    """Set up the old libraries for this process. A second call does nothing."""
     if not any(isinstance(finder, _OldLibraries) for finder in sys.meta_path):
         sys.meta_path.insert(0, _OldLibraries())
         old_names.restore()
@@ -29,6 +30,8 @@ def install() -> None:
 
 
 class _OldLibraries:
+    """The import finder for `tensorflow`, `keras` and `gym`, and for the modules inside them."""
+
     def __init__(self) -> None:
         self._makers = {"tensorflow": _tensorflow, "keras": _keras, "gym": _gym}
         # While TensorFlow loads, it and tf-keras get the real libraries.
@@ -56,6 +59,7 @@ class _OldLibraries:
 
 
 def _submodule(name: str) -> ModuleType:
+    """The module that a dotted name such as `tensorflow.contrib.rnn` stands for. Its parent is imported already."""
     parent_name, _, member = name.rpartition(".")
     parent = sys.modules[parent_name]
     found = getattr(parent, member, None)
@@ -73,6 +77,7 @@ def _submodule(name: str) -> ModuleType:
 
 
 def _is_todays(name: str) -> bool:
+    """Whether a module of TensorFlow is imported as it is today, with no stand-in."""
     is_internal = successors.is_internal(name) and not f"{name}.".startswith(_REPLACED_INTERNALS)
     return is_internal or name.startswith("tensorflow.lite.")
 
@@ -109,7 +114,10 @@ def _gym() -> ModuleType:
 
 
 def _with_advice(report: Callable[..., Any]) -> Callable[..., Any]:
-    """Our lookalikes say what to do about a missing name. This says it for the real modules behind them."""
+    """Wrap an `excepthook`, so that it says what to do about a name that one of the old libraries lacks.
+
+    Our lookalikes say that in their own errors. The real modules behind them don't.
+    """
 
     def report_with_advice(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         library = _module_that_lacked_a_name(error).partition(".")[0]
@@ -121,7 +129,7 @@ def _with_advice(report: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _module_that_lacked_a_name(error: BaseException) -> str:
-    """Its name, or "" for any other kind of error."""
+    """The name of the module in an `ImportError` or an `AttributeError`, or "" for any other error."""
     if isinstance(error, ImportError):
         return error.name or ""
     if isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):

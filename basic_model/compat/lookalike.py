@@ -17,22 +17,22 @@ ADVICE = (
     'see "What doesn\'t work" in docs/porting.md for what to use in its place. '
     "`basic-model run --check SCRIPT` lists all such names at once."
 )
-_IN_THE_EXTRA = ("decorator", "tensorflow_estimator", "scipy", "PIL", "pygame", "imageio")
+_IN_THE_EXTRA = ("decorator", "tensorflow_estimator", "scipy", "pygame", "imageio")
 
 
 class Later:
-    """A member that is made when it is first used, or at each use if it `varies`."""
+    """A member of a lookalike that is made when it is first used, or at each use if it `varies`."""
 
     def __init__(self, make: Callable[[], Any], varies: bool = False) -> None:
         self.make, self.varies = make, varies
 
 
 class Moved:
-    """Names that are now somewhere else, as attributes. A source is imported only when one of its names is used.
+    """An object whose attributes are names that have moved. A source is imported only when one of its names is used.
 
-    A key of `sources` is `module` or `module:attribute`; with a dot in front it is in this package, so `.tf:nn` is
-    1.15's `tf.nn`. Its value lists names: `name`, `old=new`, `old=` for the source itself, or `*` for all that it has.
-    The first source that has a name wins.
+    A key of `sources` is `module` or `module:attribute`. With a dot in front it is in this package, so `.tf:nn` is
+    1.15's `tf.nn`. Its value lists names, with spaces between them. Each is `name`, `old=new`, `old=` for the source
+    itself, or `*` for all that the source has. The first source that has a name wins.
     """
 
     def __init__(self, sources: Mapping[str, str]) -> None:
@@ -80,7 +80,7 @@ class Missing(abc.ABCMeta):
 
 
 def load(source: str) -> Any:
-    """What a key of `Moved` stands for."""
+    """Import and return `module` or `module:attribute`. With a dot in front, the module is in this package."""
     if source.startswith("."):
         source = f"{__package__}{source}"
     if ":" not in source:
@@ -99,7 +99,10 @@ def _public_names(source: Any) -> list[str]:
 
 
 def lookalike(name: str, members: Mapping[str, Any], base: Any = None) -> ModuleType:
-    """A package with `members`, and after them those of `base`. It is a plain module, so cloudpickle takes it."""
+    """Make a package that has `members`, and looks up any other name in `base`.
+
+    It is a plain module, so cloudpickle takes it.
+    """
     module = ModuleType(name)
 
     def get(member: str) -> Any:
@@ -125,9 +128,10 @@ def lookalike(name: str, members: Mapping[str, Any], base: Any = None) -> Module
 
 
 def package(name: str, sources: Mapping[str, str], files: str = "", **members: Any) -> ModuleType:
-    """A lookalike with the names of `Moved(sources)`. It stands for the modules that it was once split into, too.
+    """Make a lookalike with `members` and the names of `Moved(sources)`, and the modules that it was once split into.
 
-    `files` lists those. Each has all of the package's names, and all the other `files` besides.
+    `files` lists those modules, with spaces between them. Each has all of the package's names, and all of the other
+    `files`, so an import by any of the old paths works.
     """
     whole = lookalike(name, {**{file: Later(lambda: part) for file in files.split()}, **members}, Moved(sources))
     vars(whole)["__dir__"] = lambda: sorted({*members, *dir(Moved(sources))})
@@ -137,11 +141,20 @@ def package(name: str, sources: Mapping[str, str], files: str = "", **members: A
 
 
 def unsupported(what: str) -> str:
+    """The message for an error about something that isn't supported."""
     return f"{what} isn't supported; {ADVICE}"
 
 
+def missing_from_the_wheel(library: str) -> str:
+    """The message for a library that the build should have put into our wheel."""
+    return (
+        f"{library} is missing from this installation of basic-model. pip adds it when it builds the package, unless "
+        "it is given --no-build-isolation. In basic-model's folder: pip install '.[tf1]'"
+    )
+
+
 def lacking(*arguments: str) -> Callable[[Function], Function]:
-    """The function keeps these arguments in its signature, but refuses any value other than their defaults."""
+    """A decorator for a function that has these arguments in its signature, but supports only their defaults."""
 
     def decorate(function: Any) -> Any:
         signature = inspect.signature(function)
@@ -152,7 +165,7 @@ def lacking(*arguments: str) -> Callable[[Function], Function]:
             for name in arguments:
                 default = signature.parameters[name].default
                 value = given.get(name, default)
-                # A tensor or an array can't be compared so.
+                # A tensor or an array is never a default, and `!=` would compare its entries.
                 is_plain = isinstance(value, int | float | str | None)
                 if not is_plain or value != default:
                     raise NotImplementedError(unsupported(f"{function.__qualname__}'s argument {name}"))

@@ -24,6 +24,7 @@ def answer() -> None:
 
 
 def _unsupported(name: str, is_called: bool, keywords: list[Any]) -> Iterator[str]:
+    """The missing name, or the unsupported keywords, in one use of a dotted name."""
     found, missing = _resolve(name)
     if missing:
         yield missing
@@ -37,7 +38,10 @@ def _unsupported(name: str, is_called: bool, keywords: list[Any]) -> Iterator[st
 
 @functools.cache
 def _resolve(dotted: str) -> tuple[Any, str | None]:
-    """What the name means, or the shortest start of it that means nothing."""
+    """The object that a dotted name stands for, and None; or None, and the name as far as its first missing part.
+
+    Both are None where that can't be told before the program runs.
+    """
     owner_name, _, member = dotted.rpartition(".")
     owner, missing = _resolve(owner_name) if owner_name else (None, None)
     # An object such as FLAGS gets its attributes as the script runs.
@@ -55,6 +59,7 @@ def _resolve(dotted: str) -> tuple[Any, str | None]:
 
 
 def _unsupported_keywords(function: Any, given: dict[str, str]) -> Iterator[str]:
+    """The keywords that one of our functions, or tf-slim's, refuses. `given` has the source of each value."""
     function = vars(function).get("__init__") if isinstance(function, type) else function
     if not inspect.isfunction(function) or not function.__module__.startswith(("_basic_model.", "tf_slim.")):
         return

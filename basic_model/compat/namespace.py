@@ -20,8 +20,9 @@ VERSION = "1.15.5"
 
 @functools.cache
 def tensorflow_1() -> ModuleType:
+    """Switch the process to 1.x behaviour, and build the module that old programs get as `tensorflow`."""
     private_api.silence_deprecations()
-    # The separate switches don't add up to this one, and crash Keras's RNNs.
+    # Turning TensorFlow 2's features off one by one doesn't equal this call, and crashes Keras's RNNs.
     v1.disable_v2_behavior()
     # tf-keras must load while `tensorflow` is still the real one.
     keras = tf_keras_1()
@@ -63,7 +64,7 @@ def tensorflow_1() -> ModuleType:
 
 @functools.cache
 def tensorflow_2() -> ModuleType:
-    """Today's TensorFlow, as `successors` see it."""
+    """Today's TensorFlow with tf-keras as its Keras, for the libraries in `successors.py`."""
     members = {
         **_internal_packages(),
         **{name: getattr(tensorflow, name) for name in ("__version__", "__internal__", "__operators__")},

@@ -33,6 +33,7 @@ class Arguments:
     defaults: dict[str, Any] = field(default_factory=dict)
 
     def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Call today's `function` with arguments that were written for 1.15."""
         by_position = dict(zip(self.moved, args[self.first_moved :], strict=False))
         if len(args) > self.first_moved + len(self.moved) or by_position.keys() & kwargs.keys():
             # 1.15 refused this call, so it is written for a later release.
@@ -49,7 +50,7 @@ def _table() -> dict[str, Arguments]:
 
 
 def restore(tensorflow: ModuleType) -> None:
-    """Mend all of the old namespace but `contrib`, whose parts load when they are first used."""
+    """Wrap the table's functions and methods in place. Those of `contrib` load later, and are left to `of_contrib`."""
     for name, arguments in _table().items():
         *path, member = name.split(".")
         if path[:1] != ["contrib"]:
@@ -58,7 +59,10 @@ def restore(tensorflow: ModuleType) -> None:
 
 
 def of_contrib(name: str, successor: Any) -> Any:
-    """What `contrib` has under this name. A class becomes a subclass, as its own library takes today's arguments."""
+    """What `contrib` offers under `name`: `successor`, taking 1.15's arguments if the table lists it.
+
+    A class is subclassed and not changed, since its own library calls it with today's arguments.
+    """
     if name in _table():
         return _taking(_table()[name], successor)
     if f"{name}.__init__" in _table():
@@ -76,6 +80,8 @@ def _subclass(constructor: str, base: Any) -> type:
 
 
 def _taking(arguments: Arguments, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `function`, so that it takes 1.15's arguments from the program, and today's from today's libraries."""
+
     @functools.wraps(function)
     def either(*args: Any, **kwargs: Any) -> Any:
         if is_called_by_old_code():

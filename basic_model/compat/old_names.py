@@ -76,7 +76,7 @@ RENAMED_PACKAGES = {
     "atari_py": f"{__package__}.dropped.atari_py",
     "pyDOE": "pydoe",
 }
-# For each module, a function that takes it and puts back what did more than move.
+# For each module that has changed more than its names, the function that takes it and puts the old behaviour back.
 MENDS = {
     "_thread": ".old_numpy.promotion:use_in_bare_threads",
     "ale_py": ".dropped.ale:mend_ale",
@@ -116,8 +116,9 @@ class _MovedModules:
 
 
 def restore() -> None:
+    """Make the moved modules importable, and have each library in the tables mended when it is imported."""
     renamed = {old: new for old, new in RENAMED_PACKAGES.items() if not find_spec(old)}
-    # It comes first, or a moved package's modules would be loaded a second time.
+    # This finder comes first, or a moved package's modules would be loaded a second time.
     sys.meta_path.insert(0, _MovedModules(MOVED_MODULES | renamed))
     for name, sources in MOVED_NAMES.items():
         register_post_import_hook(functools.partial(add_moved_names, sources), name)

@@ -1,4 +1,4 @@
-"""The ops that TensorFlow still has, but that gave other numbers in 1.15."""
+"""Gives 1.15's numbers to the ops that TensorFlow still has, but computes differently today."""
 
 import functools
 from typing import Any
@@ -21,7 +21,7 @@ def restore() -> None:
 
 
 def _seed_ops_by_their_position() -> None:
-    """An op without a seed of its own took the number of ops before it. Today it takes the number of random ops."""
+    """Seed an op that has no seed of its own by the number of ops before it. Today only random ops are counted."""
     module = load("tensorflow.python.framework.random_seed")
     get_seed = module.get_seed
 
@@ -38,6 +38,7 @@ def _seed_ops_by_their_position() -> None:
 
 
 def _keep_the_least_epsilon_of_fused_batch_norm() -> None:
+    """Raise a smaller `epsilon` to the least that 1.15 used."""
     module = load("tensorflow.python.ops.gen_nn_ops")
     normalize = module.fused_batch_norm_v3
 
@@ -51,7 +52,10 @@ def _keep_the_least_epsilon_of_fused_batch_norm() -> None:
 
 
 def _give_xlogy_no_gradient_at_0() -> None:
-    """Today it is log(y). That is infinite for a Beta policy with a concentration of 1 and an action at its bound."""
+    """Make the gradient of `xlogy(x, y)` by `x` 0 where `x` is 0.
+
+    Today it is log(y). That is infinite for a Beta policy with a concentration of 1 and an action at its bound.
+    """
     entry = load("tensorflow.python.framework.ops:_gradient_registry._registry")["Xlogy"]
     gradients = entry["type"]
 
@@ -63,7 +67,7 @@ def _give_xlogy_no_gradient_at_0() -> None:
 
 
 def _derive_reductions_over_numpy_axes() -> None:
-    """Today their gradient raises where the axes are of int64 and the batch size is unknown."""
+    """Let a reduction over int64 axes have a gradient where the batch size is unknown. Today that raises."""
     module = load("tensorflow.python.ops.math_ops")
     reduced_shape = module.reduced_shape
 
@@ -77,7 +81,7 @@ def _derive_reductions_over_numpy_axes() -> None:
 
 
 def _give_the_padding_of_ctc_a_gradient() -> None:
-    """With dense labels, the steps past a sequence's end had their probabilities as their gradient. Today it is 0."""
+    """With dense labels, give the steps past a sequence's end their probabilities as their gradient. Today it is 0."""
     module = load("tensorflow.python.ops.ctc_ops")
     loss_and_gradient = module.ctc_loss_and_grad
 

@@ -39,7 +39,7 @@ class _Finder:
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        """The code isn't cached on disk, where a Python outside the runner would find it."""
+        """Compile the rewritten file. It isn't cached on disk, where a Python outside the runner would find it."""
         tree = ast.parse(self.get_data(self.path), self.path)
         tree.body = [statement for statement in tree.body if not _links_descriptors(statement)]
         for statement in tree.body:
@@ -49,7 +49,7 @@ class _Loader(SourceFileLoader):
 
 
 def _links_descriptors(statement: ast.stmt) -> bool:
-    """Such as `_NOTE.fields_by_name['size'].enum_type = _SIZE`."""
+    """Whether a statement links descriptors by hand, as `_NOTE.fields_by_name['size'].enum_type = _SIZE` does."""
     match statement:
         case ast.Assign(targets=[ast.Attribute() | ast.Subscript()]):
             return True
@@ -59,7 +59,7 @@ def _links_descriptors(statement: ast.stmt) -> bool:
 
 
 def _looked_up(value: ast.expr) -> ast.expr:
-    """In place of a call that builds a descriptor, one that finds it. Any other expression stays."""
+    """Turn a call that builds a descriptor into one that finds it. Any other expression is returned as it is."""
     match value:
         case ast.Call(ast.Attribute(attr=kind), args, keywords) if kind in _LOOK_UPS:
             given = dict(zip(["name", "full_name"], map(ast.unparse, args), strict=False))

@@ -36,16 +36,17 @@ def _table() -> dict[str, dict[str, str]]:
 
 
 def has_module(name: str) -> bool:
+    """Whether 1.15 had a module of this dotted name."""
     return name in _table()
 
 
 def completed(name: str, ours: ModuleType | None = None) -> ModuleType:
-    """The module `name` of 1.15: what `ours` has, and after that the lost names and the modules below it."""
+    """Make the module `name` of 1.15. It has the names of `ours`, then its lost names, and the modules below it."""
     return lookalike(name, {}, _Completion(name, ours))
 
 
 def complete_internal_modules() -> None:
-    """From now on, `tensorflow.python` has its lost modules, and the others have their lost names."""
+    """Make the lost modules of `tensorflow.python` importable, and give the remaining ones their lost names."""
     sys.meta_path.append(_LostModules())
     for name in _table():
         if name.startswith("tensorflow.python") and not name.startswith("tensorflow.python.keras"):
@@ -53,6 +54,8 @@ def complete_internal_modules() -> None:
 
 
 class _LostNames:
+    """An object whose attributes are the names that one module has lost: their successors, or stand-ins that raise."""
+
     def __init__(self, module: str) -> None:
         sources = dict(_table().get(module, {}))
         self.__module = module
@@ -69,7 +72,7 @@ class _LostNames:
 
 
 class _Completion:
-    """The attributes of `completed`."""
+    """The object in which a module from `completed` looks its names up."""
 
     def __init__(self, module: str, ours: ModuleType | None) -> None:
         self.__module = module
@@ -99,7 +102,7 @@ class _Completion:
 
 
 class _LostModules:
-    """The last finder, so it is asked only for modules that today's TensorFlow lacks."""
+    """The import finder for the modules that today's TensorFlow lacks. It comes last, so it is asked for no others."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name.startswith("tensorflow.python.") and has_module(name):

@@ -27,7 +27,8 @@ def set_methods(kind: type, **methods: Callable[..., Any]) -> None:
     flags = ctypes.c_ulong.from_address(id(kind) + _WORDS_BEFORE_FLAGS * ctypes.sizeof(ctypes.c_void_p))
     if flags.value != kind.__flags__:
         raise RuntimeError(f"Old programs can't run on this build of Python ({sys.version}). Use a standard CPython.")
-    # The interpreter caches a plain function inside the class, where a class in C has no room. It leaves these alone.
+    # The interpreter would cache a plain function inside the class, where a class in C has no room for it.
+    # It doesn't cache an instance method.
     as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("PyInstanceMethod_New", ctypes.pythonapi))
     was_immutable = flags.value & _IMMUTABLE
     flags.value &= ~_IMMUTABLE

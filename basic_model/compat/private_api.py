@@ -66,15 +66,17 @@ _LAYER_MODULES = {
 
 
 def layers() -> ModuleType:
+    """1.15's `tf.layers`, which is in tf-keras."""
     return tf_keras_1().__internal__.legacy.layers
 
 
 def rnn_cell() -> Any:
+    """1.15's `tf.nn.rnn_cell`, which is in tf-keras."""
     return tf_keras_1().__internal__.legacy.rnn_cell
 
 
 def tensor_class() -> type:
-    """A graph's tensors are now of a subclass, and programs test `type(x) is tf.Tensor`."""
+    """The class for `tf.Tensor`. Programs test `type(x) is tf.Tensor`, and a graph's tensors are of a subclass."""
     return tf.Tensor if ops.executing_eagerly_outside_functions() else ops.SymbolicTensor
 
 
@@ -95,6 +97,7 @@ def silence_deprecations() -> None:
 
 @functools.cache
 def restore_internal_names() -> None:
+    """Give the modules of `tensorflow.python` their moved names, and the layers and cells of 1.15."""
     for name, sources in _MOVED_INTERNALS.items():
         add_moved_names(sources, load(f"tensorflow.python.{name}"))
     for name, file in _LAYER_MODULES.items():
@@ -109,14 +112,14 @@ def restore_internal_names() -> None:
 
 
 def replace_internal_packages() -> None:
-    """Once the import hook answers for `tensorflow.python.keras` and `tensorflow.python.estimator`."""
+    """Give `tensorflow.python` the `keras` and the `estimator` that the import hook offers under that name."""
     python = importlib.import_module("tensorflow.python")
     vars(python)["keras"] = old_tree.completed("tensorflow.python.keras", load(".keras.namespace:INSIDE_TENSORFLOW"))
     add_moved_names({"tensorflow_estimator.python.estimator": "estimator=", ".tf": "*"}, python)
 
 
 def return_ops_from_functions_without_results() -> None:
-    """In a graph, calling a `tf.function` that returns nothing gave the call's op, for `Session.run`."""
+    """In a graph, have a `tf.function` that returns nothing give the op of its call, for `Session.run`."""
     concrete_function = load("tensorflow.python.eager.polymorphic_function.concrete_function:ConcreteFunction")
     call = concrete_function._call_flat
 
@@ -131,7 +134,10 @@ def return_ops_from_functions_without_results() -> None:
 
 
 def make_regularization_losses_tensors() -> None:
-    """Today that collection holds recipes, which add ops at each use and lack most of a tensor's methods."""
+    """Have `get_variable` put plain tensors into the collection of regularization losses.
+
+    Today it puts lazy objects there, which add ops at each use and lack most of a tensor's methods.
+    """
     variable_scope = load("tensorflow.python.ops.variable_scope")
     recipe = variable_scope._LazyEvalTensor
 
@@ -146,11 +152,12 @@ def make_regularization_losses_tensors() -> None:
 
 
 def count_resource_variables_as_variables() -> None:
-    """Today `tf.compat.v1.Variable` isn't among the bases of their class."""
+    """Make `isinstance(x, tf.Variable)` true for resource variables, whose class has other bases today."""
     tf.Variable.register(load("tensorflow.python.ops.resource_variable_ops:BaseResourceVariable"))
 
 
 def allow_estimator_exports() -> None:
+    """Put back the entries of `tf_export` with which `tensorflow-estimator` declares its public names."""
     tf_export.ESTIMATOR_API_NAME = "estimator"
     for table, ending in (tf_export.API_ATTRS, ""), (tf_export.API_ATTRS_V1, "_v1"):
         table["estimator"] = tf_export._Attributes(f"_estimator_api_names{ending}", f"_estimator_api_constants{ending}")

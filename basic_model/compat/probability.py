@@ -15,15 +15,11 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import _basic_model
-from basic_model.compat.lookalike import Later, load, lookalike
+from basic_model.compat.lookalike import Later, load, lookalike, missing_from_the_wheel
 from basic_model.compat.module_aliases import alias_spec
 
 _NAME = "tensorflow_probability"
 _FOLDER = "_basic_model_probability"
-_MISSING = (
-    "TensorFlow Probability 0.8 is missing from this installation of basic-model. pip adds it when it builds the "
-    "package, unless it is given --no-build-isolation. In basic-model's folder: pip install '.[tf1]'"
-)
 _PARTS = (
     "bijectors debugging distributions edward2 experimental glm layers math mcmc monte_carlo optimizer "
     "positive_semidefinite_kernels stats sts trainable_distributions util vi"
@@ -33,14 +29,14 @@ _LAZY_PACKAGES = {_NAME: _PARTS, f"{_NAME}.python": _PARTS, f"{_NAME}.python.exp
 
 
 def module(name: str = _NAME) -> ModuleType:
-    """One of its modules, by the name that programs know."""
+    """Import one of the modules of TensorFlow Probability 0.8, by the name that programs know."""
     if not importlib.util.find_spec(_FOLDER):
-        raise ImportError(_MISSING)
+        raise ImportError(missing_from_the_wheel("TensorFlow Probability 0.8"))
     return load(f"{_FOLDER}.{name}")
 
 
 def install(import_tensorflow: Callable[..., Any]) -> None:
-    """Make it importable, with `import_tensorflow` as its way to TensorFlow."""
+    """Make the library importable. Its modules import TensorFlow by calling `import_tensorflow` as `__import__`."""
 
     def import_as_in_2019(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
         if name.partition(".")[0] == _NAME:
@@ -56,7 +52,7 @@ def install(import_tensorflow: Callable[..., Any]) -> None:
 
 
 class PublicName:
-    """Answers for `import tensorflow_probability`. If it `gives_way`, it does so only where no other is installed."""
+    """The import finder for `tensorflow_probability`. With `gives_way`, a release that the user has installed wins."""
 
     def __init__(self, gives_way: bool) -> None:
         self._gives_way = gives_way
@@ -68,6 +64,8 @@ class PublicName:
 
 
 class _LazyPackages:
+    """The import finder for `_LAZY_PACKAGES`, whose parts are imported only when they are used."""
+
     def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
         folder, _, public_name = name.partition(".")
         if folder != _FOLDER or public_name not in _LAZY_PACKAGES:
@@ -87,7 +85,7 @@ def _lazy_package(name: str, location: Path) -> ModuleType:
 
 @functools.cache
 def _numpy() -> ModuleType:
-    # It uses `float` and `complex` only to ask for a dtype's kind, and NumPy took them for all sizes.
+    # The library uses `np.float` and `np.complex` only to ask for a dtype's kind, where they stood for all sizes.
     aliases = {"object": object, "int": int, "float": load("numpy:floating"), "complex": load("numpy:complexfloating")}
     return lookalike("numpy", aliases, load("numpy"))
 
@@ -111,7 +109,7 @@ def _tensorflow_training() -> ModuleType:
     return lookalike("tensorflow.python.training", {"training_ops": load("tensorflow.python.ops.gen_training_ops")})
 
 
-# What it alone gets for these modules. Outside the runner, the rest of the process doesn't have their old names.
+# Only TensorFlow Probability gets these versions of the modules, so it works outside the runner too.
 _OLD_MODULES: dict[str, Callable[[], Any]] = {
     "numpy": _numpy,
     "collections": _collections,
@@ -125,7 +123,8 @@ def _plain_decorator(caller: Callable[..., Any]) -> Callable[..., Any]:
     return lambda function: functools.partial(caller, function)
 
 
-# Its `prefer_static` checks and copies the signatures of TensorFlow's functions, which have gained arguments since.
+# The library's `prefer_static` checks and copies the signatures of TensorFlow's functions, which have gained arguments
+# since. These stand-ins turn that off.
 _WITHOUT_SIGNATURES = {
     "tensorflow.python.util": SimpleNamespace(tf_inspect=SimpleNamespace(getfullargspec=lambda function: None)),
     "decorator": SimpleNamespace(decorator=_plain_decorator),

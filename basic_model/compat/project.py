@@ -64,7 +64,7 @@ class Project:
             self._follow(*self._waiting.popleft())
 
     def is_used(self, node: ast.AST) -> bool:
-        """False for a definition that nothing names, and for the `if __name__ == "__main__"` of an imported file."""
+        """Whether a node counts as used. A definition that nothing names doesn't, nor an imported file's main block."""
         return node not in self._unused
 
     def files_run_by(self, file: Path, statement: Import, name: str) -> list[Path]:
@@ -109,7 +109,7 @@ class Project:
                     self._waiting.append((home, definition))
 
     def _nodes_that_run(self, file: Path, node: ast.AST, is_lazy: bool) -> Iterator[ast.AST]:
-        """With `is_lazy`, a definition that nothing has named yet is put aside until something does."""
+        """Walk the tree below `node`. With `is_lazy`, a definition is put aside until some code has named it."""
         test = ast.unparse(node.test) if isinstance(node, ast.If) else ""
         if re.search(ASKS_ABOUT_THE_SYSTEM, test):
             return
@@ -134,6 +134,7 @@ def imported_name(statement: Import, alias: ast.alias) -> str:
 
 
 def _names_in(node: ast.AST) -> list[str]:
+    """The names by which one node may refer to a definition."""
     match node:
         # Reading a module's list of exports uses none of them.
         case ast.Name(id="__all__") | ast.Attribute(attr="__all__") | ast.Constant(value="__all__"):
@@ -146,7 +147,7 @@ def _names_in(node: ast.AST) -> list[str]:
 
 
 def _name_defined_by(node: ast.AST) -> str | None:
-    """That of a function, a class, or an assignment that calls nothing, such as an alias or a table of classes."""
+    """The name of a function, of a class, or of an assignment that calls nothing, such as an alias or a table."""
     match node:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return node.name
@@ -179,7 +180,10 @@ def _first_found(folders: list[Path], parts: list[str]) -> Iterator[Path]:
 
 
 def _added_to_path(tree: ast.Module, file: Path) -> list[Path]:
-    """What a file adds to `sys.path` is computed as it runs. It is one of the folders above, or one that it names."""
+    """The folders that a file may add to `sys.path`: those that it names, and those above it.
+
+    The true ones are known only when it runs.
+    """
     above = []
     for folder in file.resolve().parents[: _MAX_LEVELS_UP + 1]:
         above.append(folder)

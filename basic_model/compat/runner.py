@@ -43,7 +43,7 @@ def run(script: StrPath, args: Sequence[str] = (), *, module: bool = False, plai
 
 
 def old_environment() -> dict[str, str]:
-    """The variables under which a Python gets the old libraries."""
+    """The environment variables under which a Python process gets the old libraries."""
     promotion.require_the_switch()
     startup = str(Path(__file__).with_name("startup"))
     path = [startup]
@@ -56,6 +56,8 @@ def old_environment() -> dict[str, str]:
 
 @contextmanager
 def _passing_signals_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
+    """While the block runs, pass the signals that would stop this process on to `process`."""
+
     def pass_on(number: int, _: object) -> None:
         # A terminal sends Ctrl-C to both processes.
         if number != signal.SIGINT or not _is_in_foreground():
@@ -71,6 +73,7 @@ def _passing_signals_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
 
 
 def _is_in_foreground() -> bool:
+    """Whether a terminal's Ctrl-C reaches this process and its children."""
     if os.name == "nt":
         return True
     for stream in range(3):

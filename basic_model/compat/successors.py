@@ -1,4 +1,4 @@
-"""Libraries that took over parts of TensorFlow 1.x. They must go on seeing TensorFlow 2, with tf-keras as its Keras."""
+"""Imports for the libraries that took over parts of TensorFlow 1.x, and that need TensorFlow 2 with tf-keras."""
 
 import builtins
 import functools
@@ -15,6 +15,7 @@ INTERNAL_PACKAGES = ("python", "core", "compiler", "dtensor", "security", "tools
 
 @functools.cache
 def install() -> None:
+    """Have the modules of those libraries get TensorFlow 2 from `import tensorflow`, whatever the program gets."""
     probability.install(_import_tensorflow_2)
     _basic_model.import_through(_import_tensorflow_2, "tf_slim")
     _basic_model.import_through(_import_for_estimator, "tensorflow_estimator")

@@ -58,7 +58,7 @@ class Uses:
         return [use._replace(is_conditional=use.line in conditional) for use in found]
 
     def _below(self, file: Path, node: ast.AST, meanings: _Meanings, is_used: bool) -> Iterator[Use]:
-        """The uses in the children of `node`. Of a function that isn't used, only the head runs."""
+        """The uses in the children of `node`. Of an unused function, only the arguments and decorators count."""
         is_used = is_used and self._project.is_used(node)
         if isinstance(node, _Function):
             meanings = self._meanings_in(file, node, meanings)
@@ -82,7 +82,7 @@ class Uses:
         return self._globals[file]
 
     def _meanings_in(self, file: Path, scope: _Scope, outer: _Meanings) -> _Meanings:
-        """A variable that is given two meanings in a scope, or one that can't be read, has none."""
+        """What each variable stands for in a scope. One that is given two meanings, or an unknown one, has none."""
         meanings = dict(outer)
         bound: _Meanings = {}
 

@@ -17,11 +17,7 @@ from basic_model.support.keywords import also_taking
 from basic_model.support.machine import usable_cpus
 
 Arguments = ParamSpec("Arguments")
-
-
 Result = TypeVar("Result")
-
-
 Variables = Iterable[tf.Variable] | Mapping[str, tf.Variable] | None
 
 
@@ -147,6 +143,7 @@ def load_state(fname: StrPath, sess: tf.Session | None = None, var_list: Variabl
 
 
 def _saver(graph: tf.Graph, var_list: Variables) -> tf.train.Saver:
+    """The graph's one Saver for these variables, under these names."""
     listed: Any = var_list if isinstance(var_list, Mapping) else list(var_list or ())
     listed = listed or graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
     key = tuple(getattr(item, "name", item) for item in tf.nest.flatten([listed, *listed]))

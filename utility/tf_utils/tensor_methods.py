@@ -31,7 +31,7 @@ def enable_tensor_methods() -> None:
 
 
 def _taking_sizes(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
-    """Both `x.reshape([2, 3])` and `x.reshape(2, 3)`."""
+    """Make a method that takes its sizes as a list or one by one: `x.reshape([2, 3])` or `x.reshape(2, 3)`."""
 
     def method(x: tf.Tensor, *sizes: Any, **options: Any) -> tf.Tensor:
         is_spread = len(sizes) > 1 or (len(sizes) == 1 and isinstance(sizes[0], int))

@@ -1,4 +1,4 @@
-"""The LSTMs and GRUs that were single ops, and the cells that read cuDNN's weights."""
+"""The LSTMs and GRUs that 1.15 ran as single ops, and the cells that read cuDNN's weights."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ _BLOCK_NAMES = {"gates/kernel": "w_ru", "gates/bias": "b_ru", "candidate/kernel"
 def _block_lstm(
     self: Any, steps: tf.Tensor, state: Any, peepholes: list[tf.Variable], n_steps: Any
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """A method of both block cells: their memories and outputs, from TensorFlow's op for whole sequences."""
+    """A method of both block cells, which runs TensorFlow's LSTM op. It gives each step's memory and output."""
     memory, output = state
     no_peephole = tf.zeros([self._bias.shape[0] // 4], steps.dtype)
     input_peephole, forget_peephole, output_peephole = peepholes or [no_peephole] * 3
@@ -50,6 +50,8 @@ def _block_lstm(
 
 
 class LSTMBlockCell(_LSTMCell):
+    """An `LSTMCell` with the block op's order of variables, and its gradient at the clip."""
+
     def __init__(
         self,
         num_units: int,
@@ -64,7 +66,7 @@ class LSTMBlockCell(_LSTMCell):
         super().__init__(num_units, use_peephole, clip, forget_bias=forget_bias, reuse=reuse, name=name, dtype=dtype)
 
     def add_weight(self, name: str, shape: Any, *args: Any, **kwargs: Any) -> tf.Variable:
-        """The input gate's peephole is made before the forget gate's, where `LSTMCell` asks in the other order."""
+        """Make the input gate's peephole before the forget gate's. `LSTMCell` asks for them in the other order."""
         if name == "w_f_diag":
             self._input_peephole = super().add_weight("w_i_diag", shape, *args, **kwargs)
         if name == "w_i_diag":
@@ -93,12 +95,14 @@ class GRUBlockCellV2(_GRUCell):
 
 
 class GRUBlockCell(GRUBlockCellV2):
+    """A `GRUCell` whose variables have the block op's names."""
+
     def add_weight(self, name: str, *args: Any, **kwargs: Any) -> tf.Variable:
         return super().add_weight(_BLOCK_NAMES[name], *args, **kwargs)
 
 
 class CudnnCompatibleGRUCell(SizedCell):
-    """Its reset gate comes after the product with the state."""
+    """A GRU that applies its reset gate after the product with the state, as cuDNN does."""
 
     def __init__(self, num_units: int, reuse: Any = None, kernel_initializer: Any = None) -> None:
         super().__init__(num_units, num_units, reuse)
@@ -108,14 +112,14 @@ class CudnnCompatibleGRUCell(SizedCell):
         size, dtype, initializer = self.state_size, inputs.dtype, self._kernel_initializer
         with tf.variable_scope("gates"):
             gates = _linear([inputs, state], 2 * size, True, tf.ones_initializer(), initializer)
-        reset, keep = tf.split(tf.sigmoid(gates), 2, 1)
+        reset_gate, update_gate = tf.split(tf.sigmoid(gates), 2, 1)
         sources = {"candidate/input_projection": inputs, "candidate/hidden_projection": state}
         products = [
             x @ tf.get_variable(f"{name}/kernel", [x.shape[1], size], dtype, initializer) for name, x in sources.items()
         ]
         biases = [tf.get_variable(f"{name}/bias", [size], dtype, tf.zeros_initializer()) for name in sources]
-        candidate = products[0] + biases[0] + reset * (products[1] + biases[1])
-        state = mix(keep, state, tf.tanh(candidate))
+        candidate = products[0] + biases[0] + reset_gate * (products[1] + biases[1])
+        state = mix(update_gate, state, tf.tanh(candidate))
         return state, state
 
 
@@ -181,6 +185,8 @@ class FusedRNNCellAdaptor:
 
 
 class TimeReversedFusedRNN:
+    """Runs a fused cell over each sequence from its end to its start."""
+
     def __init__(self, cell: Any) -> None:
         self._cell = cell
 

@@ -65,7 +65,7 @@ class OutputProjectionWrapper(_Wrapper):
 
 
 class HighwayWrapper(_Wrapper):
-    """Gates between a cell's input and its output (Srivastava et al. 2015). It opens no scope of its own."""
+    """Mixes a cell's input with its output by learned gates (Srivastava et al. 2015). It opens no scope of its own."""
 
     def __init__(self, cell: Any, couple_carry_transform_gates: bool = True, carry_bias_init: float = 1.0) -> None:
         super().__init__(cell)

@@ -49,15 +49,17 @@ class LayerNormBasicLSTMCell(SizedCell):
         memory, output = state
         gates = _linear([inputs, output], 4 * self._num_units, False)
         if not self._layer_norm:
-            # It starts as a kernel does, not from zeros.
+            # As on 1.15, this bias has the default initializer, and doesn't start from zeros.
             gates += tf.get_variable("bias", [4 * self._num_units], gates.dtype)
         parts = tf.split(gates, 4, 1)
-        write, candidate, keep, show = map(self._norm, parts, ["input", "transform", "forget", "output"])
+        scopes = ["input", "transform", "forget", "output"]
+        input_gate, candidate, forget_gate, output_gate = map(self._norm, parts, scopes)
         candidate = self._activation(candidate)
         if tf.is_tensor(self._keep_prob) or self._keep_prob < 1:
             candidate = tf.nn.dropout(candidate, self._keep_prob, seed=self._seed)
-        memory = self._norm(memory * tf.sigmoid(keep + self._forget_bias) + tf.sigmoid(write) * candidate, "state")
-        output = self._activation(memory) * tf.sigmoid(show)
+        memory = memory * tf.sigmoid(forget_gate + self._forget_bias) + tf.sigmoid(input_gate) * candidate
+        memory = self._norm(memory, "state")
+        output = self._activation(memory) * tf.sigmoid(output_gate)
         return output, LSTMStateTuple(memory, output)
 
     def _norm(self, x: tf.Tensor, scope: str) -> tf.Tensor:
@@ -111,8 +113,9 @@ class UGRNNCell(SizedCell):
         self._initializer, self._forget_bias, self._activation = initializer, forget_bias, activation
 
     def call(self, inputs: tf.Tensor, state: tf.Tensor) -> Step:
-        keep, candidate = tf.split(_linear([inputs, state], 2 * self.state_size, True, None, self._initializer), 2, 1)
-        state = mix(tf.sigmoid(keep + self._forget_bias), state, self._activation(candidate))
+        both = _linear([inputs, state], 2 * self.state_size, True, None, self._initializer)
+        update_gate, candidate = tf.split(both, 2, 1)
+        state = mix(tf.sigmoid(update_gate + self._forget_bias), state, self._activation(candidate))
         return state, state
 
 
@@ -126,14 +129,14 @@ class SRUCell(SizedCell):
         self._activation = activation or tf.tanh
 
     def call(self, inputs: tf.Tensor, state: tf.Tensor) -> Step:
-        candidate, keep, show, skipped = tf.split(_linear(inputs, 4 * self.state_size, False), 4, 1)
+        candidate, forget_gate, reset_gate, skipped = tf.split(_linear(inputs, 4 * self.state_size, False), 4, 1)
         biases = tf.split(tf.get_variable("bias", [2 * self.state_size], inputs.dtype, tf.zeros_initializer()), 2)
-        state = mix(tf.sigmoid(keep + biases[0]), state, candidate)
-        return mix(tf.sigmoid(show + biases[1]), self._activation(state), skipped), state
+        state = mix(tf.sigmoid(forget_gate + biases[0]), state, candidate)
+        return mix(tf.sigmoid(reset_gate + biases[1]), self._activation(state), skipped), state
 
 
 class IndRNNCell(SizedCell):
-    """Each unit sees only its own past (Li et al. 2018)."""
+    """The independently recurrent cell, in which each unit sees only its own past (Li et al. 2018)."""
 
     def __init__(
         self, num_units: int, activation: Any = None, reuse: Any = None, name: str | None = None, dtype: Any = None
@@ -181,15 +184,17 @@ class ConvLSTMCell(SizedCell):
         gates = tf.nn.convolution(both, kernel, "SAME")
         if self._use_bias:
             gates += tf.get_variable("biases", [width], both.dtype, tf.zeros_initializer())
-        write, candidate, keep, show = tf.split(gates, 4, -1)
-        memory = memory * tf.sigmoid(keep + self._forget_bias) + tf.sigmoid(write) * tf.tanh(candidate)
-        output = tf.tanh(memory) * tf.sigmoid(show)
+        input_gate, candidate, forget_gate, output_gate = tf.split(gates, 4, -1)
+        memory = memory * tf.sigmoid(forget_gate + self._forget_bias) + tf.sigmoid(input_gate) * tf.tanh(candidate)
+        output = tf.tanh(memory) * tf.sigmoid(output_gate)
         if self._skip_connection:
             output = tf.concat([output, inputs], -1)
         return output, LSTMStateTuple(memory, output)
 
 
 def _of_rank(rank: int) -> type:
+    """The subclass of `ConvLSTMCell` for inputs with `rank` spatial axes."""
+
     def initialize(self: ConvLSTMCell, name: str = f"conv_{rank}d_lstm_cell", **kwargs: Any) -> None:
         ConvLSTMCell.__init__(self, rank, name=name, **kwargs)
 
@@ -200,4 +205,5 @@ Conv1DLSTMCell, Conv2DLSTMCell, Conv3DLSTMCell = map(_of_rank, (1, 2, 3))
 
 
 def mix(share: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """Interpolate between two tensors, with a gate as the share of the first."""
     return share * first + (1 - share) * second

@@ -79,7 +79,7 @@ def viterbi_decode(score: np.ndarray, transition_params: np.ndarray) -> tuple[li
 
 
 def _forward(inputs: Any, lengths: tf.Tensor, transitions: Any, combine: Any) -> tf.Tensor:
-    """For each time and tag, the combined score of the paths that end there. An ended sequence keeps its last."""
+    """For each time and tag, the combined score of the paths that end there. An ended sequence repeats its last."""
     steps = tf.transpose(inputs, [1, 0, 2])
 
     def advance(scores: tf.Tensor, step: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:

@@ -1,6 +1,7 @@
-"""`contrib.distributions` was the classes of `tf.distributions`, and those that went to TensorFlow Probability.
+"""`contrib.distributions`: the classes of `tf.distributions`, and those that went to TensorFlow Probability.
 
-There the two kinds were one family, which programs mix. This module lets them meet again.
+On 1.15 they were one family, and programs mix them. Today each library takes only its own classes, so this module
+converts a distribution of `tf.distributions` wherever the two meet.
 """
 
 from typing import Any
@@ -34,7 +35,10 @@ tf.distributions.Distribution.register(successors.Distribution)
 
 
 def _successor(value: Any) -> Any:
-    """The twin of a distribution of `tf.distributions`, or of each in a list. Anything else stays as it is."""
+    """TensorFlow Probability's equal of a distribution of `tf.distributions`, or of each in a list.
+
+    Any other value is returned as it is.
+    """
     if isinstance(value, list):
         return [_successor(item) for item in value]
     name = type(value).__name__
@@ -53,6 +57,7 @@ tf.distributions.RegisterKL(tf.distributions.Distribution, successors.Distributi
 
 
 def _taking_either_kind(name: str) -> Any:
+    """A subclass of TensorFlow Probability's class `name`, whose arguments may be distributions of either library."""
     base = getattr(successors, name)
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -72,7 +77,7 @@ class TransformedDistribution(_Transformed):
 
 class Kumaraswamy(_Kumaraswamy):
     def _entropy(self) -> tf.Tensor:
-        """Contrib's formula, which isn't the true entropy. `tfp.distributions` has that."""
+        """Contrib's formula, which isn't the true entropy. `tfp.distributions.Kumaraswamy` has the true one."""
         a, b = self.concentration1, self.concentration0
         harmonic_number = tf.digamma(b + 1) - tf.digamma(tf.ones_like(b))
         return (1 - 1 / a) + (1 - 1 / b) * harmonic_number + tf.log(a) + tf.log(b)
@@ -80,7 +85,7 @@ class Kumaraswamy(_Kumaraswamy):
 
 class OneHotCategorical(_OneHotCategorical):
     def _entropy(self) -> tf.Tensor:
-        """It differs from its successor's where `probs` don't sum to 1."""
+        """Contrib's formula, which differs from TensorFlow Probability's where `probs` don't sum to 1."""
         return -tf.reduce_sum(tf.nn.log_softmax(self.logits_parameter()) * self.probs_parameter(), -1)
 
 
@@ -97,7 +102,7 @@ def normal_conjugates_known_scale_predictive(prior: Any, scale: Any, s: Any, n: 
 
 
 class _PlainSoftmaxCentered(_SoftmaxCentered):
-    """Contrib's Jacobian left out the constant for the slope of the simplex."""
+    """`SoftmaxCentered` with contrib's Jacobian, which leaves out the constant for the slope of the simplex."""
 
     def _forward_log_det_jacobian(self, x: tf.Tensor) -> tf.Tensor:
         log_probs = tf.nn.log_softmax(tf.concat([x, tf.zeros_like(x[..., :1])], -1))
@@ -108,7 +113,7 @@ class _PlainSoftmaxCentered(_SoftmaxCentered):
 
 
 class _BatchedFillTriangular(_FillTriangular):
-    """Contrib's Jacobian was a 0 for each item of the batch, and not a single one."""
+    """`FillTriangular` with contrib's log Jacobian, which is a 0 for each item of the batch and not a single 0."""
 
     def _forward_log_det_jacobian(self, x: tf.Tensor) -> tf.Tensor:
         return tf.zeros_like(x[..., 0])

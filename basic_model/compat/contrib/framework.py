@@ -15,7 +15,7 @@ def reduce_sum_n(tensors: Sequence[Any], name: str | None = None) -> tf.Tensor:
 
 
 def remove_squeezable_dimensions(predictions: Any, labels: Any, name: str | None = None) -> tuple[Any, Any]:
-    """Its successor has the two in the other order."""
+    """Drop a last axis of 1 that only one of the two has. TensorFlow's function takes them in the other order."""
     remove = load("tensorflow.python.ops.confusion_matrix:remove_squeezable_dimensions")
     labels, predictions = remove(labels, predictions, name=name)
     return predictions, labels

@@ -81,10 +81,11 @@ def graph_replace(
 def _copy(
     op: tf.Operation, new_tensors: Mapping[Any, tf.Tensor], new_ops: Mapping[tf.Operation, tf.Operation]
 ) -> tf.Operation:
+    """Add a copy of `op` to its graph, which reads the copies of its inputs where there are any."""
     if op.type in ("Enter", "RefEnter", "Switch", "RefSwitch"):
         raise NotImplementedError(unsupported(f"graph_replace through a loop or a condition, such as at {op.name},"))
     inputs = [new_tensors.get(tensor.ref(), tensor) for tensor in op.inputs]
-    # Those two describe the old op's place and shapes, which other inputs may change.
+    # `_class` and `_output_shapes` describe the old op's place and shapes, which other inputs may change.
     attributes = {key: value for key, value in op.node_def.attr.items() if key not in ("_class", "_output_shapes")}
     with tf.device(op.device), tf.control_dependencies([new_ops.get(other, other) for other in op.control_inputs]):
         return op.graph.create_op(op.type, inputs, [tensor.dtype for tensor in op.outputs], None, op.name, attributes)

@@ -18,7 +18,7 @@ _TRUTH_VALUES = {"true": "1", "True": "1", "false": "0", "False": "0"}
 
 
 class HParams:
-    """Programs subclass and unpickle these, so the two private attributes keep their old names."""
+    """Named settings. Programs subclass and unpickle them, so the two private attributes keep their old names."""
 
     @lacking("hparam_def")
     def __init__(self, hparam_def: Any = None, model_structure: Any = None, **kwargs: Any) -> None:
@@ -89,6 +89,7 @@ class HParams:
         return f"{type(self).__name__}({sorted(self.values().items())})"
 
     def _fitted(self, name: str, value: Any) -> Any:
+        """`value` in the type of the hyperparameter `name`. It raises if that would lose anything."""
         kind, is_list = self._hparam_types[name]
         if is_list != isinstance(value, list):
             expected = "a list" if is_list else "one value"
@@ -97,7 +98,7 @@ class HParams:
 
 
 def parse_values(values: str, type_map: Mapping[str, type], ignore_unknown: bool = False) -> dict[str, Any]:
-    """`name[2]=x` gives a dict by index, as it did."""
+    """Read text such as `rate=0.1,units=[64,64]` into a dict. `name[2]=x` gives `{name: {2: x}}`."""
     found: dict[str, Any] = {}
     while values:
         if not (match := _ASSIGNMENT.match(values)):

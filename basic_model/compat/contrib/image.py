@@ -22,7 +22,7 @@ _ADDED_AXES = {2: [0, 3], 3: [0], 4: []}
 def transform(
     images: Any, transforms: Any, interpolation: str = "NEAREST", output_shape: Any = None, name: str | None = None
 ) -> tf.Tensor:
-    """`images` is (height, width), (height, width, channels), or a batch of those."""
+    """Apply projective transforms to images: (height, width), (height, width, channels) or a batch of the latter."""
     with tf.name_scope(name, "transform"):
         images = tf.convert_to_tensor(images)
         batch = _as_batch(images)

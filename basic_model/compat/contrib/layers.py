@@ -12,7 +12,7 @@ from basic_model.graph.precision import current_precision, project
 
 __all__ = ["embed_sequence", "embedding_lookup_unique", "fully_connected", "layer_norm"]
 
-# tf-slim imports them.
+# tf-slim imports some of these names.
 private_api.restore_internal_names()
 slim = load("tf_slim")
 _layers = load("tf_slim.layers.layers")
@@ -20,7 +20,7 @@ _Dense: Any = private_api.layers().Dense
 
 
 class _DenseInPrecision(_Dense):
-    """It multiplies as our own layers do, in a Model that has a `precision`."""
+    """A dense layer that multiplies in the `precision` of the Model that it is built in, as our own layers do."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         if current_precision() == tf.float32:
@@ -35,7 +35,7 @@ vars(_layers)["core_layers"] = lookalike("core", {"Dense": _DenseInPrecision}, _
 # tf-slim names this gradient, and has lost the line that registered it.
 @tf.RegisterGradient("GDNLowerBound")
 def _gradient_of_lower_bound(op: tf.Operation, gradient: tf.Tensor) -> tuple[tf.Tensor, None]:
-    """It passes above the bound, and also where descent would lead back there."""
+    """Pass the gradient on where the value is above the bound, and where descent would lead it back there."""
     value, bound = op.inputs
     return tf.where_v2((value >= bound) | (gradient < 0), gradient, 0), None
 
@@ -43,7 +43,7 @@ def _gradient_of_lower_bound(op: tf.Operation, gradient: tf.Tensor) -> tuple[tf.
 # `arg_scope` knows a function by an attribute, which `wraps` copies.
 @functools.wraps(slim.fully_connected)
 def fully_connected(*args: Any, **kwargs: Any) -> tf.Tensor:
-    """`num_outputs`, the second argument, may be a NumPy integer, as the sizes of Gymnasium's spaces are."""
+    """tf-slim's layer, whose `num_outputs` may also be a NumPy integer, as the sizes of Gymnasium's spaces are."""
     if "num_outputs" in kwargs:
         kwargs["num_outputs"] = int(kwargs["num_outputs"])
     if len(args) > 1:
@@ -60,7 +60,7 @@ def layer_norm(*args: Any, **kwargs: Any) -> tf.Tensor:
 
 
 def embedding_lookup_unique(params: Any, ids: Any, partition_strategy: str = "mod", name: Any = None) -> tf.Tensor:
-    """Each row is read once, so it is once in the sparse gradient."""
+    """Look up embeddings, reading each row once, so that it is only once in the sparse gradient."""
     ids = tf.convert_to_tensor(ids)
     distinct, positions = tf.unique(tf.reshape(ids, [-1]))
     rows = tf.nn.embedding_lookup(params, distinct, partition_strategy)
@@ -78,7 +78,7 @@ def embed_sequence(
     scope: Any = None,
     reuse: Any = None,
 ) -> tf.Tensor:
-    """`unique` only saved traffic between machines, and changes no value."""
+    """Look up `ids` in a new table of embeddings. `unique` is ignored, as it only saved traffic between machines."""
     with tf.variable_scope(scope, "EmbedSequence", [ids], reuse=reuse):
         shape = [vocab_size, embed_dim] if vocab_size and embed_dim else None
         table = slim.model_variable("embeddings", shape, tf.float32, initializer, regularizer, trainable)

@@ -1,4 +1,4 @@
-"""Where each part of `tf.contrib` is now. Keys and names are as `Moved` takes them."""
+"""The table of where each part of `tf.contrib` is today. Its sources and names are written as `Moved` takes them."""
 
 import functools
 from types import ModuleType

@@ -61,6 +61,7 @@ def _shrink(gradient: Any, variable: tf.Variable, decay: Any) -> tf.Tensor:
 
 
 def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
+    """A subclass of an optimizer that takes `weight_decay` as its first argument."""
     return type("OptimizerWithDecoupledWeightDecay", (DecoupledWeightDecayExtension, base_optimizer), {})
 
 

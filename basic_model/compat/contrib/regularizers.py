@@ -18,7 +18,7 @@ def l1_regularizer(scale: Any, scope: str | None = None) -> Regularizer:
 
 
 def l2_regularizer(scale: Any, scope: str | None = None) -> Regularizer:
-    """`scale` × half the sum of squares."""
+    """A regularizer whose penalty is `scale` × half the sum of squares."""
     return _scaled(scale, tf.nn.l2_loss, scope or "l2_regularizer")
 
 

@@ -14,11 +14,11 @@ LSTMStateTuple: Any = rnn_cell().LSTMStateTuple
 
 
 class SizedCell(RNNCell):
-    """A subclass's name is its variable scope, so old checkpoints depend on it."""
+    """The base of contrib's cells. A subclass's name is its variable scope, so old checkpoints depend on that name."""
 
     def __init__(self, state_size: Any, output_size: Any, reuse: Any = None, **layer_options: Any) -> None:
         super().__init__(_reuse=reuse, **layer_options)
-        # Keras would wrap the tuples in an attribute.
+        # An ordinary assignment would have Keras replace the tuples by wrappers of its own.
         self.__dict__["_sizes"] = state_size, output_size
 
     state_size = property(lambda self: self._sizes[0])
@@ -96,7 +96,10 @@ def stack_bidirectional_dynamic_rnn(
 def _stack(
     layer: Any, cells_fw: Any, cells_bw: Any, inputs: Any, states_fw: Any, states_bw: Any, scope: Any
 ) -> tuple[Any, tuple[Any, ...], tuple[Any, ...]]:
-    """Each call of `layer` takes two cells, the inputs and two states. It gives the outputs and both last states."""
+    """Stack bidirectional layers, and return the top one's outputs and the last states of all.
+
+    `layer` builds one. It takes two cells, the inputs and two states, and gives the outputs and both last states.
+    """
     no_states = [None] * len(cells_fw)
     rows = zip(cells_fw, cells_bw, states_fw or no_states, states_bw or no_states, strict=True)
     last_fw, last_bw = [], []

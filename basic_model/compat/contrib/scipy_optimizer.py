@@ -12,7 +12,7 @@ __all__ = ["ScipyOptimizerInterface"]
 
 
 class ScipyOptimizerInterface:
-    """`equalities` are held at 0 and `inequalities` at 0 or above. Other keywords go to SciPy."""
+    """Minimises `loss` with `equalities` held at 0, and `inequalities` at 0 or above. Other keywords go to SciPy."""
 
     def __init__(
         self,
@@ -42,7 +42,10 @@ class ScipyOptimizerInterface:
         loss_callback: Callable[..., None] | None = None,
         **run_kwargs: Any,
     ) -> None:
-        """`loss_callback` gets the `fetches` at each evaluation, and `step_callback` the flat weights at each step."""
+        """Run SciPy's optimizer, and leave its result in the variables.
+
+        `loss_callback` gets the `fetches` at each evaluation, and `step_callback` the flat weights at each step.
+        """
         run = (session or tf.get_default_session()).run
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes])
 

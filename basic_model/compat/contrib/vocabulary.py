@@ -61,6 +61,8 @@ class CategoricalVocabulary:
 
 
 class VocabularyProcessor:
+    """Learns a vocabulary from documents, and turns each into a row of ids of one length."""
+
     def __init__(
         self,
         max_document_length: int,

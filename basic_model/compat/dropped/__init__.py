@@ -1,1 +1,1 @@
-"""What other libraries have dropped since the time of TensorFlow 1.x. `old_names` puts it back."""
+"""What other libraries have dropped since the time of TensorFlow 1.x. The tables of `old_names.py` list most of it."""

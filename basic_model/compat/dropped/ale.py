@@ -1,4 +1,4 @@
-"""What `atari_py`'s emulator took and `ale_py`'s doesn't. Programs also reach the emulator as `env.ale`."""
+"""Lets `ale_py`'s emulator take the arguments that `atari_py`'s took. Programs also reach it as `env.ale`."""
 
 import operator
 import os

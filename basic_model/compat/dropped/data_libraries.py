@@ -8,7 +8,7 @@ import numpy as np
 
 
 def mend_yaml(yaml: Any) -> None:
-    """`load` needed no loader. It gets the one that PyYAML 5 chose, which runs no code of the file's."""
+    """Let `load` be called without a loader. It gets `FullLoader`, as in PyYAML 5, which runs no code of the file's."""
     for name in "load", "load_all":
         setattr(yaml, name, _with_default_loader(getattr(yaml, name), yaml.FullLoader))
 
@@ -22,7 +22,7 @@ def mend_h5py(h5py: Any) -> None:
 
 
 def mend_signal(signal: Any) -> None:
-    """Agents discount a column of their rollout with `lfilter`, and a rollout is an array of objects."""
+    """Let `lfilter` take an array of objects, as when an agent discounts one column of its rollout."""
     lfilter = signal.lfilter
 
     @functools.wraps(lfilter)

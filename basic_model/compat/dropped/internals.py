@@ -1,4 +1,4 @@
-"""What `tensorflow.python` had and still does under another shape."""
+"""Names of `tensorflow.python` whose work today's TensorFlow does through another interface."""
 
 import functools
 from typing import Any
@@ -10,7 +10,7 @@ from tensorflow.python.saved_model import nested_structure_coder
 
 
 class StructureCoder:
-    """Its methods are plain functions today."""
+    """The class whose methods are plain functions of `nested_structure_coder` today."""
 
     register_codec = staticmethod(nested_structure_coder.register_codec)
     encode_structure = staticmethod(nested_structure_coder.encode_structure)
@@ -19,7 +19,7 @@ class StructureCoder:
 
 
 class _RegisteredOps(dict[str, OpDef]):
-    """It lists the built-in ops, and also finds those of a library that the program has loaded."""
+    """The definitions of the built-in ops by name. It also finds those of a library that the program has loaded."""
 
     def __missing__(self, name: str) -> OpDef:
         if definition := op_def_registry.get(name):

@@ -1,4 +1,4 @@
-"""What TensorFlow 1.x let pass while a graph was built, and today's refuses or no longer works out."""
+"""Lets a graph be built in the ways that TensorFlow 1.x allowed and today's refuses."""
 
 import contextlib
 import functools
@@ -16,13 +16,14 @@ def restore() -> None:
     _take_whole_floats_as_sizes()
     _trust_the_output_shape_of_transposed_convolutions()
     _import_graphs_that_train_batch_norm()
-    # Both only raise. Without them `np.sum(losses)` builds ops, and `hasattr(x, "__len__")` tells a list from a tensor.
+    # A graph's tensors have these two methods only to raise. With them hidden, `np.sum(losses)` builds ops, and
+    # `hasattr(x, "__len__")` tells a list from a tensor.
     tensor = private_api.graph_tensor_class()
     tensor.__array__, tensor.__len__ = property(), property(_lack_a_length)
 
 
 class _NoLengthError(AttributeError, TypeError):
-    """`hasattr` expects the one, and the callers of `len` the other."""
+    """The error for `len` of a tensor. `hasattr` expects an `AttributeError`, and other callers a `TypeError`."""
 
 
 def _lack_a_length(tensor: tf.Tensor) -> NoReturn:
@@ -30,7 +31,7 @@ def _lack_a_length(tensor: tf.Tensor) -> NoReturn:
 
 
 def _take_whole_floats_as_sizes() -> None:
-    """Such as `[height / 2, width / 2]`, from code that was first written for Python 2."""
+    """Let a shape hold whole floats, such as `[height / 2, width / 2]` in code that was first written for Python 2."""
     initialize = tf.Dimension.__init__
 
     def old(dimension: tf.Dimension, value: Any) -> None:
@@ -41,7 +42,10 @@ def _take_whole_floats_as_sizes() -> None:
 
 
 def _trust_the_output_shape_of_transposed_convolutions() -> None:
-    """Today the batch size comes from the input, where it is often unknown. Generators rely on having it."""
+    """Give a transposed convolution the static shape that it was asked for.
+
+    Today its batch size comes from the input, where it is often unknown. The generators of GANs rely on having it.
+    """
     module = load("tensorflow.python.ops.gen_nn_ops")
     transposed = module.conv2d_backprop_input
 
@@ -58,7 +62,10 @@ def _trust_the_output_shape_of_transposed_convolutions() -> None:
 
 
 def _import_graphs_that_train_batch_norm() -> None:
-    """A `.meta` file records each op's shapes. Today's TensorFlow disputes those of two unused outputs of one op."""
+    """Drop the shapes that a `.meta` file records for the gradient of batch norm.
+
+    Today's TensorFlow infers others for two unused outputs of that op, and would refuse the graph.
+    """
     importer = load("tensorflow.python.framework.importer")
     prepare = importer._ProcessGraphDefParam
 

@@ -27,7 +27,7 @@ def mend_pyplot(pyplot: Any) -> None:
 
 
 def mend_imageio(imageio: Any) -> None:
-    """Floats were scaled to bytes, for the formats that hold no others."""
+    """Scale floats to bytes when they are written in a format that holds only bytes."""
     for name in "imwrite", "imsave", "mimwrite", "mimsave":
         setattr(imageio, name, _taking_floats(getattr(imageio, name), is_series=name.startswith("m")))
 
@@ -43,7 +43,7 @@ def _taking_normed(hist: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _taking_a_projection(current_axes: Callable[..., Any]) -> Callable[..., Any]:
-    """`gca(projection="3d")` made such axes, unless the current ones were."""
+    """Let `gca(projection="3d")` make such axes, unless the current ones have that projection."""
 
     def old(figure: Any, **kwargs: Any) -> Any:
         if not kwargs or (figure.axes and kwargs == {"projection": current_axes(figure).name}):

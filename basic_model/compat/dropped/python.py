@@ -25,7 +25,7 @@ def mend_array(array: Any) -> None:
 
 
 class _Open:
-    """`open`, with the mode "U" for what is the default. It is no function, as a class would make a method of that."""
+    """`open`, which also takes the mode "U". It is an object, since a function would become a method in a class."""
 
     def __init__(self, todays: Callable[..., Any]) -> None:
         functools.update_wrapper(self, todays)
@@ -61,12 +61,12 @@ def mend_element_tree(element_tree: Any) -> None:
 
 
 def mend_finders(machinery: Any) -> None:
-    """Packages load their plug-ins by `finder.find_module(name).load_module(name)`, on the finders of `pkgutil`."""
+    """Put back `find_module`, with which packages load their plug-ins from the finders of `pkgutil`."""
     machinery.FileFinder.find_module = lambda finder, name: getattr(finder.find_spec(name), "loader", None)
 
 
 def mend_json(json: Any) -> None:
-    """The argument `encoding` had no effect."""
+    """Let `loads` take the argument `encoding`, which had no effect."""
     loads = json.loads
     json.loads = functools.wraps(loads)(lambda s, *, encoding=None, **kwargs: loads(s, **kwargs))
 
@@ -82,7 +82,7 @@ def mend_threading(threading: Any) -> None:
 
 
 def whole_number(number: Any) -> Any:
-    """A float such as `1e6` could stand for an integer. Anything else is returned as it is."""
+    """Turn a whole float, such as `1e6`, into an int. Anything else is returned as it is."""
     if hasattr(number, "is_integer") and number.is_integer():
         return int(number)
     return number

@@ -1,4 +1,4 @@
-"""The arguments that Python's `random` took. Its generator is the same, so a seed gives the old numbers."""
+"""Lets Python's `random` take its old arguments. Its generator is the same, so a seed gives the old numbers."""
 
 import numbers
 import random
@@ -20,7 +20,7 @@ def mend_random(module: ModuleType) -> None:
 
 
 def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
-    """A seed could be any hashable, such as a NumPy integer."""
+    """Seed the generator with any hashable, such as a NumPy integer."""
     if isinstance(a, numbers.Integral):
         a = int(a)
     elif not isinstance(a, float | str | bytes | bytearray | None):
@@ -29,13 +29,14 @@ def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
 
 
 def sample(self: random.Random, population: Any, k: int, **kwargs: Any) -> list[Any]:
+    """Sample from a sequence or from a set."""
     if isinstance(population, Set):
         population = tuple(population)
     return _todays["sample"](self, population, k, **kwargs)
 
 
 def shuffle(self: random.Random, x: MutableSequence[Any], random: Callable[[], float] | None = None) -> None:
-    """Programs give `random` a constant to shuffle two lists alike."""
+    """Shuffle in place, by the draws of `random` if given. Programs pass a constant to shuffle two lists alike."""
     if random is None:
         _todays["shuffle"](self, x)
         return
@@ -45,7 +46,7 @@ def shuffle(self: random.Random, x: MutableSequence[Any], random: Callable[[], f
 
 
 def randrange(self: random.Random, start: Any, stop: Any = None, step: Any = 1) -> int:
-    """This is behind `randint` too."""
+    """Draw from a range whose bounds may be whole floats. `randint` calls this too."""
     # Replay buffers call this for each row of a batch.
     if type(start) is type(stop) is type(step) is int:
         return _todays["randrange"](self, start, stop, step)

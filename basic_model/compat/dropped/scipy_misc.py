@@ -85,7 +85,7 @@ def imsave(name: Any, arr: Any, format: str | None = None) -> None:
 
 
 def imresize(arr: Any, size: Any, interp: str = "bilinear", mode: str | None = None) -> np.ndarray:
-    """`size` is a percentage if it is an integer, a fraction if it is a float, and else (height, width)."""
+    """Resize an image. An integer `size` is a percentage, a float is a fraction, and a pair is (height, width)."""
     image = toimage(arr, mode=mode)
     if isinstance(size, numbers.Real):
         factor = float(size) / 100 if isinstance(size, numbers.Integral) else float(size)

@@ -13,7 +13,10 @@ _Next: Any = object
 
 
 class OldApi(_Next):
-    """Goes before a Gymnasium class among the bases, so that a program's subclass can override any of its methods."""
+    """A mixin that gives a Gymnasium environment the old API.
+
+    It goes before the Gymnasium class among the bases, so that a program's subclass can override any of its methods.
+    """
 
     np_random: Any = NP_RANDOM
     viewer: Any = None
@@ -50,7 +53,7 @@ class OldApi(_Next):
 
     def _drawn(self, mode: str) -> Any:
         before: Any = self.render_mode
-        # Left on, it would have every step draw itself.
+        # The mode is set only for this call, or every step would draw a frame.
         self.render_mode: Any = mode
         try:
             return super().render()
@@ -67,12 +70,13 @@ class OldApi(_Next):
 
 
 def with_old_api(kind: type[gymnasium.Env], module: str, *mixins: type) -> type:
+    """A subclass of a Gymnasium environment that has the old API, and counts as a member of `module`."""
     members = {"__module__": module, "metadata": _old_metadata(kind.metadata)}
     return type(kind.__name__, (*mixins, OldApi, kind, Env), members)
 
 
 def alias(name: str) -> property:
-    """A second name for an attribute."""
+    """A property that is a second name for the attribute `name`."""
     return property(lambda env: getattr(env, name), lambda env, value: setattr(env, name, value))
 
 
@@ -82,7 +86,7 @@ def _old_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Delegate:
-    """Reading or setting any other attribute, such as `state`, reaches the environment itself."""
+    """Holds a Gymnasium environment, and passes the reading and setting of attributes such as `state` on to it."""
 
     def __init__(self, env: gymnasium.Env) -> None:
         vars(self).update(_env=env, _next_seed=None, metadata=_old_metadata(env.metadata))
@@ -113,7 +117,7 @@ class _Delegate:
 
 
 class FromGymnasium(OldApi, _Delegate, Env):
-    """For another package's environment, which may come in wrappers. A seed takes effect at the next `reset`."""
+    """The old API on another package's environment, wrapped or not. A seed takes effect at the next `reset`."""
 
     def seed(self, seed: int | None = None) -> list[int]:
         seeds = super().seed(seed)

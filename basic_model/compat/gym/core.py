@@ -65,6 +65,8 @@ def _is_ours(class_or_method: object) -> bool:
 
 
 def _calling_underscored(name: str) -> Callable[..., Any]:
+    """Make the method `name`, which calls the same name with an underscore in front."""
+
     def render(self: Any, mode: str = "human", close: bool = False) -> Any:
         return self._render(mode=mode, close=close)
 
@@ -76,7 +78,7 @@ def _calling_underscored(name: str) -> Callable[..., Any]:
 
 class GoalEnv(Env):
     def reset(self) -> Any:
-        """Subclasses call this, and return the observation themselves."""
+        """Do nothing. Subclasses call this, and return the observation themselves."""
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
         raise NotImplementedError

@@ -25,6 +25,8 @@ class _RenamedAttributes:
 
 
 class _TakingLists(_RenamedAttributes):
+    """A mixin for Box2D's environments, whose continuous actions may be lists."""
+
     def step(self: Any, action: Any) -> Any:
         if isinstance(action, list | tuple):
             action = np.asarray(action, float)
@@ -32,6 +34,8 @@ class _TakingLists(_RenamedAttributes):
 
 
 class _Tabular(_RenamedAttributes):
+    """A mixin for the `toy_text` environments, which gives those with a table `P` the attributes of `DiscreteEnv`."""
+
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if hasattr(self, "P"):
@@ -48,7 +52,10 @@ def _mixin(family: str) -> type:
 
 
 class DiscreteEnv(Env):
-    """`P[state][action]` lists (probability, next state, reward, done), and `isd` is the first state's distribution."""
+    """An environment that is given by tables.
+
+    `P[state][action]` lists (probability, next state, reward, done), and `isd` is the first state's distribution.
+    """
 
     np_random: np.random.RandomState
 
@@ -76,6 +83,7 @@ class DiscreteEnv(Env):
 
 
 def families() -> dict[str, Any]:
+    """The modules inside `gym.envs`, such as `classic_control`, by their names."""
     members: dict[str, dict[str, Any]] = defaultdict(dict)
     for spec in gymnasium.registry.values():
         if match := ENTRY_POINT.fullmatch(str(spec.entry_point)):

@@ -34,7 +34,7 @@ class ResizeObservation(ObservationWrapper):
 
 
 class FrameStack(ObservationWrapper):
-    """The last frames, along a new first axis. They are a plain array, so `lz4_compress` saves no memory."""
+    """Stacks the last frames along a new first axis. They are a plain array, so `lz4_compress` saves no memory."""
 
     def __init__(self, env: Any, num_stack: int, lz4_compress: bool = False) -> None:
         super().__init__(env)
@@ -54,7 +54,11 @@ class FrameStack(ObservationWrapper):
 
 
 class AtariPreprocessing(Wrapper):
-    """No-ops at the start, skipped frames, the brighter of the last two, and a small picture (Machado et al. 2018)."""
+    """The usual preprocessing of Atari games (Machado et al. 2018).
+
+    An episode starts with no-ops. Each step repeats its action, takes the maximum of the last two frames, and shrinks
+    it.
+    """
 
     def __init__(
         self,

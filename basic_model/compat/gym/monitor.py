@@ -24,7 +24,7 @@ _numbers = itertools.count()
 
 
 class VideoRecorder:
-    """Writes an MP4. It stays off for an environment that can't draw itself."""
+    """Writes an environment's frames to an MP4 file. It stays off for an environment that can't draw itself."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class VideoRecorder:
 
 
 class _Episodes:
-    """Programs reach this as `stats_recorder`."""
+    """The lengths, returns and times of a Monitor's episodes. Programs reach it as `stats_recorder`."""
 
     def __init__(self) -> None:
         self.timestamps: list[float] = []
@@ -190,7 +190,7 @@ class Monitor(Wrapper):
 
 
 def capped_cubic_video_schedule(episode_id: int) -> bool:
-    """Episodes 0, 1, 8, 27 and so on, and then each thousandth."""
+    """Whether to film an episode: 0, 1, 8, 27 and the other cubes, and then each thousandth."""
     return episode_id % 1000 == 0 or episode_id in (root**3 for root in range(10))
 
 

@@ -26,10 +26,10 @@ def convert_observation_to_space(observation: Any) -> gymnasium.Space:
 
 
 class _OnMujocoPy(_Next):
-    """Goes before Gymnasium's class among the bases."""
+    """A mixin that gives Gymnasium's `MujocoEnv` a `sim` of mujoco-py. It goes before that class among the bases."""
 
     def do_simulation(self, ctrl: Any, n_frames: int) -> None:
-        """`ctrl` is whatever can be assigned to the controls, such as a batch of one action."""
+        """Step the simulator. `ctrl` is whatever can be assigned to the controls, such as a batch of one action."""
         self._step_mujoco_simulation(ctrl, n_frames)
 
     def _measure_observations(self) -> None:
@@ -46,7 +46,10 @@ class _OnMujocoPy(_Next):
 
 
 class MujocoEnv(_OnMujocoPy, OldApi, mujoco_env.MujocoEnv, Env):  # type: ignore[misc]
-    """A subclass writes `step` and `reset_model`. Its observation space is taken from a first step."""
+    """The base of a program's own environment, which writes `step` and `reset_model`.
+
+    Its observation space is taken from a first step.
+    """
 
     def __init__(self, model_path: str, frame_skip: int) -> None:
         self.metadata = {"render_modes": _RENDER_MODES, "render.modes": _RENDER_MODES}
@@ -56,7 +59,7 @@ class MujocoEnv(_OnMujocoPy, OldApi, mujoco_env.MujocoEnv, Env):  # type: ignore
 
 
 class BuiltIn(_OnMujocoPy):
-    """For Gymnasium's own tasks, which programs subclass to change the reward or the observation."""
+    """A mixin for Gymnasium's own tasks, which programs subclass to change the reward or the observation."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

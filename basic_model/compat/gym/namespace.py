@@ -12,7 +12,7 @@ from basic_model.compat.gym import families, spaces
 from basic_model.compat.lookalike import Later, Moved, load, lookalike, package
 from basic_model.support.text import colorize as colorize
 
-# The last with this API.
+# The last release with this API.
 VERSION = "0.21.0"
 _CLASSES = {".gym.core": "ActionWrapper Env GoalEnv ObservationWrapper RewardWrapper Wrapper"}
 _REGISTRY = {".gym.registration": "*"}

@@ -34,7 +34,7 @@ load = pkgutil.resolve_name
 
 
 class EnvSpec(gymnasium.envs.registration.EnvSpec):
-    # The version that is made in its place.
+    # The id that is made in place of this one, if Gymnasium has dropped this one.
     replacement: str | None = None
 
     def __init__(
@@ -63,7 +63,7 @@ class EnvSpec(gymnasium.envs.registration.EnvSpec):
     timestep_limit = alias("max_episode_steps")
 
     def make(self, **kwargs: Any) -> Any:
-        """The environment without its time limit."""
+        """Make the environment, without its time limit."""
         if self.replacement:
             _announce(self.id, self.replacement)
         creator: Any = load(self.entry_point) if isinstance(self.entry_point, str) else self.entry_point
@@ -92,13 +92,14 @@ class EnvRegistry:
         return self.env_specs.get(id) or self._gymnasiums(id)
 
     def make(self, id: str, **kwargs: Any) -> Env:
-        """An id that Gymnasium has dropped gets the next version that works, and the program's user is told."""
+        """Make an environment. An id that Gymnasium has dropped gets the next version that works, with a notice."""
         found = self.spec(id)
         limit = kwargs.pop("max_episode_steps", None) or found.max_episode_steps
         env = found.make(**kwargs)
         return TimeLimit(env, limit) if limit else env
 
     def _gymnasiums(self, id: str) -> EnvSpec:
+        """The spec for an id that this registry lacks, from the same or the next version in Gymnasium's."""
         namespace, name, version = gymnasium.envs.registration.parse_env_id(id)
         later = [item for item in _versions(namespace, name) if (item.version or 0) >= (version or 0)]
         if not later and _DROPPED.match(name):
@@ -119,23 +120,25 @@ def _from_gymnasium(found: gymnasium.envs.registration.EnvSpec, **kwargs: Any) -
 
 
 def _versions(namespace: str | None, name: str) -> list[Any]:
-    """Those on mujoco-py are left out: their entry points only raise."""
+    """Gymnasium's specs of one environment, oldest first. Those on mujoco-py are left out, as they only raise."""
     family = [item for item in gymnasium.registry.values() if (item.namespace, item.name) == (namespace, name)]
     working = [item for item in family if getattr(item.entry_point, "__module__", "") != "gymnasium.envs"]
     return sorted(working, key=lambda item: item.version or 0)
 
 
 def _like(model: Any, entry_point: Any) -> EnvSpec:
+    """A spec with the id and the options of `model`, and another entry point."""
     options = model.reward_threshold, model.nondeterministic, model.max_episode_steps, dict(model.kwargs)
     return EnvSpec(model.id, entry_point, *options)
 
 
 def _standing_for(id: str, today: EnvSpec) -> EnvSpec:
+    """A spec for the old `id` that makes the environment of `today`."""
     old = _like(today, today.entry_point)
     if id != today.id:
         old.id, old.replacement = id, today.id
     if old.replacement == "Ant-v4":
-        # The earlier versions observed them, and paid for them.
+        # The earlier versions had the contact forces in their observation, and as a cost in their reward.
         old.kwargs["use_contact_forces"] = True
     return old
 
@@ -148,6 +151,7 @@ def _announce(id: str, replacement: str) -> None:
 
 
 def _built_in() -> Iterator[EnvSpec]:
+    """The specs of the ids that Gym came with."""
     for today in list(gymnasium.registry.values()):
         if match := ENTRY_POINT.fullmatch(str(today.entry_point)):
             family, file, name = match.groups()
@@ -162,7 +166,8 @@ def _built_in() -> Iterator[EnvSpec]:
 
 
 def _atari(name: str, game: str) -> Iterator[EnvSpec]:
-    # With 4, the lasers of Space Invaders can't be seen.
+    """The specs of one Atari game: each version, with each kind of observation and each frame skip."""
+    # With a skip of 4, the lasers of Space Invaders can't be seen.
     skip = 3 if game == "space_invaders" else 4
     observations = {"": "image", "-ram": "ram"}
     for version, stickiness, usual_limit in ("v0", 0.25, _ATARI_V0_STEPS), ("v4", 0.0, _ATARI_STEPS):
@@ -185,6 +190,6 @@ with suppress(ModuleNotFoundError):
 
 registry = EnvRegistry()
 registry.env_specs.update({found.id: found for found in _built_in()})
-# Its v1 plays by other rules.
+# Gymnasium's Blackjack-v1 is registered with other rules.
 registry.register("Blackjack-v0", "gym.envs.toy_text:BlackjackEnv")
 register, make, spec = registry.register, registry.make, registry.spec

@@ -53,7 +53,7 @@ class Transform:
 
 
 class Geom:
-    """Its transforms apply in the order in which they were added."""
+    """A shape. Its transforms apply in the order in which they were added."""
 
     def __init__(self, v: Points = ()) -> None:
         self.v, self.color, self.linewidth = v, (0.0, 0.0, 0.0), 1.0

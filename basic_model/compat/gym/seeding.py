@@ -12,7 +12,7 @@ _WORD = 2**32
 
 
 def np_random(seed: int | None = None) -> tuple[np.random.RandomState, int]:
-    """A generator and its seed."""
+    """Make a generator, and return it with its seed."""
     seed = create_seed(seed)
     # The generator takes the hash as words of 32 bits, without leading zeros.
     high, low = divmod(hash_seed(seed), _WORD)
@@ -79,5 +79,5 @@ def seed_generator(owner: Any, seed: int | None = None) -> list[int]:
     return [seed]
 
 
-# It takes the place of the property of Gymnasium's environments and spaces.
+# This replaces the property `np_random` of Gymnasium's environments and spaces.
 NP_RANDOM = property(_get_generator, _set_generator)

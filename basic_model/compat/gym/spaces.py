@@ -1,4 +1,4 @@
-"""Gymnasium's spaces with Gym's habits. The classes themselves change, as its environments make them too."""
+"""Makes Gymnasium's spaces behave as Gym's did. The classes themselves change, as its environments make them too."""
 
 import functools
 from collections import OrderedDict
@@ -69,7 +69,7 @@ def _keeping_an_ordered_dict(initialize: Callable[..., None]) -> Callable[..., N
 
 
 def _taking_any_count(initialize: Callable[..., None]) -> Callable[..., None]:
-    """`n` could be 0, as for an agent without a voice, or a whole float."""
+    """Let `Discrete` take an `n` that is a whole float, or 0, as for an agent that can't communicate."""
 
     @functools.wraps(initialize)
     def old(space: Any, n: Any, *args: Any, **kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""`gym.vector`, on Gymnasium's: four values from `step`, an `info` for each environment, and resets at once."""
+"""`gym.vector`, on Gymnasium's. `step` gives four values, with an `info` for each environment, and resets at once."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -14,7 +14,10 @@ __all__ = ["AsyncVectorEnv", "SyncVectorEnv", "VectorEnv", "make"]
 
 
 class _Endless(gymnasium.Env):
-    """An old environment that resets itself. Its `done` and `info` pass Gymnasium by as one object."""
+    """An old environment as a Gymnasium one that never ends, since it resets itself.
+
+    Its `done` and `info` travel together under one key of the new `info`, which Gymnasium leaves alone.
+    """
 
     def __init__(self, make_env: Callable[[], Any]) -> None:
         self._env = make_env()
@@ -45,7 +48,7 @@ class VectorEnv(Env):
         self.action_space = gymnasium.spaces.Tuple([envs.single_action_space] * envs.num_envs)
 
     def seed(self, seeds: Any = None) -> None:
-        """A list, or the first of seeds that count up. They take effect at the next `reset`."""
+        """Seed the environments at the next `reset`, from a list of seeds, or from the first of seeds that count up."""
         self._seeds = seeds
 
     def reset(self) -> Any:

@@ -119,7 +119,7 @@ class ClipAction(ActionWrapper):
 
 
 class RescaleAction(ActionWrapper):
-    """Takes actions from `a` to `b`."""
+    """Takes actions between `a` and `b`, and maps them linearly to the environment's own bounds."""
 
     def __init__(self, env: Any, a: Any, b: Any) -> None:
         super().__init__(env)
@@ -153,7 +153,7 @@ class RecordEpisodeStatistics(Wrapper):
 
 
 def SkipWrapper(repeat_count: int) -> type:
-    """A wrapper that takes each action `repeat_count` times more."""
+    """Make a wrapper class that takes each action `repeat_count` more times."""
 
     class Skipping(Wrapper):
         def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:

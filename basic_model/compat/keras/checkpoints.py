@@ -35,6 +35,7 @@ def read_in_load_weights(keras: Any) -> None:
 
 
 def _weights_and_values(model: Any, path: str) -> list[tuple[tf.Variable, Any]]:
+    """Each of the model's weights, with its value in the checkpoint."""
     reader = tf.train.load_checkpoint(path)
     if not reader.has_tensor(_GRAPH_KEY):
         raise ValueError(f"{path} was written by a tf.train.Saver, and not by save_weights. Restore it with a Saver.")

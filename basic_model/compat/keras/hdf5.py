@@ -1,4 +1,4 @@
-"""Keras 2.2.4 reads its files as h5py 2 gave them: with bytes in their attributes, where h5py 3 gives text."""
+"""Lets Keras 2.2.4 read its files with h5py 3, which gives text in attributes where h5py 2 gave bytes."""
 
 import os
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from basic_model.compat.lookalike import load
 from basic_model.storage.migrations import keras_models
 
-# Stored pickles name it here.
+# Pickled models that users have stored refer to this function by this module and name.
 _loaded = keras_models.unpickle_model
 
 
@@ -35,7 +35,7 @@ def read_text_as_h5py_2_did() -> None:
 
 
 def take_paths(file_class: Any) -> None:
-    """`save` and `load_model` take a `Path` in Keras 2.3."""
+    """Let `save` and `load_model` take a `Path`, as they do in Keras 2.3."""
     initialize = file_class.__init__
 
     def initialize_with_path(file: Any, path: Any, mode: str = "a") -> None:

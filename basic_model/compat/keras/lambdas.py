@@ -1,4 +1,4 @@
-"""A `Lambda` layer is stored as bytecode. Only the version of Python that wrote it can run it; another may crash."""
+"""Refuses a `Lambda` layer that another version of Python stored, since running its bytecode may crash this one."""
 
 import base64
 import marshal

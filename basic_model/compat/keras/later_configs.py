@@ -53,7 +53,7 @@ def _accept_layers(keras: Any) -> None:
 
 
 def _accept_nadams_schedule(keras: Any) -> None:
-    """A later Nadam stores the product of its momenta too, as its second weight."""
+    """Let Nadam load the weights of a later Nadam, which has the product of its momenta as its second weight."""
 
     def set_weights(nadam: Any, weights: list[Any]) -> None:
         if len(weights) == len(nadam.weights) + 1:
@@ -66,6 +66,7 @@ def _accept_nadams_schedule(keras: Any) -> None:
 
 
 def _earlier_layer(layer: dict[str, Any]) -> dict[str, Any]:
+    """A layer's config as Keras 2.2.4 takes it."""
     name, arguments = layer["class_name"], layer["config"]
     if not isinstance(arguments, dict):
         return layer
@@ -86,7 +87,7 @@ def _is_later_default(key: str, value: Any) -> bool:
 
 
 def _earlier_part(part: dict[str, Any]) -> dict[str, Any]:
-    """An initializer or a regularizer."""
+    """An initializer's or a regularizer's config as Keras 2.2.4 takes it."""
     name = part["class_name"]
     arguments = {key: value for key, value in part["config"].items() if key != "dtype"}
     # Keras 2.2.4's `normal` is the truncated one.

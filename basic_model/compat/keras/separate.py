@@ -1,7 +1,7 @@
-"""The separate Keras. It is the real 2.2.4, which the build puts into our wheel (see `scripts/build_backend.py`).
+"""The package `keras`, apart from `tf.keras`. It is the real 2.2.4, which `scripts/build_backend.py` puts in the wheel.
 
-It runs on the old `tensorflow`, so its numbers are its own. This module imports it, and lets it take what programs
-for the releases just before and after it do.
+It runs on the old `tensorflow`. This module imports it, and adapts it to programs that were written for the releases
+just before and after it.
 """
 
 import functools
@@ -18,14 +18,10 @@ from weakref import WeakKeyDictionary
 import tensorflow.compat.v1 as tf
 
 from basic_model.compat.keras import checkpoints, hdf5, lambdas, later_configs, stored_names, update_order
-from basic_model.compat.lookalike import load
+from basic_model.compat.lookalike import load, missing_from_the_wheel
 from basic_model.compat.old_names import add_moved_names
 
 _FOLDER = "_basic_model_keras"
-_MISSING = (
-    "Keras 2.2.4 is missing from this installation of basic-model. pip adds it when it builds the package, unless it "
-    "is given --no-build-isolation. In basic-model's folder: pip install '.[tf1]'"
-)
 # Names of Keras 2.0 and 2.1, as `Moved` takes them.
 _EARLIER_NAMES = {
     "keras.engine": {"keras.engine.network": "Container=Network"},
@@ -38,7 +34,7 @@ def import_keras() -> ModuleType:
     folder = importlib.util.find_spec(_FOLDER)
     spec = folder and PathFinder.find_spec("keras", folder.submodule_search_locations)
     if not spec or not spec.loader:
-        raise ImportError(_MISSING)
+        raise ImportError(missing_from_the_wheel("Keras 2.2.4"))
     keras = sys.modules["keras"] = importlib.util.module_from_spec(spec)
     # Keras 3 shares `~/.keras/keras.json`, which may name a backend that this one doesn't have.
     with mock.patch.dict(os.environ, KERAS_BACKEND="tensorflow"):
@@ -64,7 +60,7 @@ def import_keras() -> ModuleType:
 
 
 def _take_ops_as_outputs(function_class: Any) -> None:
-    """Up to Keras 2.1, `K.function` could have an optimizer's op among its outputs."""
+    """Let `K.function` have an optimizer's op among its outputs, as up to Keras 2.1."""
     call = function_class.__call__
 
     def call_with_ops(function: Any, inputs: Sequence[Any]) -> list[Any]:
@@ -76,7 +72,10 @@ def _take_ops_as_outputs(function_class: Any) -> None:
 
 
 def _look_for_new_variables_once(backend: Any) -> None:
-    """`get_session` looks through all variables for new ones, twice a call. Only a graph that has grown has any."""
+    """Have `get_session` look for variables to initialise only if the graph has grown.
+
+    Keras has it look through all variables twice in each call of a model.
+    """
     module = backend.tensorflow_backend
     get_session = module.get_session
     searched_versions: WeakKeyDictionary[tf.Session, int] = WeakKeyDictionary()
@@ -96,7 +95,7 @@ def _look_for_new_variables_once(backend: Any) -> None:
 
 
 def _take_learning_rate(base: Any) -> None:
-    """Keras 2.3 renamed `lr` to `learning_rate`."""
+    """Let the optimizers take `learning_rate`, which is Keras 2.3's name for `lr`."""
     for optimizer in base.__subclasses__():
         optimizer.__init__ = _with_either_name(optimizer.__init__)
         optimizer.learning_rate = _RateAlias()

@@ -1,4 +1,4 @@
-"""Finds layers and variables that a file has under the names that `migrations.keras_models` knows."""
+"""Loads Keras weights that were stored under other names, which `storage/migrations/keras_models.py` lists."""
 
 import functools
 from collections.abc import Callable

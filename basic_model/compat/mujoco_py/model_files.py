@@ -21,6 +21,7 @@ def load_model_from_xml(xml_str: str) -> mujoco.MjModel:
 
 
 def _up_to_date(text: bytes) -> bytes:
+    """Rewrite a model's XML without the options that MuJoCo has dropped."""
     try:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError:
@@ -62,7 +63,10 @@ def _make_local(body: ElementTree.Element, origin: np.ndarray) -> None:
 
 
 def _points(text: str) -> np.ndarray:
-    """Gym's own models have positions such as "0.13/2 0 0.1". MuJoCo stopped at the slash, and left the rest at 0."""
+    """Read the points in an attribute, as rows of three numbers.
+
+    Gym's own models have positions such as "0.13/2 0 0.1". MuJoCo stopped at the slash, and left the rest at 0.
+    """
     numbers = [float(word) for word in text.partition("/")[0].split()]
     padding = [0.0] * (-len(numbers) % 3)
     return np.reshape(numbers + padding, (-1, 3))

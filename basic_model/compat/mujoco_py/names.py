@@ -23,7 +23,7 @@ _COUNTS = {
     "tendon": "ntendon",
 }
 _RENAMED_ARRAYS = {"body_xmat": "xmat", "body_xpos": "xpos", "body_xquat": "xquat", "com_subtree": "subtree_com"}
-# By the `id` of their model, which they keep alive.
+# Each model's state, by the model's `id`. A state keeps its model alive, so no other model can get that `id`.
 _STATES: weakref.WeakValueDictionary[int, mujoco.MjData] = weakref.WeakValueDictionary()
 
 
@@ -48,7 +48,7 @@ def attach(model: mujoco.MjModel, data: mujoco.MjData) -> None:
 
 
 class _Columns:
-    """`model.data`, in which a vector is a column."""
+    """A state as `model.data` gave it before mujoco-py 1.0, with each vector as a column."""
 
     def __init__(self, data: mujoco.MjData) -> None:
         vars(self)["_data"] = data

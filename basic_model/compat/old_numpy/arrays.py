@@ -47,7 +47,7 @@ def _setitem(array: np.ndarray, index: Any, value: Any) -> None:
 
 
 def _stands_for_a_tuple(index: list[Any]) -> bool:
-    """`q[[rows, actions]]` meant `q[rows, actions]`. Today it picks whole rows."""
+    """Whether NumPy 1 read this list as a tuple. `q[[rows, actions]]` meant `q[rows, actions]`, not whole rows."""
     if len(index) >= _MAX_AXES:
         return False
     # Texts are the names of fields.
@@ -55,7 +55,7 @@ def _stands_for_a_tuple(index: list[Any]) -> bool:
 
 
 def _comparing_any_shapes(compare: Callable[..., Any], if_unlike: bool) -> Callable[..., Any]:
-    """`batch == []` and `state == "terminal"` were plainly false."""
+    """Wrap `==` or `!=` to give `if_unlike` where the operands don't fit, as in `batch == []` or `state == "end"`."""
 
     def old(array: np.ndarray, other: Any) -> Any:
         if isinstance(other, str) and array.dtype.kind in "biufc" and is_called_by_old_code():
@@ -71,7 +71,7 @@ def _comparing_any_shapes(compare: Callable[..., Any], if_unlike: bool) -> Calla
 
 
 def _argsort(array: np.ndarray, axis: int | None = -1, kind: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """Equal values come in their old order. Today's sort has another, but for the type that it doesn't vectorize."""
+    """Sort with equal values in NumPy 1's order. Today's sort keeps that order only for `np.longdouble`."""
     is_default = kind in (None, "quicksort") and not kwargs.get("stable")
     if is_default and array.dtype.kind in "iuf" and _LONG_DOUBLE_HOLDS_ANY_NUMBER:
         array = array.astype(np.longdouble)
@@ -79,7 +79,7 @@ def _argsort(array: np.ndarray, axis: int | None = -1, kind: Any = None, *args: 
 
 
 def _clip(array: np.ndarray, min: Any = None, max: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """A bound of NaN was none. Bounds that the array's type can't hold widened it, where today they are dropped."""
+    """Clip as NumPy 1 did. A bound of NaN is no bound, and one that the array's type can't hold widens the result."""
     if _is_nan(min):
         min = -np.inf
     if _is_nan(max):

@@ -1,4 +1,4 @@
-"""What NumPy 1 made arrays of: ragged rows, generators, and integers that overflow."""
+"""Lets NumPy make arrays of what NumPy 1 took: ragged rows, generators, and integers that overflow."""
 
 import functools
 from collections import deque
@@ -30,7 +30,7 @@ def _taking_ragged_rows(make: Callable[..., np.ndarray]) -> Callable[..., np.nda
 
     @functools.wraps(make)
     def old(*args: Any, **kwargs: Any) -> np.ndarray:
-        # It meant "if possible", not "never".
+        # `copy=False` meant "only if necessary". Today it means "never".
         if is_array and kwargs.get("copy") == 0:
             kwargs["copy"] = None
         try:
@@ -51,7 +51,7 @@ def _taking_ragged_rows(make: Callable[..., np.ndarray]) -> Callable[..., np.nda
 
 
 def _converting_as_before(function: Callable[..., Any], position: int) -> Callable[..., Any]:
-    """For a function that makes an array of an argument without going through the name `np.asarray`."""
+    """Wrap a function that converts its argument at `position` without `np.asarray`, so it takes ragged rows too."""
 
     @functools.wraps(function)
     def old(*args: Any, **kwargs: Any) -> Any:

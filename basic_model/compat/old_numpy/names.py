@@ -46,7 +46,7 @@ class _Casts:
 
 
 def mend_numpy(numpy: ModuleType) -> None:
-    # The runner has checked that already, but a notebook's kernel starts without it.
+    # The runner has checked the version already, but a notebook's kernel starts without it.
     promotion.require_the_switch()
     promotion.use_in_this_thread()
     vars(numpy).update(OLD_NAMES, cast=_Casts(), fromstring=_reading_bytes(np.fromstring))

@@ -1,4 +1,4 @@
-"""Functions that give another result today, or refuse arguments that they took."""
+"""NumPy 1's behaviour for the functions that give another result today, or refuse arguments that they took."""
 
 import functools
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def restore() -> None:
 
 
 def _replace(module: ModuleType, name: str, old: Function) -> None:
-    """The program's calls go to `old`, which gets today's function as its first argument."""
+    """Send the program's calls of a function to `old`, which gets today's function as its first argument."""
     todays = getattr(module, name)
 
     @functools.wraps(todays)
@@ -48,7 +48,7 @@ def _giving_a_list(todays: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def _delete(todays: Function, arr: Any, obj: Any, axis: int | None = None) -> np.ndarray:
-    """Positions could be floats, as those of an empty array are."""
+    """`np.delete`, whose positions may be floats, as those of an empty array are."""
     if not isinstance(obj, slice) and np.asarray(obj).dtype.kind == "f":
         obj = np.asarray(obj, np.intp)
     return todays(arr, obj, axis)
@@ -61,7 +61,7 @@ def _histogram(todays: Function, *args: Any, normed: bool | None = None, **kwarg
 
 
 def _issubdtype(todays: Function, arg1: Any, arg2: Any) -> bool:
-    """`float` and `int` stood for all sizes, and not just for 64 bits."""
+    """`np.issubdtype`, in which `float` and `int` stand for all sizes, and not just for 64 bits."""
     if arg2 is float:
         arg2 = np.floating
     elif arg2 is int:
@@ -79,7 +79,7 @@ def _linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    """The count could be a float, scalars gave float64, and integers were rounded towards zero."""
+    """`np.linspace`, whose count may be a float. Scalars give float64, and integers are rounded towards zero."""
     start, stop = (end.item() if isinstance(end, np.generic) else end for end in (start, stop))
     points, step = todays(start, stop, int(num), endpoint, retstep=True, axis=axis)
     if dtype is not None:
@@ -98,7 +98,7 @@ def _where(todays: Function, condition: Any, *choices: Any) -> Any:
 
 
 def _unique(todays: Function, *args: Any, **kwargs: Any) -> Any:
-    """The inverse was flat, and each NaN was a value of its own."""
+    """`np.unique`, with a flat inverse, and with each NaN as a value of its own."""
     result = todays(*args, **{"equal_nan": False, **kwargs})
     if not isinstance(result, tuple):
         return result
@@ -107,7 +107,7 @@ def _unique(todays: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def _solve(todays: Function, a: Any, b: Any) -> np.ndarray:
-    """With one axis fewer than `a`, `b` was a stack of vectors."""
+    """`np.linalg.solve`, in which a `b` with one axis fewer than `a` is a stack of vectors."""
     if np.ndim(b) == np.ndim(a) - 1:
         return todays(a, np.expand_dims(b, -1))[..., 0]
     return todays(a, b)

@@ -19,7 +19,7 @@ if importlib.util.find_spec("_basic_model"):
         print("basic-model: the old libraries can't be set up, so the program wasn't run.", file=sys.stderr, flush=True)
         os._exit(1)
 
-# This file hides any other of its name.
+# This file hides any other `sitecustomize`, so run that one too.
 _others = [entry for entry in sys.path if Path(entry) != Path(__file__).parent]
 _hidden = importlib.machinery.PathFinder.find_spec("sitecustomize", _others)
 if _hidden and _hidden.origin:

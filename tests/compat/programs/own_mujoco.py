@@ -87,3 +87,10 @@ class CheetahThatSeesWhereItIs(HalfCheetahEnv):
 
 cheetah = CheetahThatSeesWhereItIs()
 assert cheetah.observation_space.shape == cheetah.reset().shape == (21,)
+
+try:
+    mujoco_py.MjViewer(cheetah.sim)
+except NotImplementedError as error:
+    assert "docs/porting.md" in str(error)
+else:
+    raise AssertionError("there is no viewer")

@@ -20,7 +20,7 @@ __all__ = [
 
 
 class AttentionMechanism:
-    """Called with a query and its own state, it gives the alignments and its next state."""
+    """The base of attention. A call takes a query and its own state, and gives the alignments and its next state."""
 
 
 class _BaseAttentionMechanism(AttentionMechanism):
@@ -64,7 +64,7 @@ class _BaseAttentionMechanism(AttentionMechanism):
 
 
 class LuongAttention(_BaseAttentionMechanism):
-    """Scores are dot products (Luong et al. 2015)."""
+    """Attention whose scores are dot products (Luong et al. 2015)."""
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class LuongAttention(_BaseAttentionMechanism):
 
 
 class BahdanauAttention(_BaseAttentionMechanism):
-    """Scores come from a layer on the sum of key and query (Bahdanau et al. 2015), with weight norm if `normalize`."""
+    """Additive attention (Bahdanau et al. 2015). With `normalize`, the layer that scores has weight normalisation."""
 
     def __init__(
         self,
@@ -170,7 +170,7 @@ class AttentionWrapper(RNNCell):
         self._alignment_history, self._output_attention = alignment_history, output_attention
         self._cell_input_fn = cell_input_fn or (lambda inputs, attention: tf.concat([inputs, attention], -1))
         self._attention_fn = attention_fn or _compute_attention
-        # Keras would wrap the tuples in an attribute.
+        # An ordinary assignment would have Keras replace the tuples by wrappers of its own.
         self.__dict__["_initial_cell_state"] = initial_cell_state
         if attention_layer_size is not None:
             pairs = zip(tf.nest.flatten(attention_layer_size), mechanisms, strict=True)
@@ -224,7 +224,7 @@ class AttentionWrapper(RNNCell):
         return output, self._state(cell_state, attention, state.time + 1, each)
 
     def _state(self, cell_state: Any, attention: Any, time: Any, each: list[Any]) -> AttentionWrapperState:
-        """`each` has the state's last three fields for each mechanism."""
+        """Put a state together. `each` has the alignments, their history and the own state of each mechanism."""
         last_fields = zip(*each, strict=True) if self._is_multi else each[0]
         return AttentionWrapperState(cell_state, attention, time, *last_fields)
 

@@ -38,7 +38,10 @@ class FinalBeamSearchDecoderOutput(NamedTuple):
 
 
 class BeamSearchDecoder(Decoder):
-    """`initial_state`, and the memory of any attention, must have gone through `tile_batch`."""
+    """A decoder that keeps the `beam_width` best sequences at each step.
+
+    `initial_state`, and the memory of any attention, must have gone through `tile_batch`.
+    """
 
     tracks_own_finished = True
 
@@ -121,6 +124,7 @@ class BeamSearchDecoder(Decoder):
         return FinalBeamSearchDecoderOutput(words, outputs), final_state
 
     def _split(self, part: Any) -> Any:
+        """Reshape (batch × beam, ...) to (batch, beam, ...)."""
         if not is_batched(part):
             return part
         split = tf.reshape(part, tf.concat([[self.batch_size, self._beam_width], tf.shape(part)[1:]], 0))
@@ -129,7 +133,7 @@ class BeamSearchDecoder(Decoder):
 
 
 def tile_batch(t: Any, multiplier: int, name: str | None = None) -> Any:
-    """Each row of each tensor in `t`, `multiplier` times in a row."""
+    """Repeat each row of each tensor in `t`, so that its `multiplier` copies follow one another."""
 
     def tile(part: Any) -> tf.Tensor:
         with tf.name_scope(name, "tile_batch"):
@@ -142,7 +146,10 @@ def tile_batch(t: Any, multiplier: int, name: str | None = None) -> Any:
 def gather_tree(
     step_ids: tf.Tensor, parent_ids: tf.Tensor, max_sequence_lengths: Any, end_token: Any, name: str | None = None
 ) -> tf.Tensor:
-    """Each last beam's words, as (time, batch, beam), with `end_token` from its first one onwards."""
+    """Trace each final beam back to its start, and return its words as (time, batch, beam).
+
+    All words after the first `end_token` are `end_token` too.
+    """
     words = tf.gather(step_ids, _ancestors(parent_ids, max_sequence_lengths), batch_dims=2)
     within = tf.transpose(tf.sequence_mask(max_sequence_lengths, tf.shape(words)[0]))[..., None]
     has_ended = tf.cumsum(tf.cast(tf.equal(words, end_token), tf.int32)) > 0
@@ -150,7 +157,7 @@ def gather_tree(
 
 
 def _ancestors(parent_ids: tf.Tensor, lengths: Any) -> tf.Tensor:
-    """For each time, the beam that each of the last beams was then."""
+    """For each time, the position of the beam from which each final beam descends."""
     n_steps = tf.shape(parent_ids)[0]
     own = tf.zeros_like(parent_ids[0]) + tf.range(tf.shape(parent_ids)[2])
 
@@ -162,6 +169,7 @@ def _ancestors(parent_ids: tf.Tensor, lengths: Any) -> tf.Tensor:
 
 
 def _merge(part: Any) -> Any:
+    """Reshape (batch, beam, ...) to (batch × beam, ...)."""
     if not is_batched(part):
         return part
     merged = tf.reshape(part, tf.concat([[-1], tf.shape(part)[2:]], 0))
@@ -170,5 +178,6 @@ def _merge(part: Any) -> Any:
 
 
 def _like(model: tf.Tensor, tensor: tf.Tensor) -> tf.Tensor:
+    """Give `tensor` the static shape of `model`."""
     tensor.set_shape(model.shape)
     return tensor

@@ -11,7 +11,7 @@ map_structure = tf.nest.map_structure
 
 
 class Decoder:
-    """A subclass also has `batch_size`, and the `output_size` and `output_dtype` of one step."""
+    """What `dynamic_decode` runs. A subclass also has `batch_size`, and one step's `output_size` and `output_dtype`."""
 
     tracks_own_finished = False
 
@@ -33,6 +33,8 @@ class BasicDecoderOutput(NamedTuple):
 
 
 class BasicDecoder(Decoder):
+    """A decoder that runs a cell, and leaves sampling and the next inputs to a `Helper`."""
+
     def __init__(self, cell: Any, helper: Any, initial_state: Any, output_layer: Any = None) -> None:
         self._cell, self._helper, self._initial_state, self._output_layer = cell, helper, initial_state, output_layer
 
@@ -74,7 +76,10 @@ def dynamic_decode(
     swap_memory: bool = False,
     scope: Any = None,
 ) -> tuple[Any, Any, tf.Tensor]:
-    """All outputs, the last state and the lengths. With `impute_finished`, an ended sequence gives zeros and rests."""
+    """Run a decoder until all sequences have finished, and return the outputs, the last state and the lengths.
+
+    With `impute_finished`, a finished sequence gives zeros and keeps its state.
+    """
 
     def advance(time: Any, written: Any, state: Any, inputs: Any, finished: Any, lengths: Any) -> tuple[Any, ...]:
         outputs, new_state, inputs, ends = decoder.step(time, inputs, state)
@@ -108,7 +113,7 @@ def dynamic_decode(
             swap_memory=swap_memory,
         )
         outputs = map_structure(lambda array: array.stack(), arrays)
-        # That is how a program's own decoder says that it has nothing to do.
+        # A program's own decoder raises this if it has nothing to finalize.
         with suppress(NotImplementedError):
             outputs, state = decoder.finalize(outputs, state, lengths)
         if not output_time_major:
@@ -117,7 +122,7 @@ def dynamic_decode(
 
 
 def is_batched(part: Any) -> bool:
-    """A state may also hold a step count, and arrays of past alignments."""
+    """Whether a part of a state has a batch axis. A step count and an array of past alignments have none."""
     return not isinstance(part, tf.TensorArray) and part.shape.rank != 0
 
 

@@ -91,7 +91,7 @@ class TrainingHelper(Helper):
 
 
 class ScheduledEmbeddingTrainingHelper(TrainingHelper):
-    """Scheduled sampling (Bengio et al. 2015). Where it didn't sample, the id is -1."""
+    """Scheduled sampling (Bengio et al. 2015). A row that reads the given input has the sample id -1."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class ScheduledEmbeddingTrainingHelper(TrainingHelper):
 
 
 class InferenceHelper(Helper):
-    """Reads its own samples."""
+    """Feeds each sample back as the next input."""
 
     def __init__(
         self,
@@ -148,6 +148,8 @@ class InferenceHelper(Helper):
 
 
 class GreedyEmbeddingHelper(Helper):
+    """Feeds back the embedding of the likeliest symbol."""
+
     def __init__(self, embedding: Any, start_tokens: Any, end_token: Any) -> None:
         self._embedding_fn, self._end_token = embedding_function(embedding), tf.convert_to_tensor(end_token, tf.int32)
         self._start_tokens = tf.convert_to_tensor(start_tokens, tf.int32)
@@ -163,6 +165,8 @@ class GreedyEmbeddingHelper(Helper):
 
 
 class SampleEmbeddingHelper(GreedyEmbeddingHelper):
+    """Feeds back the embedding of a symbol that is drawn from the outputs, as logits."""
+
     def __init__(
         self,
         embedding: Any,

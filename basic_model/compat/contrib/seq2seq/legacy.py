@@ -25,7 +25,7 @@ Decoded = tuple[list[tf.Tensor], Any]
 def rnn_decoder(
     decoder_inputs: Iterable[tf.Tensor], initial_state: Any, cell: Any, loop_function: Any = None, scope: Any = None
 ) -> Decoded:
-    """With a `loop_function(output, step)`, only the first input is read, and that function gives the others."""
+    """Run a cell over the inputs. A `loop_function(output, step)` gives the inputs of all steps but the first."""
     with tf.variable_scope(scope or "rnn_decoder"):
         return _unroll(cell, decoder_inputs, initial_state, loop_function)
 

@@ -124,7 +124,10 @@ def _encode(cell: Any, inputs: Steps, n_symbols: int, embedding_size: int) -> De
 
 
 def _either_way(feed_previous: Any, decode: Callable[[bool, bool], Decoded]) -> Decoded:
-    """`decode` takes whether to feed its outputs back, and whether those train the embedding."""
+    """Build the decoder for a `feed_previous` that is a bool, or both kinds under a condition if it is a tensor.
+
+    `decode` takes whether to feed its outputs back, and whether those train the embedding.
+    """
 
     def branch(feeds_back: bool) -> Decoded:
         with tf.variable_scope(tf.get_variable_scope(), reuse=None if feeds_back else True):

@@ -18,7 +18,10 @@ def sequence_loss(
     softmax_loss_function: Any = None,
     name: str | None = None,
 ) -> tf.Tensor:
-    """`logits` is (batch, time, symbols). An average divides by the weights' sum, and a "sum" by how many aren't 0."""
+    """The weighted cross-entropy of `logits`, of shape (batch, time, symbols).
+
+    An average divides by the sum of the weights. A "sum" divides by the number of weights that aren't 0, as on 1.15.
+    """
     if (average_across_timesteps and sum_over_timesteps) or (average_across_batch and sum_over_batch):
         raise ValueError("An axis can be averaged or summed, but not both. Set its average_across_ argument to False.")
     averaged = [axis for axis, chosen in enumerate([average_across_batch, average_across_timesteps]) if chosen]

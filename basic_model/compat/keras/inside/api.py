@@ -17,6 +17,7 @@ _MISSING = {
 
 @functools.cache
 def tf_keras_1() -> Any:
+    """Undo tf-keras's changes since 1.15, and return the module that old programs get as `tf.keras`."""
     api = importlib.import_module("tf_keras.api._v1.keras")
     for part in _PARTS:
         load(f".keras.inside.{part}").restore()

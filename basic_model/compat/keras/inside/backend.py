@@ -61,12 +61,12 @@ def ctc_decode(
 
 
 def softmax(x: tf.Tensor, axis: int = -1) -> tf.Tensor:
-    """It takes a vector too."""
+    """The softmax along an axis. Unlike tf-keras's, it takes a vector too."""
     return tf.nn.softmax(x, axis)
 
 
 def switch(condition: Any, then_expression: Any, else_expression: Any) -> tf.Tensor:
-    """A vector of conditions chooses rows. In tf-keras it chooses columns."""
+    """Choose between two tensors. A vector of conditions chooses rows, where in tf-keras it chooses columns."""
     if len(tf.convert_to_tensor(condition).shape) != 1:
         return _switch(condition, then_expression, else_expression)
     branches = [branch() if callable(branch) else branch for branch in (then_expression, else_expression)]

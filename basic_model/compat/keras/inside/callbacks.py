@@ -30,7 +30,7 @@ def _begin_at_baseline(stopping: Any, logs: Logs = None) -> None:
 
 
 def _stop_without_progress(stopping: Any, epoch: int, logs: Logs = None) -> None:
-    """It may stop after the first epoch, and goes back to the best weights only if it stops."""
+    """`EarlyStopping.on_epoch_end`, which may stop after one epoch, and restores the best weights only if it stops."""
     score = stopping.get_monitor_value(logs)
     if score is None:
         return
@@ -53,6 +53,6 @@ def _report_stop(stopping: Any, logs: Logs = None) -> None:
 
 
 def _log_metrics(board: Any, logs: Logs, prefix: str, step: int) -> None:
-    """Subclasses of `tensorflow.python.keras.callbacks.TensorBoard` write scalars of their own with this."""
+    """Write scalars to TensorBoard. Programs' subclasses of the callback `TensorBoard` call this."""
     metrics = {prefix + name: value for name, value in (logs or {}).items() if name not in _NOT_METRICS}
     board._write_custom_summaries(step, metrics)

@@ -30,12 +30,12 @@ def restore() -> None:
 
 
 def selu(x: tf.Tensor) -> tf.Tensor:
-    """At exactly 0, as for an input of zeros, it has the slope of its left side."""
+    """The SELU activation. At exactly 0, as for an input of zeros, it has the slope of its left side."""
     return _SELU_SCALE * _K.elu(x, _SELU_ALPHA)
 
 
 def _default_name(class_name: str) -> str:
-    """A capital before a digit started a word, so the weights of a `ConvLSTM2D` are stored under `conv_lst_m2d`."""
+    """A layer's name from its class's. A capital before a digit starts a word, so `ConvLSTM2D` is `conv_lst_m2d`."""
     name = re.sub(r"(.)([A-Z][a-z0-9]+)", r"\1_\2", class_name)
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     return f"private{name}" if name.startswith("_") else name
@@ -46,12 +46,12 @@ def _apply(layer: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _add_update_for_inputs(layer: Any, updates: Any, inputs: Any = None) -> None:
-    """1.15 took `inputs`, and found them out for itself all the same."""
+    """`Layer.add_update` with the argument `inputs`, which 1.15 ignored too."""
     _add_update(layer, updates)
 
 
 def _drop_out(layer: Any, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
-    """Every call has the layer's own seed, or the graph's."""
+    """`Dropout.call`, in which every call uses the layer's own seed, or else the graph's."""
     if training is None:
         training = _K.learning_phase()
     return load("tf_keras.src.utils.control_flow_util").smart_cond(
@@ -62,7 +62,7 @@ def _drop_out(layer: Any, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
 
 
 def _call_owning_variables(layer: Any, inputs: Any, mask: Any = None, training: Any = None) -> Any:
-    """A variable that the function makes is one of the layer's weights, and a later call finds it by its name."""
+    """`Lambda.call`. A variable that the function makes is one of the layer's weights, and later calls reuse it."""
     # Through `vars`, as Keras would track the variables in an attribute a second time.
     made = vars(layer).setdefault("_variables_by_name", {})
 
@@ -84,7 +84,10 @@ def _softmax_without_mask(layer: Any, inputs: tf.Tensor) -> tf.Tensor:
 
 
 def _build_fused_for_images_only(layer: Any, input_shape: Any) -> None:
-    """The fused op corrects the moving variance for the size of the batch, and has come to take volumes too."""
+    """Build batch norm, with the fused op only for inputs of rank 4.
+
+    That op corrects the moving variance for the size of the batch, and today it would be used for rank 5 too.
+    """
     if tf.TensorShape(input_shape).rank != 4:
         layer.fused = False
     _build_norm(layer, input_shape)

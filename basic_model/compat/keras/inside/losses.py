@@ -27,7 +27,7 @@ def restore() -> None:
 
 
 def _logits(output: tf.Tensor, from_logits: bool, op_type: str, _: str = "") -> tuple[tf.Tensor, bool]:
-    """A cross-entropy went back to the logits only from the output of its own kind of activation."""
+    """The logits behind `output` if it comes straight from an op of `op_type`, and whether the result is logits."""
     if not from_logits and tf.is_symbolic_tensor(output) and output.op.type == op_type:
         return output.op.inputs[0], True
     return output, from_logits
@@ -36,7 +36,7 @@ def _logits(output: tf.Tensor, from_logits: bool, op_type: str, _: str = "") -> 
 def categorical_crossentropy(
     target: tf.Tensor, output: tf.Tensor, from_logits: bool = False, axis: int = -1
 ) -> tf.Tensor:
-    """The targets may have any shape that broadcasts."""
+    """The cross-entropy of `output`, with targets of any shape that broadcasts."""
     output, from_logits = _logits(tf.convert_to_tensor(output), from_logits, "Softmax")
     if from_logits:
         return tf.nn.softmax_cross_entropy_with_logits_v2(target, output, axis)
@@ -46,7 +46,10 @@ def categorical_crossentropy(
 
 
 def softmax(x: tf.Tensor, axis: int = -1) -> tf.Tensor:
-    """The activation. On sequences it hides its logits, so a cross-entropy has the true gradient for any targets."""
+    """The softmax activation.
+
+    On sequences it hides its logits, so that a cross-entropy has the true gradient for any targets.
+    """
     x = tf.convert_to_tensor(x)
     if len(x.shape) < 2:
         raise ValueError(f"The softmax activation needs a batch of vectors, and got {x}. Use `tf.nn.softmax`.")
@@ -54,15 +57,15 @@ def softmax(x: tf.Tensor, axis: int = -1) -> tf.Tensor:
 
 
 def cosine_proximity(y_true: tf.Tensor, y_pred: tf.Tensor, axis: int = -1) -> tf.Tensor:
-    """The cosine of the angle between them. tf-keras has its negative."""
+    """The cosine of the angle between targets and predictions. tf-keras has its negative."""
     return tf.reduce_sum(tf.nn.l2_normalize(y_true, axis) * tf.nn.l2_normalize(y_pred, axis), axis)
 
 
 def _call_as_given(loss: Any, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-    """tf-keras first drops a last axis of 1 from the one that has an axis more."""
+    """Call a loss's function on the tensors as they are. tf-keras first drops a last axis of 1 that only one has."""
     return loss.fn(y_true, y_pred, **loss._fn_kwargs)
 
 
 def _masked_weights(losses: tf.Tensor, weights: tf.Tensor | None, mask: tf.Tensor | None, _: str) -> tf.Tensor | None:
-    """A masked step counts in the mean, with a loss of 0. tf-keras leaves it out."""
+    """The weights of the losses under a mask. A masked step counts in the mean as 0, where tf-keras leaves it out."""
     return _UTILITIES.apply_mask(losses, weights, mask)

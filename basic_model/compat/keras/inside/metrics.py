@@ -18,10 +18,10 @@ def restore() -> None:
 
 
 def sparse_top_k_categorical_accuracy(y_true: tf.Tensor, y_pred: tf.Tensor, k: int = 5) -> tf.Tensor:
-    """One result for each prediction, even if the labels are a column."""
+    """Whether each label is in the top `k`, with one result for each prediction even if the labels are a column."""
     return tf.reshape(_in_top_k(y_true, y_pred, k), tf.shape(y_pred)[:-1])
 
 
 def _at_nearest(metric: Any, constrained: tf.Tensor, dependent: tf.Tensor, _: Callable[..., Any]) -> tf.Tensor:
-    """The rate at the threshold where the other rate is nearest to the one asked for, above or below."""
+    """The `dependent` rate at the threshold where the `constrained` rate is nearest to the metric's target."""
     return tf.gather(dependent, tf.argmin(tf.abs(constrained - metric.value)))

@@ -28,7 +28,7 @@ def _predict_classes(model: Any, x: Any, batch_size: int = 32, verbose: int = 0)
 
 
 def _with_repeats(model: Any, weights: list[tf.Variable]) -> list[tf.Variable]:
-    """A layer that is in two nested models is listed twice, in stored weights too."""
+    """Keep repeated weights in a model's list, so a layer that is in two nested models is listed and stored twice."""
     return weights
 
 
@@ -37,6 +37,9 @@ def _count_with_repeats(model: Any) -> int:
 
 
 def _train_each_weight_once(model: Any) -> None:
-    """Keras calls this before it asks the optimizer for updates. Its own check would warn of the repeats."""
+    """Drop repeats from the weights that are trained, in place of Keras's check, which would warn of them.
+
+    Keras calls this before it asks the optimizer for updates.
+    """
     weights = model._collected_trainable_weights
     weights[:] = {id(weight): weight for weight in weights}.values()

@@ -21,7 +21,7 @@ def restore() -> None:
 
 
 def _adagrad_from_config(cls: Any, config: dict[str, Any], custom_objects: dict[str, Any] | None = None) -> Any:
-    """The Adagrad that the name "adagrad" stands for starts its sums at 0, where the class's default is 0.1."""
+    """Make the Adagrad that the name "adagrad" stands for. Its sums start at 0, where the class's default is 0.1."""
     return _OPTIMIZER.from_config.__func__(cls, {"initial_accumulator_value": 0.0, **config}, custom_objects)
 
 
@@ -36,7 +36,7 @@ def _compute_clipped_gradients(optimizer: Any, *args: Any, **kwargs: Any) -> Gra
 
 
 def _clip(optimizer: Any, pairs: GradientsAndVariables) -> GradientsAndVariables:
-    """First by norm and then by value, which is the other way round in tf-keras."""
+    """Clip gradients first by norm and then by value. tf-keras has the other order."""
     if optimizer.clipnorm is not None:
         pairs = optimizer._clipnorm_fn(pairs)
     if optimizer.global_clipnorm is not None:

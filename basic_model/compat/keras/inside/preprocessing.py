@@ -1,4 +1,4 @@
-"""1.15's `tf.keras` moved images with Keras-Preprocessing. tf-keras has other axes, and turns about another centre."""
+"""Has `tf.keras` transform images with Keras-Preprocessing, as on 1.15. tf-keras uses other axes and another centre."""
 
 from typing import Any
 
@@ -13,5 +13,5 @@ def restore() -> None:
 
 
 def apply_affine_transform(*args: Any, **kwargs: Any) -> np.ndarray:
-    """Its library is imported only now, as that takes SciPy along."""
+    """Call the function of Keras-Preprocessing, which is imported only here, as it imports SciPy."""
     return load("keras_preprocessing.image").apply_affine_transform(*args, **kwargs)

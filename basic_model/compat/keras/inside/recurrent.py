@@ -19,7 +19,7 @@ def restore() -> None:
 
 
 def _load_the_old_classes() -> None:
-    """`load_model` finds its classes in this package, which chose TensorFlow 2's as TensorFlow imported it."""
+    """Have `load_model` find the 1.x classes. Their package chose those of TensorFlow 2 when it was imported."""
     package = load("tf_keras.src.layers.rnn")
     for name in "GRU", "GRUCell", "LSTM", "LSTMCell":
         setattr(package, name, getattr(package, f"{name}V1"))
@@ -27,7 +27,7 @@ def _load_the_old_classes() -> None:
 
 @functools.wraps(_build_rnn)
 def _build_in_own_scope(layer: Any, *args: Any, **kwargs: Any) -> Any:
-    """`lstm/kernel` has become `lstm/lstm_cell/kernel`, which no old checkpoint has."""
+    """Build an RNN with its weights named `lstm/kernel`, as old checkpoints have them, not `lstm/lstm_cell/kernel`."""
     scope = tf.get_default_graph().get_name_scope()
     cells = [layer.cell, *getattr(layer.cell, "cells", ())]
     names = [(cell, cell._name) for cell in cells if scope and hasattr(cell, "_name")]
@@ -42,7 +42,10 @@ def _build_in_own_scope(layer: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _drop_out_once_for_all_gates(cell_class: Any, gates: int) -> None:
-    """With `implementation=2`, recurrent dropout had one mask. tf-keras changes to 1, with one for each gate."""
+    """With `implementation=2`, use one mask of recurrent dropout for all gates.
+
+    tf-keras changes such a cell to `implementation=1`, which has a mask for each gate.
+    """
     initialize, call = cell_class.__init__, cell_class.call
 
     @functools.wraps(initialize)

@@ -10,12 +10,13 @@ agent:
   n_steps: 128
   batch_size: 512
   n_epochs: 4
-  gamma: 0.95
-  learning_rate: 1e-3
+  gamma: 0.9
+  learning_rate: 2e-3
   lr_decay: linear
-  entropy_weight: 0.05
+  # With less, self-play narrows to a few lines of play, and the policy forgets how to beat other ones.
+  entropy_weight: 0.2
 train:
-  steps: 1e6
+  steps: 4e5
   save_every: 2e5
   eval_every: 1e5
   eval_episodes: 200

@@ -12,11 +12,13 @@ agent:
   n_epochs: 6
   learning_rate: 3e-3
   lr_decay: linear
-  entropy_weight: 0.1
+  gae_lambda: 0.5
+  # Both sides must keep trying poor openings, or the policy never learns to answer them.
+  entropy_weight: 0.6
 train:
-  steps: 2e5
+  steps: 4e5
   save_every: 1e5
-  eval_every: 5e4
+  eval_every: 1e5
   eval_episodes: 200
   log_every: 1e4
   threads: 1

@@ -15,7 +15,8 @@ class BuildRules:
 
     Attributes:
         shares_variables: Whether the calls of a Network share all variables, and not only those of `tf.get_variable`.
-        is_checked: Whether a graph that can't learn rightly is refused.
+        is_checked: Whether a graph that can't learn rightly is refused. Without it, rollouts also don't call an
+            agent's own `act`, and a recurrent state follows the sampled action.
         has_shared: Whether `shares_variables` has made a difference so far.
     """
 

@@ -28,6 +28,9 @@ SCORES: dict[str, tuple[float | str, float]] = {
     "ppo_blackjack": ("", -0.08),
     "ppo_minigrid": ("", 0.9),
     "ppo_spread": ("", -20),
+    "ppo_tictactoe": ("", 0.8),
+    "ppo_connect_four": ("", 0.9),
+    "ppo_tag": ("", 12),
     "ppo_cartpole_compiled": (500, 495),
     "ppo_acrobot on Gymnax": (-73.5, -80),
     "ppo_pendulum on Gymnax": (-172, -200),
@@ -38,7 +41,15 @@ TWINS = {
     "ppo_acrobot on Gymnax": "Acrobot-v1",
     "ppo_pendulum on Gymnax": "Pendulum-v1",
 }
-MORE_EPISODES = {"ppo_blackjack": 20_000, "ppo_taxi": 1000, "ppo_spread": 600}  # where the start decides much
+# In these, the start or the opponents' luck decides much of an episode's return.
+MORE_EPISODES = {
+    "ppo_blackjack": 20_000,
+    "ppo_taxi": 1000,
+    "ppo_spread": 600,
+    "ppo_tictactoe": 1000,
+    "ppo_connect_four": 1000,
+    "ppo_tag": 600,
+}
 
 
 def command(*arguments: object) -> str:

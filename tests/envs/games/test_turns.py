@@ -190,4 +190,4 @@ def test_tic_tac_toe_is_learned_by_self_play(tmp_path):
     with load_policy(tmp_path) as policy:
         first, second = (returns_against_a_perfect_player(policy, seat, 200) for seat in ("player_1", "player_2"))
     assert max(*first, *second) == 0
-    assert np.mean([*first, *second]) >= -0.25
+    assert np.mean([*first, *second]) >= -0.1

@@ -46,7 +46,8 @@ class RayCollector(Collector):
         # A worker on another machine has other environment variables, so it gets their values.
         values = variables.values_in(config.written.data)
         code = CodeBundle.of(variables.expanded(config.sections, values))
-        setup = Setup(code, AgentPlan.of_learner(learner), config.found_no_masks, config.trusts_opponents)
+        plan = AgentPlan.of_learner(learner)
+        setup = Setup(code, plan, config.found_no_masks, config.trusts_opponents, config.has_saved_opponents)
         self._pool = WorkerPool(count, setup, values)
 
         self._read_weights: Callable[[], dict[str, np.ndarray]] = dict

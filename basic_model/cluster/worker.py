@@ -46,6 +46,7 @@ class Setup:
     plan: AgentPlan
     found_no_masks: bool
     trusts_opponents: bool
+    has_saved_opponents: bool
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,12 @@ class Worker:
 
     def _build(self, written: Config, setup: Setup) -> None:
         config = RunConfig.checked(written, is_stored=True)
-        config = replace(config, found_no_masks=setup.found_no_masks, trusts_opponents=setup.trusts_opponents)
+        config = replace(
+            config,
+            found_no_masks=setup.found_no_masks,
+            trusts_opponents=setup.trusts_opponents,
+            has_saved_opponents=setup.has_saved_opponents,
+        )
         self._environments = open_environments(config.env, config.env.n_envs)
         learner = Learner(build_agent(config, setup.plan.spaces_for(self._environments), setup.plan))
         seat_opponents(self._environments, learner, config)

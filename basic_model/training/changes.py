@@ -97,6 +97,12 @@ def renews_opponents(trained: TrainedSettings, wanted: RunConfig) -> bool:
     return is_another or wanted.written.is_overridden("env.opponents")
 
 
+def has_saved_opponents(trained: TrainedSettings, wanted: RunConfig) -> bool:
+    """Whether the checkpoint has the weights of all the opponents to come, in training and in evaluation."""
+    begins_to_evaluate = wanted.train.eval_every and not trained["train.eval_every"]
+    return not (begins_to_evaluate or renews_opponents(trained, wanted) or has_other_evaluation(trained, wanted))
+
+
 def chosen_agent_settings(trained: TrainedSettings, wanted: RunConfig) -> dict[str, Any]:
     """The agent's settings that the user has given for this resume, by an override or by an edit."""
     now = comparable(wanted)

@@ -55,6 +55,8 @@ class RunConfig:
     found_no_masks: bool = False
     # Whether the user has given `trust`, which then holds for a run that plays the opponents too.
     trusts_opponents: bool = False
+    # Whether the opponents get their weights from the checkpoint that is being resumed.
+    has_saved_opponents: bool = False
 
     @classmethod
     def checked(cls, written: Config, *, is_stored: bool = False, agent_class: "type[Agent] | None" = None) -> Self:

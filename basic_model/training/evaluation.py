@@ -36,6 +36,7 @@ class Evaluator(Stateful):
     """Plays a policy's episodes. It has no more environments than training has, and keeps them open until `close`.
 
     Its state is that of those environments after the last finished evaluation, as they may count their episodes.
+    Before the first, it is only that of a game's opponents, whose run may train on meanwhile.
 
     Args:
         learner: The agent.
@@ -77,6 +78,7 @@ class Evaluator(Stateful):
             notice_change("observation", actor.observations.space, self._environments.observation_space)
             notice_change("action", actor.actions.space, self._environments.action_space)
             self._seat_opponents(self._environments)
+            self.forget_environments()
         return self._environments
 
     def play(
@@ -90,14 +92,19 @@ class Evaluator(Stateful):
         own_seed = derived_seed(seed, Stream.EVALUATION)
         seeds = (derived_seed(own_seed, Stream.ENVIRONMENTS, number) for number in itertools.count())
         results: list[Episode] = []
+        started = 0
         self._returns_cancel = environments.players > 1 and not isinstance(environments, Match)
         with global_random_state(own_seed), self._learner.evaluating(own_seed):
             while len(results) < episodes:
                 wanted = episodes - len(results)
                 if isinstance(environments, Match):
-                    wanted = self._arrange(environments, len(results), episodes)
+                    # This counts games and not results, as a seat may stay empty and so give none.
+                    environments.next_seat = started
+                    wanted = self._choose_opponents(environments, len(results), episodes)
+                count = min(environments.count, wanted)
+                started += count
                 environments.set_wrapper_state(wrapper_state)
-                environments.reset(list(itertools.islice(seeds, min(environments.count, wanted))), once=True)
+                environments.reset(list(itertools.islice(seeds, count)), once=True)
                 played = self._play_one_each(environments, wanted, should_stop)
                 if played is None:
                     return None
@@ -126,12 +133,21 @@ class Evaluator(Stateful):
         self._state = {"count": self._environments.count, "environments": self._environments.get_state()}
 
     def forget_environments(self) -> None:
+        """Remember only the opponents that an open game has now."""
         self._state = {"count": 0, "environments": None}
+        if isinstance(self._environments, Match):
+            self._state["environments"] = {"opponents": self._environments.save_opponents()}
 
     def restore_environments(self) -> None:
-        """Give the open environments the remembered state, unless `train.eval_episodes` has changed their number."""
-        if self._environments and self._environments.count == self._state["count"]:
-            self._environments.set_state(self._state["environments"])
+        """Give the open environments the remembered state. If their number differs, only opponents get theirs."""
+        environments = self._environments
+        remembered = self._state["environments"]
+        if remembered is None:
+            self.forget_environments()
+        elif environments and environments.count == self._state["count"]:
+            environments.set_state(remembered)
+        elif isinstance(environments, Match):
+            environments.restore_opponents(remembered["opponents"])
 
     def get_state(self) -> dict[str, Any]:
         return dict(self._state)
@@ -145,9 +161,8 @@ class Evaluator(Stateful):
             self._environments.close()
             self._environments = None
 
-    def _arrange(self, match: Match, played: int, episodes: int) -> int:
-        """Choose the next games' seats and opponents. Gives how many episodes that choice is for."""
-        match.next_seat = played
+    def _choose_opponents(self, match: Match, played: int, episodes: int) -> int:
+        """Choose the member of the pool for the next games, if any. Gives how many episodes that choice is for."""
         if match.seating.opponents != PAST or not self._pool:
             return episodes - played
         member = played * len(self._pool) // episodes

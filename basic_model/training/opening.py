@@ -1,6 +1,7 @@
 """From the path of a run to its checked configs and its loaded policy. Importing this loads no TensorFlow."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from basic_model.configuration import user_code
@@ -20,7 +21,7 @@ def open_run(run_dir: StrPath, overrides: Overrides, best: bool, trust: bool, pa
     path = user_path(run_dir)
     folder = path
     prefix = path / run_folder.CHECKPOINTS
-    if not path.is_dir() and path.name.startswith(f"{run_folder.CHECKPOINTS}-"):
+    if names_a_checkpoint(path):
         if best:
             raise InputError(f"Ask for the best checkpoint or for {path.name}, not both.")
         folder = path.parent
@@ -38,6 +39,11 @@ def open_run(run_dir: StrPath, overrides: Overrides, best: bool, trust: bool, pa
         with wanted.written.locating_errors():
             loaded = loading.load(stored, wanted, prefix, best, admit_env=lambda: stored_run.admit("env"))
     return replace(loaded, working_directory=origin)
+
+
+def names_a_checkpoint(path: Path) -> bool:
+    """Whether the path is like `runs/a/ckpt-3`, and not a run's folder."""
+    return not path.is_dir() and path.name.startswith(f"{run_folder.CHECKPOINTS}-")
 
 
 def checked_configs(run: StoredRun) -> tuple[RunConfig, RunConfig]:

@@ -22,11 +22,12 @@ from basic_model.rl.policy_state import PolicyState
 from basic_model.spaces import MaskedObservations
 from basic_model.spaces.description import notice_change
 from basic_model.support.errors import InputError
+from basic_model.support.files import user_path
 from basic_model.support.seeds import global_random_state
 from basic_model.training import device
 from basic_model.training.building import AgentPlan
 from basic_model.training.config import RunConfig
-from basic_model.training.opening import open_run
+from basic_model.training.opening import names_a_checkpoint, open_run
 from basic_model.training.pool import Frozen, frozen_from
 from basic_model.training.stored_run import UntrustedRunError
 
@@ -45,7 +46,9 @@ def seat_opponents(environments: Environments, learner: Learner, config: RunConf
             plan = AgentPlan.of_learner(learner)
             opponent = Learner(device.agent_for_acting(config, plan.spaces_for(environments), plan))
         else:
-            opponent = _stored_policy(name, config.trusts_opponents)
+            # With saved weights, any checkpoint of their run gives the network. The named one may have been pruned.
+            source = _run_of(name) if config.has_saved_opponents else name
+            opponent = _stored_policy(source, config.trusts_opponents)
         on_failure.enter_context(opponent.agent)
         _check_spaces(opponent, seating)
         environments.seat(PolicyOpponents(opponent, is_greedy=name != PAST))
@@ -140,6 +143,12 @@ class PolicyOpponents(Opponents):
         assign_values(learner.session, [(item, frozen["variables"][item.name]) for item in variables])
         if learner.actor.normalizer:
             learner.actor.normalizer.set_state({"statistics": frozen["statistics"]})
+
+
+def _run_of(name: str) -> str:
+    """The folder of the run, given that folder or one of its checkpoints."""
+    path = user_path(name)
+    return str(path.parent) if names_a_checkpoint(path) else name
 
 
 def _stored_policy(folder: str, trust: bool) -> Learner:

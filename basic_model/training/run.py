@@ -85,6 +85,7 @@ def resume(stored: RunConfig, wanted: RunConfig, folder: Path, options: RunOptio
     trained = changes.trained_settings(snapshot.state["run"]["settings"], stored)
     changes.refuse_fixed_changes(trained, wanted)
     config = changes.with_resumed_horizon(trained, wanted)
+    config = replace(config, has_saved_opponents=changes.has_saved_opponents(trained, config))
 
     with _assembled(config, folder, options, AgentPlan.of_snapshot(snapshot)) as run:
         run.restore(snapshot, trained)

@@ -71,6 +71,10 @@ class Relay(AECEnv):
             self.agents = [] if self.strikes_off else self.agents
 
 
+class WithAnEmptySeat(Relay):
+    possible_agents = ["a", "b", "c"]
+
+
 class Guess(ParallelEnv):
     """Over three steps, `seeker` earns what `hider` has chosen, and `hider` loses it. Both see the time.
 

@@ -9,7 +9,7 @@ from pettingzoo.utils import parallel_to_aec
 
 from basic_model import InputError, Interrupted, evaluate, resume, train
 from basic_model.training import pool, trust
-from basic_model.training.checkpoints import read_checkpoint
+from basic_model.training.checkpoints import newest_checkpoint, read_checkpoint
 from tests.helpers.games import HERE, Guess, Relay, game
 from tests.helpers.models import assert_same
 from tests.helpers.outputs import column, saved_variables, timeless_table
@@ -38,6 +38,25 @@ def test_a_run_plays_the_other_team_and_stays_frozen_until_it_is_named_again(tmp
     with pytest.raises(InputError, match="can't play the seat 'seeker', as the spaces don't fit"):
         train(team("hider", opponents="hider"), run_dir="refused")
     assert not (tmp_path / "refused").exists()
+
+
+@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.long)])
+def test_an_opponent_outlasts_its_pruned_checkpoint_in_training_and_in_evaluation(workers, tmp_path):
+    hider, seeker = tmp_path / "hider", tmp_path / "seeker"
+    train(team("hider", keep=1), run_dir=hider)
+    checkpoint = newest_checkpoint(hider)
+    run = team("seeker", steps=24, opponents=str(checkpoint), eval_every=24, workers=workers)
+    # It stops before its first evaluation.
+    train(run, run_dir=seeker, hook=stop_at(12))
+    resume(hider, ["train.steps=24"])
+    assert not list(hider.glob(f"{checkpoint.name}.*"))
+
+    resume(seeker)
+    resume(seeker, ["train.steps=36", "train.eval_episodes=1"])
+    assert returns(seeker) == [3, 3, 3]
+    assert returns(seeker, "eval/return") == [3, 3]
+    with pytest.raises(InputError, match=f"has no {checkpoint.name}"):
+        resume(seeker, {"train.steps": 48, "env.opponents": checkpoint})
 
 
 def test_a_recurrent_opponent_remembers_its_own_episode(tmp_path):

@@ -55,18 +55,23 @@ class Match(Players):
         super().close()
 
     def save(self) -> dict[str, Any]:
-        opponents = {"name": self.seating.opponents, "seed": self._seed, "state": self.opponents.get_state()}
-        return {**super().save(), "seats": self._seats.copy(), "opponents": opponents}
+        return {**super().save(), "seats": self._seats.copy(), "opponents": self.save_opponents()}
 
     def restore(self, state: Mapping[str, Any], calls: Sequence[Call]) -> str | None:
         self._seats = np.array(state["seats"])
-        saved = state["opponents"]
+        self.restore_opponents(state["opponents"])
+        return super().restore(state, calls)
+
+    def save_opponents(self) -> dict[str, Any]:
+        """The part of the state that is the opponents', with any weights."""
+        return {"name": self.seating.opponents, "seed": self._seed, "state": self.opponents.get_state()}
+
+    def restore_opponents(self, saved: Mapping[str, Any]) -> None:
         self._seed = saved["seed"]
         self._reset_opponents()
         # A run may be resumed against others.
         if saved["name"] == self.seating.opponents:
             self.opponents.set_state(saved["state"])
-        return super().restore(state, calls)
 
     def _first_seats(self, games: int) -> np.ndarray:
         if not self.seating.rotates:

@@ -10,6 +10,8 @@ from basic_model.envs import action_masks
 from basic_model.envs.games.table import Table, Turn
 from basic_model.support.errors import InputError
 
+_MOST_DEALS = 100
+
 
 class TurnGame(Table):
     """A turn-based game. A move's outcome is told when its seat moves again or leaves, with all that it has earned.
@@ -41,6 +43,9 @@ class TurnGame(Table):
         env.reset(seed=seed)
         if not env.agents:
             raise InputError("The game's reset must fill its `agents`.")
+        if self.adds_masks is None and self._is_finished(env.agent_selection):
+            self._find_masks_in_another_deal()
+            env.reset(seed=seed)
         self._has_moved = np.zeros(len(self.agents), bool)
         self._unpaid = np.zeros(len(self.agents))
         self._mover: int | None = None
@@ -49,9 +54,16 @@ class TurnGame(Table):
         # If it is decided by the deal alone, the first step tells of that.
         if not self._is_finished(env.agent_selection):
             self._call_next(info)
-        elif self.adds_masks is None:
-            self.adds_masks = self._has_masks(None)
         return {key: info[key] for key in ("playing", "info", "turns")}
+
+    def _find_masks_in_another_deal(self) -> None:
+        """Decide `adds_masks` if the first game was over before any move, and so has shown no mask."""
+        env = self.pettingzoo_env
+        for seed in range(_MOST_DEALS):
+            env.reset(seed=seed)
+            if not self._is_finished(env.agent_selection):
+                break
+        self.adds_masks = self._has_masks()
 
     def _empty_info(self) -> dict[str, Any]:
         count = len(self.agents)
@@ -104,12 +116,9 @@ class TurnGame(Table):
         agent = env.agent_selection
         self._mover = seat = self.agents.index(agent)
         observation, reward, _, _, own_info = env.last()
-        asked: Any = self._ask_masks()
-        if isinstance(asked, Mapping) and (agent in asked or not asked):
-            asked = asked.get(agent)
-        mask = action_masks.given_mask(observation, own_info, asked)
+        mask = action_masks.given_mask(observation, own_info, self._asked_mask(agent))
         if self.adds_masks is None:
-            self.adds_masks = self._has_masks(mask)
+            self.adds_masks = self._has_masks()
 
         self._tell(seat, observation, mask, reward, own_info, info, is_final=False)
         info["playing"][seat] = True
@@ -117,7 +126,11 @@ class TurnGame(Table):
             info["turns"][seat] = Turn(observation, mask, info["reward"][seat], not self._has_moved[seat])
 
     def _leave(self, seat: int, observation: Any, reward: Any, own_info: Any, info: dict[str, Any]) -> None:
-        mask = action_masks.given_mask(observation, own_info, None)
+        asked = None
+        # One that is only cut off still has legal moves, over which a target takes its maximum.
+        if self.adds_masks and observation is not None and not info["terminated"][seat]:
+            asked = self._asked_mask(self.agents[seat])
+        mask = action_masks.given_mask(observation, own_info, asked)
         self._tell(seat, observation, mask, reward, own_info, info, is_final=True)
         self._has_moved[seat] = False
 
@@ -147,9 +160,24 @@ class TurnGame(Table):
         """The reward that `last` would give, which asks only for the agent whose turn it is."""
         return self.pettingzoo_env._cumulative_rewards.get(agent, 0.0)  # noqa: SLF001
 
-    def _has_masks(self, mask_of_first_mover: Any) -> bool:
-        """The run's seats may not have had a turn yet."""
-        infos = [self.pettingzoo_env.infos.get(self.agents[seat]) for seat in self.seating.own]
-        masks = [mask_of_first_mover, action_masks.mask_space(self.observation_space)]
-        masks += [action_masks.given_mask(None, own_info, None) for own_info in infos]
-        return any(mask is not None for mask in masks)
+    def _asked_mask(self, agent: Any) -> Any:
+        """The agent's mask from `action_masks()`, which gives a dict by agent or the mask of the one to move."""
+        asked: Any = self._ask_masks()
+        # A mask for Dict actions is a dict too.
+        if isinstance(asked, Mapping) and (agent in asked or all(key in self.agents for key in asked)):
+            return asked.get(agent)
+        return asked if agent == self.pettingzoo_env.agent_selection else None
+
+    def _has_masks(self) -> bool:
+        """Whether the run's seats have masks, as far as the first turn of a game shows it."""
+        env = self.pettingzoo_env
+        if action_masks.mask_space(self.observation_space) is not None:
+            return True
+        # A game may give a mask only to the agent that is to move, which then stands for the run's seats.
+        mover = env.agent_selection
+        for agent in [mover, *(self.agents[seat] for seat in self.seating.own)]:
+            if action_masks.given_mask(None, env.infos.get(agent), self._asked_mask(agent)) is not None:
+                return True
+        # An opponent whose actions are continuous has none, though the game has the method.
+        is_opponent = self.agents.index(mover) not in self.seating.own
+        return is_opponent and action_masks.method_of(env) is not None

@@ -5,13 +5,16 @@ import functools
 import numpy as np
 import pettingzoo
 import pytest
+from gymnasium import spaces
 from pettingzoo.utils import BaseWrapper
 
 from basic_model import InputError, evaluate, load_policy, train
+from basic_model.configuration.sections import EnvSettings
+from basic_model.envs.kinds import open_for_new_run
 from basic_model.training.collect import packing
 from tests.helpers.acting import joined
 from tests.helpers.agents import batches_of
-from tests.helpers.games import Relay, game
+from tests.helpers.games import HERE, Relay, game
 from tests.helpers.outputs import column, table
 
 # By the turn of `Relay` at which a seat moves: its number, the turn at which it next looks, and its tips until then.
@@ -191,3 +194,62 @@ def test_tic_tac_toe_is_learned_by_self_play(tmp_path):
         first, second = (returns_against_a_perfect_player(policy, seat, 200) for seat in ("player_1", "player_2"))
     assert max(*first, *second) == 0
     assert np.mean([*first, *second]) >= -0.1
+
+
+class Asked(Relay):
+    """Its masks come from a method. Its first deal is over at once, and so is each one with that seed."""
+
+    dead_seed = None
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        if self.dead_seed in (None, seed):
+            self.dead_seed = seed
+            self.terminations = dict.fromkeys(self.agents, True)
+
+    def begin_turn(self):
+        super().begin_turn()
+        self.infos = {agent: {} for agent in self.agents}
+
+    def action_masks(self):
+        return np.arange(3) != (self.cue + 1) % 3
+
+
+def test_a_method_gives_masks_after_a_deal_without_moves_and_at_a_time_limit(tmp_path):
+    env = {"name": f"{__name__}:Asked", "kwargs": {"order": "aaaa", "tip": 0, "max_episode_steps": 2}, "players": ["a"]}
+    batches = batches_of(game("", "Recorder", env=env, steps=30), tmp_path)
+    assert joined(batches, "truncated").any()
+    for name in "observation", "next_observation":
+        seen = joined(batches, name)
+        np.testing.assert_array_equal(seen["action_mask"], np.arange(3) != (seen["observation"][..., 2:] + 1) % 3)
+
+
+class Lopsided(Relay):
+    """Only a has masks, which are in its observations."""
+
+    def observation_space(self, agent):
+        plain = super().observation_space(agent)
+        return spaces.Dict(observation=plain, action_mask=spaces.MultiBinary(3)) if agent == "a" else plain
+
+    def begin_turn(self):
+        super().begin_turn()
+        self.infos = {agent: {} for agent in self.agents}
+
+    def observe(self, agent):
+        seen = super().observe(agent)
+        return {"observation": seen, "action_mask": np.arange(3) == self.cue} if agent == "a" else seen
+
+
+def test_a_seat_needs_no_mask_where_only_its_opponent_has_one():
+    env = EnvSettings(name=f"{__name__}:Lopsided", players=["b"])
+    with open_for_new_run(env, 1, seed=0) as match:
+        assert not match.has_masks
+        # The opponent's mask allows only the cue, so its two moves go through.
+        for _ in range(2):
+            match.step(np.zeros(1, int))
+        assert match.observation[0, :2].tolist() == [1, 2]
+
+
+def test_evaluation_passes_over_a_seat_that_stays_empty(cheat):
+    result = evaluate(cheat.run_dir, {"env.name": f"{HERE}:WithAnEmptySeat", "env.n_envs": 1}, episodes=4)
+    assert result.returns == [3, 1, 3, 1]

@@ -89,7 +89,8 @@ class RunRecord:
         hashes = {file: recorded.neighbours.get(name) for name, file in local_modules.imported_by(path).items()}
         for file, old in {path: recorded.sha256, **hashes}.items():
             if old not in (None, importing.file_hash(file)):
-                warnings.warn(f"{file} has changed since this run last trained.", stacklevel=1)
+                message = f"The code of {key} in {file} has changed since this run last trained."
+                warnings.warn(message, stacklevel=1)
 
     def write(self, folder: Path) -> None:
         replace_text(folder / RECORD, json.dumps(dataclasses.asdict(self), indent=1) + "\n")

@@ -30,7 +30,7 @@ SCORES: dict[str, tuple[float | str, float]] = {
     "ppo_spread": ("", -20),
     "ppo_tictactoe": ("", 0.8),
     "ppo_connect_four": ("", 0.9),
-    "ppo_tag": ("", 12),
+    "ppo_tag": ("", 13.3),
     "ppo_cartpole_compiled": (500, 495),
     "ppo_acrobot on Gymnax": (-73.5, -80),
     "ppo_pendulum on Gymnax": (-172, -200),

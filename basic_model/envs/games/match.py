@@ -15,7 +15,9 @@ from basic_model.envs.games.table import Turn
 from basic_model.spaces import actions_of
 from basic_model.support.seeds import Stream, derived_seed
 
+# Past these, no rollout would ever be finished.
 _MOST_GAMES_WITHOUT_A_MOVE = 1000
+_MOST_STEPS_WITHOUT_A_MOVE = 30_000
 
 
 class Match(Players):
@@ -31,6 +33,7 @@ class Match(Players):
         self.opponents: Opponents = RandomOpponents(seating)
         self._seed = 0
         self._games_without_a_move = 0
+        self._steps_without_a_move = 0
 
         layout = []
         for seat, space in enumerate(seating.action_spaces):
@@ -93,6 +96,7 @@ class Match(Players):
         for copy in np.flatnonzero(~self.idle):
             moves[str(self._seats.flat[copy])][copy // self.players] = actions[copy]
             self._games_without_a_move = 0
+            self._steps_without_a_move = 0
 
         seats = self._other_seats()
         places = [(game, seat) for game, others in enumerate(seats.tolist()) for seat in others]
@@ -115,3 +119,11 @@ class Match(Players):
         if self._games_without_a_move > _MOST_GAMES_WITHOUT_A_MOVE + 2 * len(has_ended):
             problem = f"The seats of env.players have had no move in {_MOST_GAMES_WITHOUT_A_MOVE:,} games"
             raise SettingError("env.players", f"{problem}. Name seats that take part.")
+
+        self._steps_without_a_move += 1
+        # Evaluation cuts an endless game off by itself.
+        is_endless = not (self.has_time_limit or self._plays_once)
+        if is_endless and self._steps_without_a_move > _MOST_STEPS_WITHOUT_A_MOVE:
+            problem = f"The run's seats have had no move in {_MOST_STEPS_WITHOUT_A_MOVE:,} steps of their opponents"
+            advice = "If the game goes on after they have left, end it with env.kwargs.max_episode_steps."
+            raise SettingError("env.kwargs.max_episode_steps", f"{problem}. {advice}")

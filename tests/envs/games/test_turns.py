@@ -132,6 +132,7 @@ class WithoutLastTurns(Relay):
     [
         ({"name": "tests.envs.games.test_turns:WithoutLastTurns"}, "_was_dead_step"),
         ({"players": ["b"], "kwargs": {"order": "a"}}, "no move in 1,000 games"),
+        ({"players": ["b"], "n_envs": 1, "kwargs": {"order": "a", "is_endless": True}}, "no move in 30,000 steps"),
     ],
 )
 def test_a_game_that_would_never_give_a_rollout_says_so(env, message, tmp_path):

@@ -1,12 +1,14 @@
 # Sourced by the other scripts. It goes to the repository's root and defines `ensure_environment` and `CORE_TESTS`.
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# Many tests start Python anew, and each start would otherwise compile the whole package.
+unset PYTHONDONTWRITEBYTECODE
+
 # The tests that are repeated on the newest NumPy and the newest Python.
 CORE_TESTS=(
     tests/{model,spaces,support} tests/rl/test_{losses,normalizers,returns}.py tests/rl/replay/test_{buffer,scaling}.py tests/training/collect/test_stepping.py
     tests/training/test_loop.py::test_rows_reach_the_table_tensorboard_and_the_hook tests/training/test_health.py
     tests/training/test_evaluation.py::test_evaluation_repeats_and_writes_nothing
-    --deselect tests/model/test_lifecycle.py::test_a_hundred_models_leave_nothing_behind
 )
 
 find_python() {

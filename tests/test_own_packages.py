@@ -89,6 +89,7 @@ def test_a_folder_without_code_hides_nothing(tmp_path):
     assert run(COMMAND, "run", "old.py", cwd=tmp_path, path=[ROOT]) == ["True"]
 
 
+@pytest.mark.long
 def test_an_environment_gets_its_projects_utility_and_ours_fills_the_gaps(tmp_path):
     env = """
 import gymnasium

@@ -24,6 +24,7 @@ jobs:
           cache: pip
           cache-dependency-path: pyproject.toml
       - run: .ci/run
+      - run: scripts/test_other_setups
       - uses: actions/upload-artifact@v5
         with:
           name: manual

@@ -216,7 +216,7 @@ def assert_resumes_exactly(name, folder, callbacks=()):
     assert timeless_table(folder / "stopped") == timeless_table(folder / "whole")
 
 
-@rows(KINDS, ["piped NEXT_STEP", "game"])
+@rows(KINDS, ["game"])
 def test_it_resumes_exactly(name, tmp_path):
     assert not train(run_of(name), run_dir=tmp_path / "stopped", hook=stop_at(96)).finished
     assert_resumes_exactly(name, tmp_path)
@@ -247,7 +247,7 @@ def stop_and_resume(name, folder):
     assert_resumes_exactly(name, folder, callbacks_for(name))
 
 
-@rows(KINDS, ["async SAME_STEP"])
+@rows(KINDS, [])
 def test_a_signal_to_the_whole_group_saves_it(name, tmp_path):
     program = f"import pathlib, sys, {HERE} as table; table.stop_and_resume(sys.argv[1], pathlib.Path(sys.argv[2]))"
     command = [sys.executable, "-c", program, name, tmp_path]

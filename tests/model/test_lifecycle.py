@@ -20,7 +20,8 @@ def tiny(model):
 
 
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts descriptors through /proc")
-@pytest.mark.parametrize("closed", [pytest.param(True, marks=pytest.mark.long), False], ids=["closed", "dropped"])
+@pytest.mark.long
+@pytest.mark.parametrize("closed", [True, False], ids=["closed", "dropped"])
 def test_a_hundred_models_leave_nothing_behind(closed, tmp_path):
     def use(index):
         model = model_of(tiny, folders(tmp_path, f"run{index}"), save=True, log=True, log_tensorboard=True)

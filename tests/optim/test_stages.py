@@ -26,7 +26,7 @@ def gaussian_regression(model):
         {"optimizer": "adamax", "wd": 0.1, "ema_decay": 0.5, "weight_norm": True},
         pytest.param({"optimizer": "rmsprop", "momentum": 0.5, "precision": "bfloat16"}, marks=pytest.mark.long),
         {"optimizer": "momentum", "precision": "float16"},
-        {"optimizer": "kfac", "invert_every": 2, "momentum": 0.5},
+        pytest.param({"optimizer": "kfac", "invert_every": 2, "momentum": 0.5}, marks=pytest.mark.long),
     ],
     ids=lambda args: args["optimizer"],
 )

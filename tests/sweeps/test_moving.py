@@ -15,7 +15,8 @@ def make(reward):
 """
 
 
-@pytest.mark.parametrize("what", ["project", pytest.param("folder", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("what", ["project", "folder"])
 def test_a_moved_sweep_goes_on_and_compare_ranks_it_alike(what, tmp_path, monkeypatch):
     monkeypatch.setattr(folder, "run_tasks", lambda tasks, *_: {name: Outcome(task()) for name, task in tasks.items()})
     project = tmp_path / "old"

@@ -53,6 +53,7 @@ CASES = {
 
 
 LONG = (
+    "nested replay",
     "nested amounts",
     "nested amounts, td3",
     "nested choices",

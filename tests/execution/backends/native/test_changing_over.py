@@ -134,6 +134,7 @@ with tf.Graph().as_default(), FastSession(config=tf.ConfigProto(device_count={"G
 """
 
 
+@pytest.mark.long
 def test_a_second_process_compiles_nothing_and_prints_its_table_at_exit(session, compiled):
     x = tf.placeholder(tf.float32, [], "x")
     y = tf.negative(x, "y")

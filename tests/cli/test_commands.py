@@ -46,7 +46,7 @@ assert "tensorflow" not in sys.modules
 def test_keras_loads_only_when_it_is_used():
     program = """
 import sys
-from utility.quiet_import import import_tensorflow
+from basic_model.support.quiet_import import import_tensorflow
 import_tensorflow()
 assert "keras" not in sys.modules
 from tensorflow.keras.optimizers import Adam

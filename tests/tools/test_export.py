@@ -40,6 +40,8 @@ RUNS = {
     "dqn": ({"observations": "frames"}, {"noisy": True, **UNTRAINED}),
     "sac": ({"actions": "box", "offset": 1000}, UNTRAINED),
     "td3": ({"actions": "box", "observations": "discrete"}, UNTRAINED),
+    "pqn": ({"observations": "dict", "offset": 1000}, {"batch_size": 16}),
+    "crossq": ({"actions": "box", "offset": 1000}, {"critic_hidden": [8], "learning_starts": 48, "batch_size": 8}),
     "trpo": ({"actions": "multi_binary"}, {}),
     "acktr": ({"actions": "box", "offset": 1000}, {"ema_decay": 0.9}),
 }

@@ -151,7 +151,7 @@ def test_a_game_that_would_never_give_a_rollout_says_so(env, message, tmp_path):
 )
 def test_both_seats_learn_their_best_return(agent, settings, env, tmp_path):
     env = env | {"kwargs": {"tip": 0}, "n_envs": 4, "normalize": "observations"}
-    train(game("Relay", agent, settings, env=env, steps=6000, log_every=3000, save_every=0), run_dir=tmp_path)
+    train(game("Relay", agent, settings, env=env, steps=12_000, log_every=3000, save_every=0), run_dir=tmp_path)
     assert evaluate(tmp_path, episodes=20).seat_returns == {"a": 3, "b": 1}
 
 

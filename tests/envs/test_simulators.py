@@ -27,7 +27,7 @@ OFF_POLICY = {"agent.learning_starts": 1100, "agent.buffer_size": 1000, "agent.n
         ("ppo_halfcheetah", ON_POLICY | {"env.kwargs.max_episode_steps": 250}),
         ("sac_halfcheetah", OFF_POLICY),
         ("ppo_pong", ON_POLICY | {"env.kwargs.max_episode_steps": 1000}),
-        ("dqn_pong", OFF_POLICY),
+        ("dqn_pong", OFF_POLICY | {"env.n_envs": 1}),
     ],
 )
 def test_a_real_simulator_trains_and_resumes_exactly_in_a_later_episode(name, overrides, tmp_path):

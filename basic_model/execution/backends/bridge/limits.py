@@ -3,7 +3,7 @@
 import tensorflow.compat.v1 as tf
 
 from basic_model.execution.backends.interface import DeclinedError
-from basic_model.execution.call_traits import CONVOLUTION, unsaved_random_advice
+from basic_model.execution.call_traits import CONVOLUTION, has_convolution, unsaved_random_advice
 from basic_model.execution.computation import Computation
 from basic_model.execution.node_defs import output_types
 from basic_model.execution.plan import Glue, Plan, plans_of
@@ -65,6 +65,9 @@ def check_ops(subgraph: Subgraph) -> None:
             f"XLA can't take the 1.x cond or loop at {switch.name!r}. "
             "Call tf.enable_control_flow_v2() before building the graph, or use tf.where for a cond"
         )
+    if has_convolution(subgraph) and any(node.op == "MaxPoolGrad" for node in subgraph.nodes):
+        # The session is the usual place for a CNN, so this is nothing to warn of.
+        raise DeclinedError("a CNN that learns through max pooling stays on TensorFlow's kernels", is_slower=True)
     for node in subgraph.nodes:
         if node.op not in COMPARED_OPS and not CONVOLUTION.match(node.op):
             raise DeclinedError(_why_not_compared(node))

@@ -17,7 +17,8 @@ from basic_model.graph.norms import batch_norm
 from tests.helpers.marks import long_for
 from tests.helpers.models import model_of
 
-SEEDS = itertools.count(1, 10_007)
+# Large, like those from the clock. ONNX Runtime's generator gives correlated streams for seeds such as 5 and 10.
+SEEDS = itertools.count(912_873_461, 10_007)
 FILES = long_for([".onnx", ".tflite"], ".tflite")
 FORMATS = ["", *FILES]
 X = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)

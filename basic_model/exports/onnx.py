@@ -50,6 +50,7 @@ def convert(graph: ExportedGraph, frozen: tf.GraphDef) -> bytes:
         if graph.has_batches and (dimensions := value.type.tensor_type.shape.dim):
             dimensions[0].dim_param = "batch"
     _remove_seeds(model.graph)
+    _separate_draws(model.graph, taken=set())
     return model.SerializeToString()
 
 
@@ -61,6 +62,30 @@ def _remove_seeds(graph: Any) -> None:
                 _remove_seeds(attribute.g)
             elif attribute.name == "seed" and node.op_type.startswith("Random"):
                 node.attribute.remove(attribute)
+
+
+def _separate_draws(graph: Any, taken: set[int]) -> None:
+    """Give each draw a position in its graph that no other draw has, by putting unused nodes before it.
+
+    ONNX Runtime seeds a draw by that position, so two branches or loops that are alike would draw the same numbers.
+    """
+    helper: Any = import_extra("onnx.helper", EXTRA)
+    index = position = 0
+    while index < len(graph.node):
+        is_draw = graph.node[index].op_type.startswith("Random")
+        if is_draw and position in taken:
+            name = f"unused_{len(taken)}_{position}"
+            graph.initializer.append(helper.make_tensor(f"{name}_value", helper.TensorProto.FLOAT, [], [0.0]))
+            graph.node.insert(index, helper.make_node("Identity", [f"{name}_value"], [name], name))
+        elif is_draw:
+            taken.add(position)
+        # The runtime doesn't count constants among its nodes.
+        position += graph.node[index].op_type != "Constant"
+        index += 1
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _separate_draws(attribute.g, taken)
 
 
 def load(model: bytes) -> Callable[[Arrays], Arrays]:

@@ -186,8 +186,11 @@ def draws_in_control_flow(model, x):
     def step(index, total):
         return index + 1, total + (model.random.normal(tf.shape(x)) + tf.random.normal(tf.shape(x))) / 8**0.5
 
-    chosen = tf.cond(tf.reduce_sum(x) < 1e9, lambda: x + model.random.uniform(tf.shape(x)), lambda: x)
-    return {"looped": (tf.while_loop(lambda index, _: index < 4, step, [0, x])[1], NORMAL), "chosen": (chosen, UNIFORM)}
+    def chosen():
+        return tf.cond(tf.reduce_sum(x) < 1e9, lambda: x + model.random.uniform(tf.shape(x)), lambda: x), UNIFORM
+
+    looped = tf.while_loop(lambda index, _: index < 4, step, [0, x])[1]
+    return {"looped": (looped, NORMAL), "chosen": chosen(), "chosen_alike": chosen()}
 
 
 @pytest.mark.parametrize("suffix", FILES)

@@ -73,7 +73,7 @@ def test_sessions_are_fast_and_a_missing_name_says_what_to_do(run_old):
     program = """
 import tensorflow as tf
 one, session = tf.constant(1), tf.InteractiveSession()
-print(sum(one.eval() for _ in range(20)), bool(session.fast_calls.made))
+print(sum(one.eval() for _ in range(20)), any(call and call.runner for call in session.fast_calls.made.values()))
 from tensorflow.contrib import gone
 """
     done = run_old(program, status=1)

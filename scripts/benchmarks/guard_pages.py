@@ -7,7 +7,6 @@ import ctypes
 import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -33,8 +32,8 @@ def guarded(at_ends: bool) -> Iterator[None]:
     """Guard the native code that is compiled and run in this block. The cache on disk must be out of use."""
     placed = holds._placed
 
-    def lay_out_apart(routine: Routine, *arguments: Any) -> int:
-        lay_out(routine, *arguments)
+    def lay_out_apart(routine: Routine) -> int:
+        lay_out(routine)
         homes = {buffer.home for buffer in _buffers_in(routine, set())}
         buffers = [buffer for buffer in homes if buffer.kind not in ("variable", "table")]
         layout = _layout([buffer.n_bytes for buffer in buffers], at_ends)

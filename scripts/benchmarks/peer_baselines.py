@@ -1,6 +1,6 @@
 """Trains Stable-Baselines3 or SBX on one of our resolved configs. It runs in the peers' environment.
 
-Prints a mark, as `turns.py` reads them, at the start of each batch.
+Prints a mark, as `turns.py` reads them, before each batch that starts at a multiple of 16 steps.
 """
 
 import importlib

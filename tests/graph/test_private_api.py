@@ -1,4 +1,4 @@
-"""If TensorFlow changes a private name that we use, one of these says which."""
+"""If TensorFlow changes one of the private names that are tried here, its test says which."""
 
 import inspect
 import os

@@ -163,7 +163,7 @@ def draws(model, x):
     }
 
 
-@pytest.mark.parametrize("suffix", ["", ".onnx", pytest.param(".tflite", marks=pytest.mark.long)])
+@pytest.mark.parametrize("suffix", FORMATS)
 @pytest.mark.parametrize("length", [pytest.param(3, marks=pytest.mark.long), 12])
 def test_recurrent_layers_that_are_trained_export_for_any_batch_size(length, suffix, tmp_path):
     def build(model):
@@ -233,11 +233,10 @@ def test_layers_in_bfloat16_are_exported_in_float32(suffix, tmp_path):
         x = tf.placeholder(tf.float32, [None, 3], "x")
         model.predict = model.function([x], model.dense(x, 2))
 
-    x = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
     with model_of(build, {"precision": "bfloat16"}) as model:
         run = loaded(model.export(tmp_path / f"model{suffix}", model.predict))
         kernel = model.sess.run(model.trainable_variables[0])
-    np.testing.assert_allclose(run(x=x)["output"], x @ kernel, atol=1e-5)
+    np.testing.assert_allclose(run(x=X)["output"], X @ kernel, atol=1e-5)
 
 
 @pytest.mark.long

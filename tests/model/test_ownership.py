@@ -152,15 +152,15 @@ class Mixed(Model):
         layer = tf_keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
         self.made.append(tf.reduce_sum(layer(tf.ones([1, 1]))))
         self.seen = self.global_variables
-        self.step = self._optimization_op(tf.add_n(self.made), self.seen[:1] if self.args["as_released"] else None)[-1]
+        self.step = self._optimization_op(tf.add_n(self.made), self.seen[:1] if self.args["first_only"] else None)[-1]
 
 
 def test_variables_are_trained_however_they_were_made_and_a_checkpoint_without_their_slots_loads(tmp_path):
-    args = dict(learning_rate=0.25, model_name="m", model_root_dir=tmp_path, verbose=False)
-    with Mixed("net", {**args, "as_released": True}, save=True) as old:
+    args = dict(learning_rate=0.25, model_name="m", model_root_dir=tmp_path)
+    with Mixed("net", {**args, "first_only": True}, save=True, verbose=False) as old:
         old.sess.run(old.step)
         prefix = old.saver.save(old.sess, str(tmp_path / "plain"))
-    with Mixed("net", {**args, "as_released": False}) as model:
+    with Mixed("net", {**args, "first_only": False}, verbose=False) as model:
         assert len(model.seen) == 4
         model.sess.run(model.step)
         assert model.sess.run(model.made) == pytest.approx([0.75] * 4, abs=1e-4)

@@ -6,6 +6,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import InputError, Model
 from basic_model.optim import Optimizer, WeightedMovingAverage
+from tests.helpers.models import names
 from tests.helpers.outputs import curves
 from utility import decorators, display, linalg, rl_losses, tf_utils, timer, utils
 from utility.logger import Logger
@@ -22,10 +23,6 @@ def run():
             return session.run(fetches)
 
         yield run
-
-
-def names(variables):
-    return [variable.op.name for variable in variables]
 
 
 def model_of(build, folder, *, args=None, **options):

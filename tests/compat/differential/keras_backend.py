@@ -10,7 +10,7 @@ from keras_shared import case, gradients, joined, listed_names, split
 LEFT_OUT = {
     r"keras\.backend\.(StrictVersion|defaultdict|has_arg|py_\w+|transpose_shape)": "not Keras's API",
     r".*\.(Function|get_session)": "used by every case",
-    r".*\.(clear_session|set_session|manual_variable_initialization)": "they need the global graph: see programs/",
+    r".*\.(clear_session|set_session|manual_variable_initialization)": "they change the state that all cases share",
 }
 QUICK = r".*\.(batch_dot rank 4|switch|categorical_crossentropy|sqrt)"
 

@@ -11,7 +11,7 @@ from keras_shared import case, gradients, joined, listed_names, split, twice, wi
 MODULES = ("activations", "constraints", "initializers", "losses", "metrics", "regularizers")
 LEFT_OUT = {
     r".*\.(get|(de)?serialize(_keras_object)?)": "used by the cases that go by a name or through a config",
-    r".*\.(Constraint|Initializer|Layer|Loss|Metric|Regularizer)": "base classes, which keras_training subclasses",
+    r".*\.(Constraint|Initializer|Layer|Loss|Metric|Regularizer)": "base classes",
 }
 TOLERANCE = {r"tf\.keras\.initializers\.\w+ by name": 0.05}
 QUICK = (

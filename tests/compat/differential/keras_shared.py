@@ -2,17 +2,14 @@
 
 import functools
 import importlib
-import json
-import sys
 import types
 import warnings
 
 import numpy as np
 import tensorflow as tf
-from harness import RECORDED, numbers
+from harness import IS_OLD, numbers, read
 
 LIBRARIES = ("keras", "tf.keras")
-IS_RECORDING = sys.version_info < (3, 8)
 
 
 @functools.lru_cache(None)
@@ -20,7 +17,7 @@ def library(name):
     if name == "tf.keras":
         return tf.keras
     keras = importlib.import_module(name)
-    if IS_RECORDING:
+    if IS_OLD:
         _settle_races(keras)
     return keras
 
@@ -42,8 +39,8 @@ def _settle_races(keras):
 
 def listed_names(program, modules):
     """The full names of all that can be called in these modules. Only 1.15 is asked; elsewhere, its recording."""
-    if not IS_RECORDING:
-        return json.loads((RECORDED / f"{program}.json").read_text())["public names"]
+    if not IS_OLD:
+        return read(program)["public names"]
     names = []
     for prefix in LIBRARIES:
         for path in modules:

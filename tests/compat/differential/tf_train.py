@@ -23,11 +23,11 @@ def model(resources=False):
     return tf.reduce_sum(tf.square(tf.gather(table, [0, 2, 2, 1]) * gain - 1) + 0 * idle)
 
 
-def minimized(optimizer, resources=False, **options):
+def minimized(optimizer, resources=False):
     """All gradients are ready before any update, as otherwise the two race on 1.15."""
     pairs = optimizer.compute_gradients(model(resources), gate_gradients=optimizer.GATE_GRAPH)
     with tf.control_dependencies([getattr(gradient, "values", gradient) for gradient, _ in pairs]):
-        return optimizer.apply_gradients(pairs, tf.train.get_or_create_global_step(), **options)
+        return optimizer.apply_gradients(pairs, tf.train.get_or_create_global_step())
 
 
 def with_fixed_gradients(optimizer, resources=False):

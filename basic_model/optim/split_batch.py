@@ -13,7 +13,6 @@ import tensorflow.compat.v1 as tf
 from basic_model.graph import trees
 from basic_model.graph.getters import chained
 from basic_model.graph.scopes import default_names_repeated
-from basic_model.optim import replicas
 
 
 def replicated_loss(loss_fn: Callable[[Any], tf.Tensor], batch: Any, devices: Sequence[str]) -> tf.Tensor:
@@ -25,19 +24,18 @@ def replicated_loss(loss_fn: Callable[[Any], tf.Tensor], batch: Any, devices: Se
     size = tf.shape(next(leaf for leaf in trees.leaves(batch) if leaf.shape.rank != 0))[0]
     statistics = tf.get_collection_ref(tf.GraphKeys.UPDATE_OPS)
     earlier = len(statistics)
-    losses, updates = [], []
+    losses, weights, updates = [], [], []
     for index, device in enumerate(devices):
         start, end = size * index // len(devices), size * (index + 1) // len(devices)
         with tf.device(device), _sharing_variables(is_first=index == 0, is_last=index == len(devices) - 1):
-            loss = loss_fn(_share(batch, start, end))
-            share = tf.cast(end - start, loss.dtype) / tf.cast(size, loss.dtype)
-            # The mean of no rows is NaN.
-            losses.append(tf.where_v2(end > start, loss, 0) * share)
+            # The mean of no rows is NaN, so a replica without a share borrows a row, which has no weight.
+            losses.append(loss_fn(_share(batch, start, tf.maximum(end, start + 1))))
+        weights.append((end - start) / size)
         # Each replica has added its own updates of moving statistics. They are merged into one set below.
         updates.append(statistics[earlier:])
         del statistics[earlier:]
-    statistics.extend(_synced(copies) for copies in zip(*updates, strict=True))
-    return replicas.first(replicas.sum(losses))
+    statistics.extend(_synced(copies, weights) for copies in zip(*updates, strict=True))
+    return _weighted_mean(losses, weights)
 
 
 def _share(batch: Any, start: tf.Tensor, end: tf.Tensor) -> Any:
@@ -64,10 +62,14 @@ def _sharing_variables(is_first: bool, is_last: bool) -> Iterator[None]:
         scope.set_custom_getter(getter)
 
 
-def _synced(copies: Sequence[Any]) -> Any:
+def _synced(copies: Sequence[Any], weights: Sequence[tf.Tensor]) -> Any:
     """One update of a moving statistic: by the replicas' mean change if it is a subtraction, else the first's."""
     ops = [getattr(copy, "op", copy) for copy in copies]
     if any(op.type != "AssignSubVariableOp" for op in ops):
         return copies[0]
-    change = replicas.first(replicas.mean([op.inputs[1] for op in ops]))
+    change = _weighted_mean([op.inputs[1] for op in ops], weights)
     return tf.raw_ops.AssignSubVariableOp(resource=ops[0].inputs[0], value=change)
+
+
+def _weighted_mean(values: Sequence[tf.Tensor], weights: Sequence[tf.Tensor]) -> tf.Tensor:
+    return tf.add_n([value * tf.cast(weight, value.dtype) for value, weight in zip(values, weights, strict=True)])

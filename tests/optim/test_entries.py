@@ -79,6 +79,21 @@ def test_replicas_draw_their_own_numbers_and_move_the_statistics_once():
         np.testing.assert_allclose(values(model)["model/batch_normalization/moving_mean"], 0.01 * X.mean(0), rtol=1e-3)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 4])
+def test_a_batch_that_does_not_divide_evenly_trains_a_batch_norm(rows):
+    def build(model):
+        model.x = tf.placeholder(tf.float32, [None, 3])
+        model.train_op = Optimizer("main", 0.1, opt="sgd")(
+            lambda x: tf.reduce_mean(get_norm("batch")(x, training=True)), model.x, model
+        )[0]
+
+    with model_of(build, sess_config=cpus(3)) as model:
+        model.sess.run(model.train_op, {model.x: X[:rows]})
+        found = {name.rpartition("/")[2]: value for name, value in values(model).items()}
+    np.testing.assert_allclose(found["moving_mean"], 0.01 * X[:rows].mean(0), rtol=1e-3)
+    np.testing.assert_allclose(found["beta"], -0.1 / 3, rtol=1e-5)
+
+
 def test_values_across_replicas():
     with tf.Graph().as_default(), tf.Session(config=cpus(2)) as session:
         copies = replicas.replicate({"a": tf.constant([1.0, 0])}, ["/cpu:0", "/cpu:1"])

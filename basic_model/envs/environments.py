@@ -48,6 +48,7 @@ class Environments(Stateful, ABC):
     Attributes:
         count: The number of copies.
         players: The copies that each environment gives. It is 1, but for a game.
+        has_all_seats: Whether this is a game none of whose seats is left to opponents alone.
         takes_turns: Whether an action's outcome may come with a later step, as in a turn-based game.
         has_masks: Whether observations come with action masks. If `env.action_mask` is unset, the first reset decides.
         early_reset_seeds: If `open_for_new_run` has reset them to look for masks, the seeds that it used. The run then
@@ -63,6 +64,7 @@ class Environments(Stateful, ABC):
     action_space: gym.Space
     has_time_limit: bool
     players = 1
+    has_all_seats = False
     takes_turns = False
     has_masks = False
     early_reset_seeds: list[int] | None = None

@@ -47,12 +47,6 @@ def refuse_other_agent(stored: Config, wanted: Config) -> None:
 
 def refuse_fixed_changes(trained: TrainedSettings, wanted: RunConfig, is_evaluating: bool = False) -> None:
     """Only a setting that is declared `adjustable` may differ, and in an evaluation also the choice of the task."""
-    plays_all_seats = [not opponents for opponents in (trained["env.opponents"], wanted.env.opponents)]
-    if len(set(plays_all_seats)) > 1 and not (wanted.env.players or is_evaluating):
-        raise InputError(
-            "env.opponents can't be added to a started run or removed from it, as that changes which seats it plays. "
-            "Start a new run from this one with train.init_from."
-        )
     edits = []
     for key, value in comparable(wanted).items():
         section, _, name = key.partition(".")
@@ -75,6 +69,15 @@ def refuse_fixed_changes(trained: TrainedSettings, wanted: RunConfig, is_evaluat
     if edits:
         advice = "Put it back, or start a new run from this one with train.init_from."
         raise InputError("\n".join([*edits, f"That can't change in a started run. {advice}"]))
+
+
+def refuse_other_seats(trained: TrainedSettings, wanted: RunConfig) -> None:
+    """A run that has all seats of a game plays them at once without opponents, but one at a time against them."""
+    if wanted.has_all_seats and bool(trained["env.opponents"]) != bool(wanted.env.opponents):
+        raise InputError(
+            "env.opponents can't be added to a started run or removed from it, as that changes which seats it plays. "
+            "Start a new run from this one with train.init_from."
+        )
 
 
 def has_other_evaluation(trained: TrainedSettings, wanted: RunConfig) -> bool:

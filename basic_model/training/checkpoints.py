@@ -138,5 +138,6 @@ def _candidates(prefix: Path, best: bool) -> list[Checkpoint]:
         checkpoints = best_first(checkpoints)
     if not checkpoints:
         cause = "it hasn't been evaluated, or its seats' returns have always cancelled"
-        raise CheckpointError(f"{folder} has no best checkpoint, as {cause}. Use the newest one.")
+        advice = "Use the newest one. To rank a zero-sum game's, train with train.eval_env.opponents=random."
+        raise CheckpointError(f"{folder} has no best checkpoint, as {cause}. {advice}")
     return checkpoints

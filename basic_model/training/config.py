@@ -30,6 +30,7 @@ from basic_model.training.eval_env import evaluation_settings, with_usual_oppone
 
 # Importing this module loads no TensorFlow.
 if TYPE_CHECKING:
+    from basic_model.envs.environments import Environments
     from basic_model.rl.agent import Agent
 
 Settings = TypeVar("Settings")
@@ -49,8 +50,9 @@ class RunConfig:
     algorithm: str
     agent_class: "type[Agent]"
     agent: object
-    # The copies that each environment gives.
+    # As in `Environments`.
     players: int = 1
+    has_all_seats: bool = False
     # Whether `env.action_mask` was left unset, and the first reset showed no masks.
     found_no_masks: bool = False
     # Whether the user has given `trust`, which then holds for a run that plays the opponents too.
@@ -91,9 +93,15 @@ class RunConfig:
         assert env and eval_env and train and agent_class
         return cls(written, env, eval_env, train, algorithm, agent_class, agent)
 
-    def with_findings(self, players: int, has_masks: bool, has_looked_for_masks: bool) -> Self:
+    def with_findings(self, environments: "Environments") -> Self:
         """The config with what only the environments could tell."""
-        config = replace(self, players=players, found_no_masks=has_looked_for_masks and not has_masks)
+        has_masks = environments.has_masks
+        config = replace(
+            self,
+            players=environments.players,
+            has_all_seats=environments.has_all_seats,
+            found_no_masks=bool(environments.early_reset_seeds) and not has_masks,
+        )
         if self.env.action_mask is not None:
             return config
         written = self.written.overridden({"env.action_mask": has_masks})

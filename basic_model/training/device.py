@@ -82,9 +82,7 @@ def would_use_a_gpu(config: RunConfig) -> bool:
     if config.train.device:
         return config.train.device == "gpu"
     with open_for_new_run(config.env, 1, config.train.seed) as environments:
-        config = config.with_findings(
-            environments.players, environments.has_masks, bool(environments.early_reset_seeds)
-        )
+        config = config.with_findings(environments)
         return _suits_a_gpu(config, AgentPlan().spaces_for(environments), AgentPlan())
 
 

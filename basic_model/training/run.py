@@ -149,6 +149,7 @@ class _Run:
         run_folder.store_run(self._folder, config, self._options.given_settings)
 
     def restore(self, snapshot: Snapshot, trained: changes.TrainedSettings) -> None:
+        changes.refuse_other_seats(trained, self._config)
         self._checkpoints.restore(snapshot)
         # The checkpoint brings back what a callback has made of a setting, but the user's later word counts.
         vars(self._learner.agent.settings).update(changes.chosen_agent_settings(trained, self._config))
@@ -257,9 +258,7 @@ def _assembled(config: RunConfig, folder: Path, options: RunOptions, plan: Agent
     with ExitStack() as stack:
         stack.enter_context(global_random_state(config.train.seed))
         environments = stack.enter_context(_open_environments(config, is_new))
-        config = config.with_findings(
-            environments.players, environments.has_masks, bool(environments.early_reset_seeds)
-        )
+        config = config.with_findings(environments)
 
         spaces = plan.spaces_for(environments)
         setting_checks.check_memory(config, spaces, is_new)

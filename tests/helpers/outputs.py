@@ -3,6 +3,7 @@
 import csv
 from pathlib import Path
 
+import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
@@ -32,6 +33,20 @@ def timeless_table(folder):
 def saved_variables(folder):
     reader = tf.train.load_checkpoint(tf.train.latest_checkpoint(str(folder)))
     return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+
+def assert_curves_are_the_table(folder):
+    names = {name for row in table(folder) for name, cell in row.items() if cell} - {"step"}
+    found = curves(folder)
+    assert found.keys() == names, found.keys() ^ names
+    for name in names:
+        np.testing.assert_allclose(found[name], list(column(folder, name).items()), 1e-6, err_msg=name)
+
+
+def assert_same_run(folder, expected):
+    np.testing.assert_equal(saved_variables(folder), saved_variables(expected))
+    np.testing.assert_equal(timeless_table(folder), timeless_table(expected))
+    assert_curves_are_the_table(folder)
 
 
 def file_contents(folder):

@@ -11,8 +11,7 @@ from basic_model import InputError, Interrupted, evaluate, resume, train
 from basic_model.training import pool, trust
 from basic_model.training.checkpoints import newest_checkpoint, read_checkpoint
 from tests.helpers.games import HERE, Guess, Relay, game
-from tests.helpers.models import assert_same
-from tests.helpers.outputs import column, saved_variables, timeless_table
+from tests.helpers.outputs import assert_same_run, column
 from tests.helpers.runs import stop_at
 
 
@@ -100,11 +99,6 @@ class Stopping(Relay):
         super().step(action)
 
 
-def assert_same_runs(one, other):
-    assert_same(saved_variables(one), saved_variables(other))
-    assert timeless_table(one) == timeless_table(other)
-
-
 def test_self_play_resumes_exactly_from_within_a_rollout_and_its_pool_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "STEPS_FOR_EACH_DRAW", 1)
     env = {"name": f"{__name__}:Stopping", "opponents": "past", "normalize": True, "kwargs": {"tip": 0.01}}
@@ -115,11 +109,19 @@ def test_self_play_resumes_exactly_from_within_a_rollout_and_its_pool_is_bounded
         train(run, run_dir=tmp_path / "stopped")
     resume(tmp_path / "stopped")
 
-    assert_same_runs(tmp_path / "stopped", tmp_path / "whole")
+    assert_same_run(tmp_path / "stopped", tmp_path / "whole")
     members = read_checkpoint(tmp_path / "stopped" / "ckpt").state["run"]["pool"]
     assert len({member["step"] for member in members}) == len(members) == pool.MOST_MEMBERS
+
+
+@pytest.mark.parametrize(
+    ("players", "before", "after"),
+    [(["*"], None, "random"), pytest.param(None, "past", None, marks=pytest.mark.long)],
+)
+def test_a_run_with_all_seats_can_neither_gain_opponents_nor_lose_them(players, before, after, tmp_path):
+    train(game("Guess", "Steady", env={"players": players, "opponents": before}, steps=24), run_dir=tmp_path)
     with pytest.raises(InputError, match="changes which seats it plays"):
-        resume(tmp_path / "stopped", ["env.opponents=null"])
+        resume(tmp_path, {"env.opponents": after, "train.steps": 48})
 
 
 SELF_PLAY = {
@@ -141,7 +143,7 @@ def test_any_self_play_resumes_exactly(case, tmp_path):
     train(run, run_dir=tmp_path / "whole")
     assert not train(run, run_dir=tmp_path / "stopped", hook=stop_at(0.6 * steps)).finished
     resume(tmp_path / "stopped")
-    assert_same_runs(tmp_path / "stopped", tmp_path / "whole")
+    assert_same_run(tmp_path / "stopped", tmp_path / "whole")
 
 
 @pytest.mark.long

@@ -24,6 +24,7 @@ class Players(Wrapping):
         self.seating = seating
         self.takes_turns = seating.takes_turns
         self.players = 1 if seating.rotates else len(seating.own)
+        self.has_all_seats = len(seating.own) == len(seating.names)
         self.count = games.count * self.players
         self.idle = np.zeros(self.count, bool)
         # The seat of each copy, as `[game, player]`.

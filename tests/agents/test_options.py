@@ -66,7 +66,7 @@ def test_dqn_needs_its_memory_to_name_a_sign_that_is_gone(memory, tmp_path):
 def test_it_keeps_to_an_action_mask(name, agent, tmp_path):
     # The environment raises on an illegal action.
     train(task("Strict", name, agent, env={"action_mask": True}, steps=96), run_dir=tmp_path)
-    assert evaluate(tmp_path).mean_return >= 0
+    assert evaluate(tmp_path).mean_length == 3
 
 
 @pytest.mark.long

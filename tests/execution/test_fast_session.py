@@ -13,9 +13,9 @@ import tensorflow.compat.v1 as tf
 from basic_model import Model
 from basic_model.execution import fast_session
 from basic_model.execution.fast_session import FastSession
+from tests.helpers.native import WARM
 
 Pair = namedtuple("Pair", "first second")
-WARM = 60
 
 
 @pytest.fixture(autouse=True)
@@ -82,10 +82,9 @@ def test_a_bad_value_gets_the_usual_error(value):
     y, value = x + 1, tf.constant([1, 2]) if isinstance(value, str) and value == "tensor" else value
 
     def outcome(session):
-        try:
-            return repr(session.run(y, {x: value}))
-        except (TypeError, ValueError, OverflowError) as error:
-            return repr(error)
+        with pytest.raises((TypeError, ValueError, OverflowError)) as caught:
+            session.run(y, {x: value})
+        return repr(caught.value)
 
     assert outcome(warmed(y, {x: [1, 2]})) == outcome(tf.Session())
 

@@ -11,6 +11,7 @@ from pettingzoo import ParallelEnv
 from basic_model import train
 from basic_model.envs import GraphEnv
 from basic_model.rl import Agent, Categorical, Policy
+from tests.helpers.track import by_agent
 
 HERE = "tests.helpers.acting"
 TIME, CHOICE = gym.spaces.Box(0, 9, (1,)), gym.spaces.Discrete(3, start=1)
@@ -75,10 +76,6 @@ class TollGame(ParallelEnv):
         results = by_agent({agent: self.tolls[agent].step(action) for agent, action in actions.items()})
         self.agents = [agent for agent in self.agents if not results[3][agent]]
         return results
-
-
-def by_agent(results):
-    return tuple(dict(zip(results, column, strict=True)) for column in zip(*results.values(), strict=True))
 
 
 class Tally(Agent):

@@ -1,6 +1,8 @@
 """Bringing calls to native code, and making sure that they got there."""
 
-from basic_model.execution import Function
+import tensorflow.compat.v1 as tf
+
+from basic_model.execution import Function, Program
 from basic_model.execution.functions import frequent
 
 # Enough for `Session.run` of a graph of some dozens of ops to be compiled.
@@ -10,6 +12,12 @@ WARM = 60
 def native_function(inputs, outputs, updates=None, session=None):
     """It is compiled at its first call."""
     return frequent(Function(inputs, outputs, updates, session=session))
+
+
+def compiled(build, *inputs):
+    """What `build` gives as a `Program`, in a graph of its own."""
+    with tf.Session(graph=tf.Graph()) as session:
+        return Program(session, build)(*inputs)
 
 
 def is_native(function):

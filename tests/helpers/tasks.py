@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from pettingzoo import ParallelEnv
 
 CHOICE, AMOUNT = spaces.Discrete(3, start=1), spaces.Box(2, 10, (1,))
@@ -137,10 +137,6 @@ class Picky(gym.Env):
 
 def vector(num_envs, mode="NEXT_STEP", task="Cued", **kwargs):
     return SyncVectorEnv([lambda: globals()[task](**kwargs)] * num_envs, autoreset_mode=AutoresetMode[mode])
-
-
-def asynchronous(num_envs, mode):
-    return AsyncVectorEnv([Cued] * num_envs, autoreset_mode=AutoresetMode[mode], context="forkserver")
 
 
 class HandWritten(VectorEnv):

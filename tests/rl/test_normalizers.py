@@ -2,18 +2,12 @@
 
 import numpy as np
 import pytest
-import tensorflow.compat.v1 as tf
 from gymnasium.spaces import Box, Dict, Discrete
 
 from basic_model import InputError
-from basic_model.execution import Program
 from basic_model.rl.normalizers import ObservationNormalizer, RewardNormalizer
 from basic_model.spaces import observations_of
-
-
-def compiled(build, *inputs):
-    with tf.Session(graph=tf.Graph()) as session:
-        return Program(session, build)(*inputs)
+from tests.helpers.native import compiled
 
 
 @pytest.mark.parametrize(

@@ -2,19 +2,13 @@
 
 import numpy as np
 import pytest
-import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
-from basic_model.execution import Program
 from basic_model.rl import Batch, generalized_advantages, lambda_returns, normalize
 from basic_model.rl.returns import n_step_returns
+from tests.helpers.native import compiled
 
 SEEN, ONES = np.zeros((4, 1, 2), np.float32), np.ones((4, 1))
-
-
-def compiled(build, *inputs):
-    with tf.Session(graph=tf.Graph()) as session:
-        return Program(session, build)(*inputs)
 
 
 def one_env(terminated, truncated):

@@ -37,7 +37,7 @@ SPACES = {
 
 
 class Drawing(gym.Env):
-    """Shows draws from one of `SPACES`, in episodes of 5 to 20 steps. At its `stop_at`th step it sends SIGTERM."""
+    """Shows draws from one of `SPACES`, in episodes of 5 to 20 steps. At the step $STOP_AT it sends SIGTERM."""
 
     def __init__(self, observations, motors=0):
         self.observation_space = SPACES[observations]

@@ -135,7 +135,7 @@ def test_a_game_is_reached_and_a_compiled_environment_says_why_not(tmp_path):
     seen = []
     asking = Doing(on_start=lambda run: seen.extend(run.call_envs("possible_agents")))
     train(task("Leaving", steps=32), run_dir=tmp_path / "game", callbacks=[asking])
-    assert len(seen) == 2 and seen[0] == seen[1]
+    assert seen == [["a", "b", "late", "never"]] * 2
     with pytest.raises(InputError, match="is compiled into the graph"):
         train(ROOT / "examples/point_mass.yaml", run_dir=tmp_path / "compiled", callbacks=[asking])
 

@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-import time
 
 import gymnasium as gym
 import numpy as np
@@ -92,7 +91,7 @@ def test_a_users_agent_gets_the_batches_and_the_logs_of_the_numpy_twin(tmp_path)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("sequence_length", long_for([0, 4, 12], 12))
+@pytest.mark.parametrize("sequence_length", [0, 4, 12])
 def test_ppo_in_one_loop_learns_what_it_learns_from_numpy(sequence_length, tmp_path, python_batches):
     agent = {**SMALL, "n_steps": 8, "batch_size": 24, "n_epochs": 2, "learning_rate": 0.01}
     if sequence_length:
@@ -190,7 +189,7 @@ class Careless(GraphEnv):
         return {"board": tf.ones([state.shape[0], 2, 2], tf.uint8), "count": state}
 
 
-def test_it_gives_the_advice_and_the_refusals_that_the_host_does(tmp_path, python_batches):
+def test_it_advises_on_rewards_and_observations_without_leaving_the_loop(tmp_path, python_batches):
     agent = {"hidden": [], "n_steps": 32, "n_epochs": 1, "network": "mlp"}
     settings = config("", "ppo", {"name": Careless, "kwargs": {"counts": 6}}, agent, steps=288)
     with pytest.warns(UserWarning) as caught:
@@ -254,7 +253,7 @@ def test_the_example_learns_and_exports_and_ctrl_c_stops_it_at_once(tmp_path):
     sent = []
 
     def interrupt():
-        sent.append(time.monotonic())
+        sent.append(signal.SIGINT)
         os.kill(os.getpid(), signal.SIGINT)
 
     run = train(ROOT / "examples/point_mass.yaml", run_dir=tmp_path / "run")

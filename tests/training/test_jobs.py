@@ -23,17 +23,11 @@ from basic_model.training import checkpoints, run_folder, stop_signals, time_lim
 from basic_model.training.config import RunConfig
 from basic_model.training.stored_run import StoredRun
 from tests.helpers.envs import Wandering
-from tests.helpers.models import assert_same
-from tests.helpers.outputs import file_contents, saved_variables, table, timeless_table
+from tests.helpers.outputs import assert_same_run, file_contents, table
 from tests.helpers.runs import EVERYTHING_ON, ROOT, config, stop_at
 from utility.yaml_op import load_args, save_args
 
 WHOLE = config(env_settings=EVERYTHING_ON, eval_every=128)
-
-
-def assert_same_run(run, expected):
-    assert_same(saved_variables(run), saved_variables(expected))
-    assert timeless_table(run) == timeless_table(expected)
 
 
 def test_resume_continues_a_run_and_then_leaves_it_alone(stopped, uninterrupted):

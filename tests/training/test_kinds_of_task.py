@@ -52,25 +52,7 @@ CASES = {
 }
 
 
-LONG = (
-    "nested replay",
-    "nested amounts",
-    "nested amounts, td3",
-    "nested choices",
-    "mixed actions, kfac",
-    "mask by method",
-    "mask, kfac",
-    "mask in the observation",
-    "mask, own agent",
-    "mixed actions",
-    "players",
-    "players with masks",
-    "vector",
-    "vector with idle steps",
-)
-
-
-@pytest.mark.parametrize("case", long_for(CASES, *LONG))
+@pytest.mark.parametrize("case", long_for(CASES, *CASES.keys() - {"mask in info"}))
 def test_it_is_learned_and_resumes_exactly(case, tmp_path):
     agent, settings, best = CASES[case]
     run = {"steps": 2048, "log_every": 256, "eval_every": 1024, "eval_episodes": 3, "threads": 1}

@@ -6,7 +6,7 @@ import tensorflow.compat.v1 as tf
 
 from basic_model import inspect_checkpoint, train
 from tests.helpers.models import assert_same
-from tests.helpers.outputs import column, curves, saved_variables, table
+from tests.helpers.outputs import assert_curves_are_the_table, column, saved_variables, table
 from tests.helpers.runs import EVERYTHING_ON, config, stop_at
 
 
@@ -19,8 +19,7 @@ def test_rows_reach_the_table_tensorboard_and_the_hook(tmp_path):
     )
     rates = {step: 0.01 * (1 - (step - 32) / 300) for step in (64, 128, 192, 256, 320)}
     assert column(tmp_path, "train/learning_rate") == pytest.approx(rates, rel=1e-4)
-    for tag, points in curves(tmp_path).items():
-        assert dict(points) == pytest.approx(column(tmp_path, tag))
+    assert_curves_are_the_table(tmp_path)
     assert result.best_eval_return == max(column(tmp_path, "eval/return").values())
 
 

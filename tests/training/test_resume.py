@@ -9,8 +9,7 @@ import pytest
 from basic_model import InputError, Interrupted, evaluate, resume, train
 from tests.helpers.envs import Counting, Tripwire, Wandering
 from tests.helpers.marks import long_for
-from tests.helpers.models import assert_same
-from tests.helpers.outputs import column, curves, file_contents, saved_variables, timeless_table
+from tests.helpers.outputs import assert_same_run, column, file_contents
 from tests.helpers.runs import EVERYTHING_ON, command, config, stop_at
 from utility.yaml_op import load_args, save_args
 
@@ -25,13 +24,6 @@ SMALL_RUNS = {
     "trpo": ("Pendulum-v1", {"n_steps": 16, "batch_size": 12, "lr_decay": "linear", "hidden": [8]}),
     "acktr": ("CartPole-v1", {"n_steps": 8, "lr_decay": "linear", "invert_every": 5, "hidden": [8]}),
 }
-
-
-def assert_same_run(folder, expected):
-    assert_same(saved_variables(folder), saved_variables(expected))
-    assert timeless_table(folder) == timeless_table(expected)
-    for tag, points in curves(folder).items():
-        assert [step for step, _ in points] == list(column(folder, tag)), tag
 
 
 @pytest.mark.parametrize("agent", long_for(SMALL_RUNS, "ppo", "sac", "td3", "trpo", "acktr"))

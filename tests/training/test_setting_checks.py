@@ -103,7 +103,7 @@ def test_a_size_that_cannot_fit_is_refused_by_name(config, override, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_so_are_more_workers_than_one_machine_holds():
+def test_more_workers_than_one_machine_holds_are_refused():
     with pytest.raises(InputError, match=r"GB of memory.*Lower train.workers"):
         check_local_workers(10**7)
 

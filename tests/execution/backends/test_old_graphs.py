@@ -140,4 +140,4 @@ def test_an_update_behind_a_2x_loop_that_its_gradient_has_given_more_inputs():
         lambda _: True, lambda y: [tf.tanh(y)], [scaled], maximum_iterations=2, return_same_structure=True
     )
     train = tf.train.GradientDescentOptimizer(0.1).minimize(y)
-    assert "failed" not in choice_for({x: np.ones(3, np.float32)}, [], [lambda: train])
+    assert choice_for({x: np.ones(3, np.float32)}, [], [lambda: train]) == "native"

@@ -30,13 +30,18 @@ class EndingGoals(Goals):
         return (achieved == desired).all(-1)
 
 
+def empty(env):
+    replay = HindsightReplay(spaces.Dict(achieved_goal=NUMBER, desired_goal=NUMBER), spaces.Discrete(2), 60, goals=4)
+    replay.use_environment(lambda call: call.on(layers_of(env)))
+    return replay
+
+
 def filled(env, falls=False, paid=lambda time, reward: reward, reaches=False, ends_there=False):
     """Each step achieves its own number, 1000 × its environment + its time. Episodes are 5 and 7 steps long.
 
     With `reaches`, the real goal is what the episode's last step achieves.
     """
-    replay = HindsightReplay(spaces.Dict(achieved_goal=NUMBER, desired_goal=NUMBER), spaces.Discrete(2), 60, goals=4)
-    replay.use_environment(lambda call: call.on(layers_of(env)))
+    replay = empty(env)
     for first in range(0, 48, 3):
         time = np.arange(first, first + 3)[:, None] + [0, 0]
         numbers = np.float32(time + [0, 1000])[..., None]  # noqa: RUF005
@@ -52,7 +57,7 @@ def filled(env, falls=False, paid=lambda time, reward: reward, reaches=False, en
 def test_goals_come_evenly_from_the_rest_of_the_episode(is_restored):
     replay = filled(Goals())
     if is_restored:
-        replay.set_state(replay.get_state())
+        replay = empty(Goals()).set_state(replay.get_state())
     drawn = replay.sample(np.random.default_rng(0), (200, 500), 0.5)
     now, goal = drawn.next_observation["achieved_goal"].ravel(), drawn.observation["desired_goal"].ravel()
     np.testing.assert_equal(drawn.next_observation["desired_goal"].ravel(), goal)
@@ -86,7 +91,7 @@ def test_an_end_that_is_not_the_goals_stays(answer):
 
 def drawn_from(replay):
     """A sample of a restored copy, with each step's time and whether it has reached its goal."""
-    drawn = replay.set_state(replay.get_state()).sample(np.random.default_rng(0), (1, 2000), 0.5)[0]
+    drawn = empty(Goals()).set_state(replay.get_state()).sample(np.random.default_rng(0), (1, 2000), 0.5)[0]
     achieved, desired = (drawn.next_observation[key][:, 0] for key in ("achieved_goal", "desired_goal"))
     return drawn, achieved % 1000, achieved == desired
 

@@ -1,4 +1,4 @@
-"""The private names of TensorFlow that we use, outside `compat`. `test_private_api.py` fails if one changes."""
+"""The private names of TensorFlow that we use, outside `compat`. `test_private_api.py` checks how the main ones act."""
 
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.framework.ops import SymbolicTensor

@@ -9,17 +9,12 @@ from pathlib import Path
 import pytest
 
 from basic_model import train
+from tests.helpers.files import write
 from tests.helpers.outputs import column
 from tests.helpers.runs import ROOT
 
 COMMAND = Path(sys.executable).with_name("basic-model")
 FORMS = {"package": "{}/__init__.py", "namespace": "{}/own.py", "file": "{}.py"}
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 def run(*command, cwd, path=()):

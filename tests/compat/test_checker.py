@@ -5,13 +5,8 @@ import pytest
 from basic_model import InputError
 from basic_model.compat.project import Project
 from basic_model.compat.uses import Uses, certain_imports
+from tests.helpers.files import write
 from tests.helpers.runs import command
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 @pytest.fixture(autouse=True)

@@ -41,7 +41,7 @@ def on(name, agent, settings, env=None, **more):
     return config("", agent, {"name": name, **(env or {})}, settings, dataset="theirs/test-v0", **more)
 
 
-def test_recorded_episodes_are_what_the_environment_gives_for_their_actions(tmp_path, capsys):
+def test_recorded_episodes_are_what_the_environment_gives_for_their_actions(tmp_path):
     env = {"name": "CartPole-v1", "normalize": True, "kwargs": {"max_episode_steps": 15}, "n_envs": 3}
     run = train(config(env_settings=env, steps=48), run_dir=tmp_path / "run").run_dir
     assert main(["eval", str(run), "--episodes", "7", "--stochastic", "--dataset", "pole/random-v0"]) == 0

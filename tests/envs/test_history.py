@@ -16,9 +16,10 @@ from basic_model.configuration.sections import EnvSettings, WrapperSettings
 from basic_model.envs import history
 from basic_model.envs.calls import Call
 from basic_model.envs.kinds import open_environments, open_for_new_run
-from basic_model.storage.state_codec import decode, encode
+from basic_model.storage.state_codec import encode
 from basic_model.support.seeds import global_random_state
 from basic_model.support.stateful import Stateful
+from tests.helpers.states import through_disk
 
 HERE = "tests.envs.test_history"
 STEPS = itertools.count()
@@ -173,11 +174,6 @@ def own(name, **settings):
 def in_a_vector(single, wrappers=(), **kwargs):
     wrappers = [WrapperSettings(name) for name in wrappers]
     return own("vector", vectorized=True, wrappers=wrappers, kwargs={"single": single, **kwargs})
-
-
-def through_disk(state):
-    arrays = {}
-    return decode(json.loads(json.dumps(encode(state, arrays))), lambda name: arrays[name].copy())
 
 
 def play(environments, count, seed):

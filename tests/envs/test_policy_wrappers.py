@@ -18,7 +18,7 @@ from basic_model.envs.kinds import open_environments
 from basic_model.envs.policy_wrappers import policy_wrappers
 from basic_model.envs.wrapper_state import reward_scale
 from basic_model.support.errors import InputError
-from tests.envs.test_history import through_disk
+from tests.helpers.states import through_disk
 
 HERE = "tests.envs.test_policy_wrappers"
 RAW = np.float32([[99, -0.5], [101, 0.25], [130, 0]])

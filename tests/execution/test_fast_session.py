@@ -13,6 +13,7 @@ import tensorflow.compat.v1 as tf
 from basic_model import Model
 from basic_model.execution import fast_session
 from basic_model.execution.fast_session import FastSession
+from tests.helpers.models import aligned_ones
 from tests.helpers.native import WARM
 
 Pair = namedtuple("Pair", "first second")
@@ -125,8 +126,7 @@ def test_what_a_callable_cannot_do_goes_the_ordinary_way():
 
 def test_nothing_shares_memory_with_a_variable():
     x, variable = tf.placeholder(tf.float32, [64]), tf.Variable(tf.zeros(64), use_resource=True)
-    assign, buffer = variable.assign(x).op, np.ones(128, np.float32)
-    aligned = buffer[-buffer.ctypes.data % 64 // 4 :][:64]
+    assign, aligned = variable.assign(x).op, aligned_ones(64)
     session = warmed(assign, {x: aligned})
     aligned[:] = 5
     for _ in range(WARM):

@@ -3,7 +3,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 from basic_model import InputError
-from tests.helpers.models import X, model_of, regression, values
+from tests.helpers.models import X, aligned_ones, model_of, regression, values
 from utility import tf_utils
 
 
@@ -98,8 +98,7 @@ def test_a_variable_does_not_share_memory_with_a_fed_array(assign):
         model.store = model.function([x], [], [assign(model.variable, x)])
 
     with model_of(build) as model:
-        memory = np.ones(128, np.float32)
-        aligned = memory[-memory.ctypes.data % 64 // 4 :][:64]  # TensorFlow borrows only an aligned array
+        aligned = aligned_ones(64)
         model.store(aligned)
         model.store(aligned)  # the first call takes a slower way
         aligned[:] = 5

@@ -10,18 +10,13 @@ import tensorflow.compat.v1 as tf
 
 from basic_model.execution.functions import Function
 from basic_model.graph.variables import assign_values
+from tests.helpers.models import aligned_ones
 
 
 @pytest.fixture
 def session():
     with tf.Graph().as_default(), tf.Session() as session:
         yield session
-
-
-def aligned_ones(*shape):
-    """TensorFlow borrows only an aligned array."""
-    memory = np.ones(np.prod(shape) + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape)
 
 
 @pytest.mark.parametrize("repeats", [False, True])

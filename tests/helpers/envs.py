@@ -16,10 +16,10 @@ class Counting(gym.Env):
     observation_space = spaces.Box(0, 100, (1,))
     action_space = spaces.Discrete(2)
 
-    def __init__(self, lengths=(3, 5), ending="terminated", reward=1.0):
+    def __init__(self, lengths=(3, 5), reward=1.0):
         self.length = lengths[Counting.made % len(lengths)]
         Counting.made += 1
-        self.ending, self.reward, self.count = ending, reward, np.zeros(1, np.float32)
+        self.reward, self.count = reward, np.zeros(1, np.float32)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -30,7 +30,7 @@ class Counting(gym.Env):
         self.count += 1
         over = bool(self.count[0] == self.length)
         info = {"is_success": self.length == 5, "label": "text"}
-        return self.count, self.reward, over and self.ending == "terminated", over and self.ending == "truncated", info
+        return self.count, self.reward, over, False, info
 
 
 class Matching(gym.Env):

@@ -14,7 +14,7 @@ LADDER_OBSERVATIONS = gym.spaces.Dict(
 
 
 class LadderTwin(gym.Env):
-    """Climb by -1, 0 or 1. Height 2 ends the episode, and the last move is illegal next."""
+    """Climb by -1, 0 or 1. Height 2 ends the episode, and the opposite of the last move is illegal."""
 
     observation_space, action_space = LADDER_OBSERVATIONS, gym.spaces.Discrete(3, start=-1)
 

@@ -1,4 +1,4 @@
-"""Gymnax environments in other people's habits. Each shows the time, and pays a half at each of five steps."""
+"""Gymnax environments in other people's habits. Each varies `Timer`, which shows the time and pays 0.5 five times."""
 
 from typing import Any, NamedTuple
 

@@ -14,6 +14,12 @@ def module_of(build, name, args=None, **options):
     return type("Built", (Module,), {"_build_graph": build})(name, args or {"learning_rate": 0.01}, **options)
 
 
+def aligned_ones(*shape):
+    """TensorFlow borrows only an aligned array."""
+    memory = np.ones(np.prod(shape) + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][: np.prod(shape)].reshape(shape)
+
+
 def regression(model):
     model.x = tf.placeholder(tf.float32, [None, 3], "x")
     model.y = model.dense(tf.tanh(model.dense(model.x, model.args.get("units", 4))), 1)

@@ -10,11 +10,8 @@ from tensorboard.util.tensor_util import make_ndarray
 
 
 def curves(folder):
-    events = EventAccumulator(str(folder), tensor_size_guidance={"scalars": 0}).Reload()
-    tags = events.PluginTagToContent("scalars") if "scalars" in events.ActivePlugins() else []
-    return {
-        tag: [(event.step, make_ndarray(event.tensor_proto).item()) for event in events.Tensors(tag)] for tag in tags
-    }
+    scalars = shown(folder, "scalars")
+    return {tag: [(step, value.item()) for step, value in points] for tag, points in scalars.items()}
 
 
 def table(folder):
@@ -54,7 +51,7 @@ def file_contents(folder):
 
 
 def shown(folder, plugin):
-    """TensorBoard's `images` or `histograms`, as pairs of a step and an array, by tag."""
+    """TensorBoard's `scalars`, `images` or `histograms`, as pairs of a step and an array, by tag."""
     events = EventAccumulator(str(folder), tensor_size_guidance={plugin: 0}).Reload()
     tags = events.PluginTagToContent(plugin) if plugin in events.ActivePlugins() else []
     return {tag: [(event.step, make_ndarray(event.tensor_proto)) for event in events.Tensors(tag)] for tag in tags}

@@ -1,6 +1,5 @@
 """What each release has stored opens, acts as it did then, and resumes. `recording.py` makes the runs."""
 
-import csv
 import shutil
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 from basic_model import evaluate, inspect_checkpoint, load_config, load_policy, resume
 from basic_model.storage.migrations import FORMAT_VERSION
 from tests.helpers.marks import long_for
+from tests.helpers.outputs import table
 from tests.storage import programs, recording
 
 HERE = Path(__file__).parent
@@ -53,8 +53,7 @@ def assert_acts_as_recorded(policy, folder, has_masks=False):
 
 
 def logged_steps(run):
-    with (run / "log.txt").open(newline="") as file:
-        return [int(float(row["step"])) for row in csv.DictReader(file, delimiter="\t")]
+    return [int(float(row["step"])) for row in table(run)]
 
 
 @pytest.mark.parametrize("name", all_runs(QUICK_TO_ACT))

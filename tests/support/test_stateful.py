@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from basic_model import InputError
-from basic_model.storage.state_codec import decode, encode
+from tests.helpers.states import through_disk
 from utility.stateful import Stateful
 
 Pair = namedtuple("Pair", "first second")
@@ -20,11 +20,6 @@ class Holder(Stateful):
     def __init__(self, value=None, other=0):
         super().__init__(["value", "other"])
         self.value, self.other = value, other
-
-
-def through_disk(state):
-    stored = {}
-    return decode(json.loads(json.dumps(encode(state, stored), allow_nan=False)), stored.get)
 
 
 def test_children_are_restored_in_place_and_types_are_kept():

@@ -21,11 +21,12 @@ from basic_model.rl import setting
 from basic_model.storage.checkpoint import Checkpoint
 from tests.helpers.agents import Quick
 from tests.helpers.envs import Matching
+from tests.helpers.files import edit
 from tests.helpers.marks import long_for
 from tests.helpers.outputs import file_contents
 from tests.helpers.runs import config, stop_at
 from utility.stateful import Stateful
-from utility.yaml_op import load_args, save_args
+from utility.yaml_op import load_args
 
 
 class Changeable(Matching):
@@ -37,6 +38,7 @@ class Changeable(Matching):
         assert not Changeable.is_open, "the rig is in use"
         super().__init__("box")
         self.action_space, Changeable.is_open = Changeable.actions, True
+        Changeable.latest_prices = list(prices)
 
     def close(self):
         Changeable.is_open = False
@@ -79,13 +81,6 @@ def run(original, tmp_path):
     return shutil.copytree(original, tmp_path / "run")
 
 
-def edit(run, key, value=None):
-    stored, (section, name) = load_args(run / "config.yaml"), key.split(".")
-    stored[section].pop(name)
-    stored[section] |= {} if value is None else {name: value}
-    save_args(stored, filename=run / "config.yaml")
-
-
 @pytest.mark.parametrize(("key", "value"), [("agent.lr_decay", "cosine"), ("env.normalize", True)])
 @pytest.mark.parametrize("use", [resume, evaluate, load_policy])
 def test_an_edit_that_no_override_could_make_is_refused(run, key, value, use):
@@ -99,8 +94,9 @@ def test_an_edit_that_no_override_could_make_is_refused(run, key, value, use):
 def test_an_edit_that_an_override_could_make_is_used(run):
     edit(run, "train.steps", 128)
     assert resume(run).step == 128
-    edit(run, "env.kwargs", {"max_episode_steps": 1})
-    assert evaluate(run, episodes=1).mean_length == 1
+    edit(run, "env.kwargs", {"prices": [3]})
+    evaluate(run, episodes=1)
+    assert Changeable.latest_prices == [3]
     with pytest.raises(InputError, match=r"env\.kwargs has been edited"):
         resume(run, ["train.steps=256"])
 

@@ -12,8 +12,8 @@ from basic_model.configuration.config import read_config
 from basic_model.sweeps.trial import scored_run
 from basic_model.training import run_folder, trust
 from basic_model.training.stored_run import StoredRun
+from tests.helpers.files import edit
 from tests.helpers.runs import stop_at
-from utility.yaml_op import load_args, save_args
 
 PLAIN = {
     "env": {"name": "CartPole-v1", "wrappers": ["FlattenObservation"]},
@@ -53,12 +53,6 @@ def run(original, tmp_path):
 def move_house(monkeypatch, home):
     monkeypatch.setenv("XDG_STATE_HOME", str(home))
     monkeypatch.setattr(trust, "_remembered_here", set())
-
-
-def edit(run, key, value):
-    stored, (section, name) = load_args(run / "config.yaml"), key.split(".")
-    stored[section][name] = value
-    save_args(stored, filename=run / "config.yaml")
 
 
 def as_earlier_release(run, **record):

@@ -39,10 +39,10 @@ class Watching(DQN):
         Watching.sample, Watching.statistics = transitions, Learner(self).actor.normalizer.moments()["reading"]
 
 
-def watched(tmp_path, **train_settings):
+def watched(tmp_path):
     env = {"name": f"{__file__}:Jumping", "n_envs": 1, "normalize": True}
     agent = {"algorithm": f"{__file__}:Watching", "learning_starts": 116, "batch_size": 400, "hidden": []}
-    settings = config(env_settings=env, agent_settings=agent, steps=120, log_every=40, **train_settings)
+    settings = config(env_settings=env, agent_settings=agent, steps=120, log_every=40)
     resume(train(settings, run_dir=tmp_path, hook=stop_at(40)).run_dir)
     return Watching.sample
 

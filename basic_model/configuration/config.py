@@ -37,6 +37,7 @@ _COLLECTIONS = {
     "train.callbacks": list,
     "train.trackers": list,
 }
+_LISTS = {key.partition(".")[2] for key, kind in _COLLECTIONS.items() if kind is list}
 # The name of one of Gymnasium's wrappers may start with these.
 _GYMNASIUM_PREFIXES = ("", "gymnasium", "gym", "wrappers")
 
@@ -277,6 +278,8 @@ def _written_layer(data: Mapping[str, Any], origins: dict[str, Origin], folder: 
     for holder in env, train, train.get("eval_env"):
         if isinstance(holder, dict):
             _spell_out_lists(holder)
+    if isinstance(eval_env := train.get("eval_env"), dict):
+        eval_env |= {name: [] for name in _LISTS & eval_env.keys() if eval_env[name] is None}
     for holder, name in (env, "wrappers"), (train.get("eval_env"), "wrappers"), (train, "callbacks"):
         if isinstance(holder, dict) and isinstance(holder.get(name), list):
             holder[name] = [_spelt_out(entry) for entry in holder[name]]
@@ -290,8 +293,7 @@ def _written_layer(data: Mapping[str, Any], origins: dict[str, Origin], folder: 
 
 def _spell_out_lists(settings: dict[str, Any]) -> None:
     """One name stands for a list of it, as in `env.players=agent_0`. A game's seats may be named by numbers."""
-    lists = {key.partition(".")[2] for key, kind in _COLLECTIONS.items() if kind is list}
-    for name in lists & settings.keys():
+    for name in _LISTS & settings.keys():
         value = settings[name]
         is_one_name = type(value) is str and value and "," not in value
         if is_one_name or (name == "players" and type(value) is int):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from basic_model.envs.kinds import open_environments
 from basic_model.envs.policy_wrappers import policy_wrappers
@@ -25,7 +26,8 @@ AdmitEnv = Callable[[], None]
 class LoadedRun:
     """A run's agent as one checkpoint has it, on its averaged weights if it keeps them. The caller closes the agent.
 
-    Its environments are opened and stepped in the `working_directory`, if it has one.
+    Its environments are opened and stepped in the `working_directory`, if it has one. `saved_opponents` are those of
+    its games, as `Match.save_opponents` gave them.
     """
 
     learner: Learner
@@ -34,6 +36,7 @@ class LoadedRun:
     wrapper_state: WrapperState
     admit_env: AdmitEnv
     pool: list[Frozen]
+    saved_opponents: list[dict[str, Any]]
     working_directory: Path | None = None
 
     def carry_wrappers(self) -> None:
@@ -66,4 +69,11 @@ def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_e
             reward_std = float(RewardNormalizer.deviation(run["reward_normalizer"]))
             learner.use_reward_scale(lambda: reward_std)
         on_failure.pop_all()
-    return LoadedRun(learner, wanted, run["step"], run["wrapper_state"], admit_env, run.get("pool", []))
+    # Opponents that the user names anew are read anew.
+    opponents = [] if wanted.written.is_overridden("env.opponents") else _saved_opponents(run)
+    return LoadedRun(learner, wanted, run["step"], run["wrapper_state"], admit_env, run.get("pool", []), opponents)
+
+
+def _saved_opponents(run: dict[str, Any]) -> list[dict[str, Any]]:
+    states = [run[part].get("environments") or {} for part in ("evaluator", "collector")]
+    return [state["opponents"] for state in states if "opponents" in state]

@@ -11,12 +11,15 @@ import numpy as np
 from basic_model.configuration.sections import PAST, RANDOM, EnvSettings
 from basic_model.configuration.settings import SettingError
 from basic_model.datasets.recording import Recording
+from basic_model.envs.environments import Environments
+from basic_model.envs.games.match import Match
 from basic_model.support.errors import InputError
-from basic_model.support.files import working_in
+from basic_model.support.files import user_path, working_in
 from basic_model.support.seeds import Stream, derived_seed
 from basic_model.training.eval_env import evaluation_settings
 from basic_model.training.evaluation import Evaluator, summarize
 from basic_model.training.loading import LoadedRun
+from basic_model.training.opening import names_a_checkpoint
 from basic_model.training.opponents import seat_opponents
 from basic_model.training.outcomes import Evaluation
 
@@ -81,10 +84,20 @@ def film_first_episode(run: LoadedRun, seed: int, is_greedy: bool, record: Recor
 
 def _evaluator(run: LoadedRun, settings: EnvSettings, is_greedy: bool) -> Evaluator:
     if settings.opponents == PAST and not run.pool:
-        problem = f"env.opponents is {PAST}, but this checkpoint has no pool of earlier weights"
-        raise SettingError("env.opponents", f"{problem}. Name one of the run's checkpoints, such as runs/a/ckpt-3.")
-    seat = partial(seat_opponents, learner=run.learner, config=run.config)
-    return Evaluator(run.learner, settings, seat, run.pool, is_greedy)
+        problem = f"env.opponents is {PAST}, but only a run that has played against that keeps its earlier weights"
+        advice = "Give one of its earlier checkpoints as the opponents, as in env.opponents=runs/a/ckpt-3."
+        raise SettingError("env.opponents", f"{problem}. {advice}")
+    return Evaluator(run.learner, settings, partial(_seat_opponents, run, settings.opponents), run.pool, is_greedy)
+
+
+def _seat_opponents(run: LoadedRun, name: str | None, environments: Environments) -> None:
+    """A checkpoint that the run has played against may have been pruned since, so the run's own copy plays."""
+    saved = next((saved for saved in run.saved_opponents if saved["name"] == name), None)
+    if saved is None or not names_a_checkpoint(user_path(saved["name"])) or not isinstance(environments, Match):
+        seat_opponents(environments, run.learner, run.config)
+        return
+    seat_opponents(environments, run.learner, replace(run.config, has_saved_opponents=True))
+    environments.restore_opponents(saved)
 
 
 def _seed_after_training(seed: int) -> int:

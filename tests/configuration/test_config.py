@@ -152,5 +152,6 @@ def test_a_list_of_one_name_needs_no_brackets():
     assert (config.env.players, config.env.log_info) == (["adversary_*"], ["won"])
     assert [wrapper.name for wrapper in config.env.wrappers] == ["FlattenObservation"]
     assert checked("ppo_cartpole", ["train.eval_env.players=[0, b]"]).eval_env.players == ["0", "b"]
+    assert checked("ppo_cartpole", ["env.players=a", "train.eval_env.players=null"]).eval_env.players == []
     with pytest.raises(InputError, match=r"env.log_info must be a list"):
         checked("ppo_cartpole", ["env.log_info=won,lost"])

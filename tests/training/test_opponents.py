@@ -54,6 +54,7 @@ def test_an_opponent_outlasts_its_pruned_checkpoint_in_training_and_in_evaluatio
     resume(seeker, ["train.steps=36", "train.eval_episodes=1"])
     assert returns(seeker) == [3, 3, 3]
     assert returns(seeker, "eval/return") == [3, 3]
+    assert evaluate(seeker, episodes=3).returns == [3, 3, 3]
     with pytest.raises(InputError, match=f"has no {checkpoint.name}"):
         resume(seeker, {"train.steps": 48, "env.opponents": checkpoint})
 

@@ -1,5 +1,6 @@
 """A PettingZoo `ParallelEnv`, all of whose seats move in each step."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,16 +12,16 @@ from basic_model.support.errors import InputError
 
 
 class Game(Table):
+    """A parallel game. What a seat earns in the step in which it joins is paid with its first move's."""
+
     takes_turns = False
     _playing: np.ndarray
+    _unpaid: np.ndarray
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         seats = {agent: seat for seat, agent in enumerate(self.agents)}
         actions = {agent: self._move_of(seats[agent], action) for agent in self.pettingzoo_env.agents}
-        result = self.pettingzoo_env.step(actions)
-        if not (isinstance(result, tuple) and len(result) == 5):
-            raise InputError("The game's step must return (observations, rewards, terminations, truncations, infos).")
-        observations, rewards, terminations, truncations, infos = result
+        observations, rewards, terminations, truncations, infos = self._checked(self.pettingzoo_env.step(actions))
         self._steps += 1
 
         reward = np.array([np.asarray(rewards.get(agent, 0), float).item() for agent in self.agents])
@@ -32,11 +33,14 @@ class Game(Table):
 
         played = self._playing
         self._playing = ~(terminated | truncated)
-        reward = np.where(played, reward, 0.0)
+        self._warn_of_lost(np.where(played | ~terminated, 0.0, reward))
+        on_joining = np.where(self._playing & ~played, reward, 0.0)
+        reward = np.where(played, reward + self._unpaid, 0.0)
+        self._unpaid = on_joining
         # One that is only cut off still has legal moves, over which a target takes its maximum.
         is_over = not (self._playing | (played & ~terminated)).any()
         info = {"reward": reward, "terminated": terminated & played, "truncated": truncated & played}
-        info |= self._observe(observations, infos, played, reward, is_over)
+        info |= self._observe(observations, infos or {}, played, reward, is_over)
         return self._observations(), float(reward[played].sum()), not self._playing.any(), False, info
 
     def _begin(self, seed: int) -> dict[str, Any]:
@@ -44,8 +48,32 @@ class Game(Table):
         if not (isinstance(result, tuple) and len(result) == 2 and self.pettingzoo_env.agents):
             raise InputError("The game's reset must fill its `agents`, and return (observations, infos).")
         self._playing = self._seats_in_play()
-        nobody = np.zeros_like(self._playing)
-        return self._observe(*result, played=nobody, reward=np.zeros(len(nobody)), is_over=False)
+        self._unpaid = np.zeros(len(self.agents))
+        observations, infos = result
+        return self._observe(observations, infos or {}, np.zeros_like(self._playing), self._unpaid, is_over=False)
+
+    def _checked(self, result: Any) -> tuple[Any, ...]:
+        if not (
+            isinstance(result, tuple) and len(result) == 5 and all(isinstance(part, Mapping) for part in result[:4])
+        ):
+            raise InputError(
+                "The game's step must return (observations, rewards, terminations, truncations, infos), each as a dict "
+                "by agent."
+            )
+        rewards = result[1]
+        if rewards and not any(agent in rewards for agent in self.agents):
+            raise InputError(f"The game's rewards are {rewards!r:.80}. Key them by its agents, {self.agents!r:.80}.")
+        return result
+
+    def _warn_of_lost(self, reward: np.ndarray) -> None:
+        """A seat that is out of the game has no step that a reward could count for."""
+        for seat in self.seating.own:
+            if reward[seat]:
+                warnings.warn(
+                    f"The game pays {self.agents[seat]!r} while it is out of the game, which counts for nothing. To "
+                    "share in its team's result, it must stay among the `agents`, and be terminated only at the end.",
+                    stacklevel=1,
+                )
 
     def _observe(
         self,

@@ -56,7 +56,7 @@ class Table(gym.Env, ABC):
         self.observation_space = seating.observation_spaces[seating.own[0]]
         self.action_space = seating.action_spaces[seating.own[0]]
         self.adds_masks = action_masks.setting_for(self.action_space, settings.action_mask)
-        # Opponents keep to the legal moves even if the run doesn't.
+        # Opponents may need the masks even if the run doesn't.
         self._ask_masks = action_masks.method_of(env) or dict
         if self.adds_masks is False and not seating.opponents:
             self._ask_masks = dict

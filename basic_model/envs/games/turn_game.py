@@ -145,9 +145,11 @@ class TurnGame(Table):
         info["waiting"][seat] = not self._has_moved[seat]
         info["info"][seat] = dict(own_info or {})
 
-        if observation is not None and (seat in self.seating.own or self._can_fill_in(seat)):
+        is_own = seat in self.seating.own
+        if observation is not None and (is_own or self._can_fill_in(seat)):
             if self.adds_masks:
-                observation = observation, action_masks.required(mask, is_final), is_final
+                needs_no_mask = is_final or not is_own
+                observation = observation, action_masks.required(mask, needs_no_mask), needs_no_mask
             # The game may reuse its arrays for the next seat.
             self._seen[self.agents[seat]] = copy.deepcopy(observation)
 

@@ -49,6 +49,9 @@ class EpisodeCounter(Stateful):
             lengths[index] += 1
             if step.terminated[index] or step.truncated[index]:
                 ended.append(index)
+                # A seat of a game may leave without a move, and so has shown nothing.
+                if self.kept_info and lengths[index]:
+                    self.kept_info.warn_of_unseen(step.info[index])
                 episode = self.finish(index) | self._logged(step.info[index])
                 if step.seats:
                     episode[f"return/{step.seats[index]}"] = episode["return"]
@@ -78,8 +81,6 @@ class EpisodeCounter(Stateful):
     def _logged(self, info: Info) -> Episode:
         """What the logs take from an episode's last `info`."""
         info = info or {}
-        if self.kept_info:
-            self.kept_info.warn_of_unseen(info)
         values = {}
         for value in info.values():
             # RecordEpisodeStatistics has the score from before any outer wrapper changed the rewards.

@@ -50,6 +50,43 @@ def test_what_cannot_be_played_is_refused(env, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+class Joining(Leaving):
+    """`late` joins in the first of three steps, and `b` leaves in it. Each step pays all three what `pay` says."""
+
+    def __init__(self, pay):
+        super().__init__()
+        self.pay = pay
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = ["a", "b"], 0
+        return dict.fromkeys(self.agents, np.zeros(2, np.float32)), None
+
+    def step(self, actions):
+        self.time += 1
+        self.agents = ["a", "late"] if self.time < 3 else []
+        return dict.fromkeys(["a", "b", "late"], np.zeros(2, np.float32)), self.pay(self.time), {}, {}, None
+
+
+def rewards_of_an_episode(pay, monkeypatch):
+    spec = pettingzoo.EnvSpec("mine/joining-v1", lambda: Joining(pay))
+    monkeypatch.setitem(pettingzoo.parallel_registry, spec.id, spec)
+    with open_for_new_run(EnvSettings(spec.id), 1, seed=0) as players:
+        return np.transpose([players.step(np.zeros(4, int)).reward for _ in range(3)]).tolist()
+
+
+def test_a_seat_is_paid_what_it_earned_on_joining_but_nothing_once_it_has_left(monkeypatch):
+    with pytest.warns(UserWarning, match="pays 'b' while it is out") as caught:
+        rewards = rewards_of_an_episode(lambda time: dict.fromkeys(["a", "b", "late"], 10**time), monkeypatch)
+    assert rewards == [[10, 100, 1000], [10, 0, 0], [0, 110, 1000], [0, 0, 0]]
+    assert not any("'late'" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(("rewards", "message"), [(1.0, "each as a dict"), ({0: 1, 1: 1}, "Key them by its agents")])
+def test_rewards_that_name_no_seat_are_refused(rewards, message, monkeypatch):
+    with pytest.raises(InputError, match=message):
+        rewards_of_an_episode(lambda time: rewards, monkeypatch)
+
+
 class Teams(Leaving):
     """The first half of its seats win what the second half lose."""
 

@@ -251,6 +251,46 @@ def test_a_seat_needs_no_mask_where_only_its_opponent_has_one():
         assert match.observation[0, :2].tolist() == [1, 2]
 
 
+class MaskedForB(Relay):
+    def begin_turn(self):
+        super().begin_turn()
+        self.infos["a"] = {}
+
+    def step(self, action):
+        super().step(self.cue if self.agent_selection == "a" and action is not None else action)
+
+
+def test_an_opponent_that_moves_first_needs_no_mask_where_the_seat_has_one():
+    with open_for_new_run(EnvSettings(name=f"{__name__}:MaskedForB", players=["b"]), 1, seed=0) as match:
+        for _ in range(2):
+            match.step(np.zeros(1, int))
+        seat, turn, cue = match.observation[0][0]
+        assert (seat, turn) == (1, 2)
+        np.testing.assert_array_equal(match.observation[0][1], np.arange(3) != (cue + 1) % 3)
+
+
+class OutFromTheDeal(Relay):
+    """A third seat is finished from the start."""
+
+    possible_agents = ["a", "b", "c"]
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.agents = ["a", "b", "c"]
+        self.rewards["c"] = self._cumulative_rewards["c"] = 0
+        self.terminations["c"], self.truncations["c"] = True, False
+        self.begin_turn()
+        self.agent_selection, self._skip_agent_selection = "c", "a"
+
+
+@pytest.mark.filterwarnings("error:env.keep_info")
+def test_a_seat_that_leaves_without_a_move_has_missed_no_kept_info(tmp_path):
+    env = {"name": f"{__name__}:OutFromTheDeal", "keep_info": ["pair"], "kwargs": {"tip": 0}}
+    train(game("", "Cheat", env=env, steps=72), run_dir=tmp_path)
+    assert set(column(tmp_path, "episode/return/c").values()) == {0}
+    assert set(column(tmp_path, "episode/return/a").values()) == {3}
+
+
 def test_evaluation_passes_over_a_seat_that_stays_empty(cheat):
     result = evaluate(cheat.run_dir, {"env.name": f"{HERE}:WithAnEmptySeat", "env.n_envs": 1}, episodes=4)
     assert result.returns == [3, 1, 3, 1]

@@ -34,7 +34,8 @@ def saved_variables(folder):
 
 def assert_curves_are_the_table(folder):
     names = {name for row in table(folder) for name, cell in row.items() if cell} - {"step"}
-    found = curves(folder)
+    # Each worker's own curves are only in TensorBoard.
+    found = {tag: points for tag, points in curves(folder).items() if not tag.startswith("stats/worker_")}
     assert found.keys() == names, found.keys() ^ names
     for name in names:
         np.testing.assert_allclose(found[name], list(column(folder, name).items()), 1e-6, err_msg=name)

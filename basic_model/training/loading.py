@@ -27,7 +27,7 @@ class LoadedRun:
     """A run's agent as one checkpoint has it, on its averaged weights if it keeps them. The caller closes the agent.
 
     Its environments are opened and stepped in the `working_directory`, if it has one. `saved_opponents` are those of
-    its games, as `Match.save_opponents` gave them.
+    its games by name, as `Match.save_opponents` gave them.
     """
 
     learner: Learner
@@ -36,7 +36,7 @@ class LoadedRun:
     wrapper_state: WrapperState
     admit_env: AdmitEnv
     pool: list[Frozen]
-    saved_opponents: list[dict[str, Any]]
+    saved_opponents: dict[str, dict[str, Any]]
     working_directory: Path | None = None
 
     def carry_wrappers(self) -> None:
@@ -70,10 +70,10 @@ def load(stored: RunConfig, wanted: RunConfig, prefix: Path, best: bool, admit_e
             learner.use_reward_scale(lambda: reward_std)
         on_failure.pop_all()
     # Opponents that the user names anew are read anew.
-    opponents = [] if wanted.written.is_overridden("env.opponents") else _saved_opponents(run)
+    opponents = {} if wanted.written.is_overridden("env.opponents") else _saved_opponents(run)
     return LoadedRun(learner, wanted, run["step"], run["wrapper_state"], admit_env, run.get("pool", []), opponents)
 
 
-def _saved_opponents(run: dict[str, Any]) -> list[dict[str, Any]]:
-    states = [run[part].get("environments") or {} for part in ("evaluator", "collector")]
-    return [state["opponents"] for state in states if "opponents" in state]
+def _saved_opponents(run: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    states = [run[part].get("environments") or {} for part in ("collector", "evaluator")]
+    return {state["opponents"]["name"]: state["opponents"] for state in states if "opponents" in state}

@@ -87,17 +87,18 @@ def _evaluator(run: LoadedRun, settings: EnvSettings, is_greedy: bool) -> Evalua
         problem = f"env.opponents is {PAST}, but only a run that has played against that keeps its earlier weights"
         advice = "Give one of its earlier checkpoints as the opponents, as in env.opponents=runs/a/ckpt-3."
         raise SettingError("env.opponents", f"{problem}. {advice}")
-    return Evaluator(run.learner, settings, partial(_seat_opponents, run, settings.opponents), run.pool, is_greedy)
+    return Evaluator(run.learner, settings, partial(_seat_opponents, run), run.pool, is_greedy)
 
 
-def _seat_opponents(run: LoadedRun, name: str | None, environments: Environments) -> None:
+def _seat_opponents(run: LoadedRun, environments: Environments) -> None:
     """A checkpoint that the run has played against may have been pruned since, so the run's own copy plays."""
-    saved = next((saved for saved in run.saved_opponents if saved["name"] == name), None)
-    if saved is None or not names_a_checkpoint(user_path(saved["name"])) or not isinstance(environments, Match):
-        seat_opponents(environments, run.learner, run.config)
+    if not isinstance(environments, Match):
         return
-    seat_opponents(environments, run.learner, replace(run.config, has_saved_opponents=True))
-    environments.restore_opponents(saved)
+    name = str(environments.seating.opponents)
+    has_copy = name in run.saved_opponents and names_a_checkpoint(user_path(name))
+    seat_opponents(environments, run.learner, replace(run.config, has_saved_opponents=has_copy))
+    if has_copy:
+        environments.restore_opponents(run.saved_opponents[name])
 
 
 def _seed_after_training(seed: int) -> int:

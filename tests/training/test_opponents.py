@@ -59,6 +59,15 @@ def test_an_opponent_outlasts_its_pruned_checkpoint_in_training_and_in_evaluatio
         resume(seeker, {"train.steps": 48, "env.opponents": checkpoint})
 
 
+def test_a_run_that_never_evaluated_is_scored_against_its_copy_of_a_pruned_checkpoint(tmp_path):
+    hider, seeker = tmp_path / "hider", tmp_path / "seeker"
+    train(team("hider", keep=1), run_dir=hider)
+    train(team("seeker", opponents=str(newest_checkpoint(hider)), eval_every=0), run_dir=seeker)
+    resume(hider, ["train.steps=24"])
+    assert evaluate(seeker, episodes=3).returns == [3, 3, 3]
+    assert evaluate(seeker, {"env.opponents": hider}, episodes=3).returns == [6, 6, 6]
+
+
 def test_a_recurrent_opponent_remembers_its_own_episode(tmp_path):
     train(team("hider", "Climber"), run_dir=tmp_path / "hider")
     train(team("seeker"), run_dir=tmp_path / "seeker")

@@ -50,12 +50,12 @@ class Game(Table):
         self._playing = self._seats_in_play()
         self._unpaid = np.zeros(len(self.agents))
         observations, infos = result
-        return self._observe(observations, infos or {}, np.zeros_like(self._playing), self._unpaid, is_over=False)
+        nobody = np.zeros_like(self._playing)
+        return self._observe(observations, infos or {}, played=nobody, reward=np.zeros(len(nobody)), is_over=False)
 
     def _checked(self, result: Any) -> tuple[Any, ...]:
-        if not (
-            isinstance(result, tuple) and len(result) == 5 and all(isinstance(part, Mapping) for part in result[:4])
-        ):
+        has_five_parts = isinstance(result, tuple) and len(result) == 5
+        if not (has_five_parts and all(isinstance(part, Mapping) for part in result[:4])):
             raise InputError(
                 "The game's step must return (observations, rewards, terminations, truncations, infos), each as a dict "
                 "by agent."
